@@ -1,0 +1,41 @@
+# Finds the CUDA Toolkit. Sets NVCC, CUDA_CPPFLAGS, CUDA_GENCODE, and for programs other than the
+# library CUDART_LIBS and CUDA_DRIVER_LIBS.
+AC_DEFUN([GPUMPI_FIND_CUDA], [
+AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda=DIR],
+    [the CUDA Toolkit [$CUDA_HOME, else around nvcc, else /usr/local/cuda]])],
+    [CUDA_HOME=$withval])
+AC_ARG_WITH([cuda-arch], [AS_HELP_STRING([--with-cuda-arch=LIST],
+    [compute capabilities to compile kernels for, such as 80,90; the first is also kept as PTX,
+     which newer GPUs compile when they load it [75,80,90]])],
+    [], [with_cuda_arch=75,80,90])
+
+AS_IF([test -n "$CUDA_HOME"],
+    [AC_PATH_PROG([NVCC], [nvcc], [], [$CUDA_HOME/bin])],
+    [AC_PATH_PROG([NVCC], [nvcc], [], [$PATH:/usr/local/cuda/bin])])
+AS_IF([test -z "$NVCC"], [AC_MSG_ERROR([nvcc not found; name the CUDA Toolkit with --with-cuda=DIR])])
+AS_IF([test -z "$CUDA_HOME"], [CUDA_HOME=`dirname "$NVCC"`; CUDA_HOME=`dirname "$CUDA_HOME"`])
+AS_IF([test ! -f "$CUDA_HOME/include/cudaTypedefs.h"],
+    [AC_MSG_ERROR([no include/cudaTypedefs.h in $CUDA_HOME; name a CUDA Toolkit of version 12 or later with --with-cuda=DIR])])
+
+CUDA_LIBDIR=$CUDA_HOME/lib64
+test -d "$CUDA_LIBDIR" || CUDA_LIBDIR=$CUDA_HOME/lib
+AS_IF([test "$CUDA_HOME" != /usr], [CUDA_CPPFLAGS="-isystem $CUDA_HOME/include"])
+CUDART_LIBS="-L$CUDA_LIBDIR -Wl,-rpath,$CUDA_LIBDIR -lcudart"
+CUDA_DRIVER_LIBS="-L$CUDA_LIBDIR/stubs -lcuda"
+
+CUDA_GENCODE=
+for cuda_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do
+    cuda_arch=`echo "$cuda_arch" | tr 'A-Z' 'a-z' | sed 's/^sm_//; s/\.//'`
+    AS_IF(["$NVCC" --list-gpu-code | grep -qx "sm_$cuda_arch"], [],
+        [AC_MSG_ERROR([--with-cuda-arch: $NVCC cannot compile for '$cuda_arch'; see nvcc --list-gpu-code])])
+    test -n "$CUDA_GENCODE" || CUDA_GENCODE="-gencode arch=compute_$cuda_arch,code=compute_$cuda_arch"
+    CUDA_GENCODE="$CUDA_GENCODE -gencode arch=compute_$cuda_arch,code=sm_$cuda_arch"
+done
+
+AC_SUBST([CUDA_HOME])
+AC_SUBST([CUDA_LIBDIR])
+AC_SUBST([CUDA_CPPFLAGS])
+AC_SUBST([CUDA_GENCODE])
+AC_SUBST([CUDART_LIBS])
+AC_SUBST([CUDA_DRIVER_LIBS])
+])

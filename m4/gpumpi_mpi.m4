@@ -1,0 +1,27 @@
+# Sets MPI_CPPFLAGS and MPI_LIBS from the host MPI's compiler wrapper. The wrapper itself compiles
+# nothing: it would link libmpi into the library, which must use the program's own MPI instead.
+AC_DEFUN([GPUMPI_FIND_MPI], [
+AC_ARG_VAR([MPICC], [the host MPI's C compiler wrapper [mpicc]])
+AC_ARG_VAR([MPI_CPPFLAGS], [preprocessor flags for the host MPI, where MPICC has no -show])
+AC_ARG_VAR([MPI_LIBS], [linker flags for the host MPI, where MPICC has no -show])
+: "${MPICC:=mpicc}"
+AS_IF([test -z "$MPI_CPPFLAGS$MPI_LIBS"], [
+    AC_MSG_CHECKING([the flags of $MPICC])
+    mpi_command=`$MPICC -show 2>&AS_MESSAGE_LOG_FD` ||
+        AC_MSG_ERROR(['$MPICC -show' failed; set MPICC to the host MPI's C compiler wrapper])
+    for mpi_word in $mpi_command; do
+        AS_CASE([$mpi_word],
+            [-I*], [MPI_CPPFLAGS="$MPI_CPPFLAGS -isystem `expr "X$mpi_word" : "X-I\(.*\)"`"],
+            [-D*], [MPI_CPPFLAGS="$MPI_CPPFLAGS $mpi_word"],
+            [-L*|-l*|-Wl,*|-pthread], [MPI_LIBS="$MPI_LIBS $mpi_word"])
+    done
+    AC_MSG_RESULT([$MPI_CPPFLAGS $MPI_LIBS])])
+
+mpi_saved_CPPFLAGS=$CPPFLAGS mpi_saved_LIBS=$LIBS
+CPPFLAGS="$CPPFLAGS $MPI_CPPFLAGS" LIBS="$LIBS $MPI_LIBS"
+AC_MSG_CHECKING([whether an MPI program links])
+AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <mpi.h>]], [[return MPI_Init(0, 0);]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_FAILURE([cannot build an MPI program with the flags of $MPICC])])
+CPPFLAGS=$mpi_saved_CPPFLAGS LIBS=$mpi_saved_LIBS
+])

@@ -1,0 +1,30 @@
+/* The host MPI, reached through one table: host.Send(...) is its PMPI_Send.
+ *
+ * The library does not link libmpi, so it never chooses which MPI a program runs on. Include this
+ * header instead of <mpi.h>. On Open MPI it turns predefined handles such as MPI_INT into table
+ * look-ups, so they cannot be used in static initialisers or before host_resolve.
+ *
+ * HOST_HAS_<Name>, such as HOST_HAS_Isend_c, is defined for each function that the host declares.
+ */
+#ifndef GPUMPI_CORE_HOST_H
+#define GPUMPI_CORE_HOST_H
+
+#include <mpi.h>
+
+#include "core/host_table.h"
+
+extern struct host_mpi host;
+
+/* Fills the table from the MPI that the program has loaded. Any thread may call it, many times. */
+void host_resolve(void);
+
+/* Calls the large-count form of a function where the host has one. Elsewhere counts fit an int. */
+#ifdef HOST_HAS_Send_c
+#define HOST_LARGE(name) host.name##_c
+typedef MPI_Count host_count;
+#else
+#define HOST_LARGE(name) host.name
+typedef int host_count;
+#endif
+
+#endif

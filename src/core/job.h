@@ -1,0 +1,56 @@
+/* This process's place in the job, the library's lock, and the order of tear-down. */
+#ifndef GPUMPI_CORE_JOB_H
+#define GPUMPI_CORE_JOB_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "core/host.h"
+
+struct job {
+    bool active;   /* Wrappers only forward while this is false. */
+    bool threaded; /* MPI_THREAD_MULTIPLE */
+    bool agreed;   /* The roll call ran: all of MPI_COMM_WORLD has gpumpi and the same settings. */
+    int rank;      /* in MPI_COMM_WORLD; -1 before start-up */
+    int size;
+    MPI_Comm self; /* private; returns errors */
+    /* The rest is set only when `agreed`. */
+    MPI_Comm world;    /* private duplicate that carries point-to-point chunks; returns errors */
+    MPI_Comm node;     /* private; the ranks of this node in world order; returns errors */
+    uint64_t token[2]; /* random, the same on every rank */
+};
+
+extern struct job job;
+
+/* Call after the host's MPI_Init succeeds. Stops the job if the roll call fails. */
+void job_start(void);
+
+/* Runs `finish` during MPI_Finalize while MPI still works, later registrations first. */
+void job_on_finalize(void (*finish)(void));
+
+/* One recursive lock guards every table and pool of the library, and the order of matching. It
+ * costs nothing below MPI_THREAD_MULTIPLE. Never hold it across a host call that waits for a peer.
+ */
+extern pthread_mutex_t job_mutex;
+
+static inline void job_lock(void)
+{
+    if (job.threaded)
+        pthread_mutex_lock(&job_mutex);
+}
+
+static inline void job_unlock(void)
+{
+    if (job.threaded)
+        pthread_mutex_unlock(&job_mutex);
+}
+
+/* Seconds on a monotonic clock. */
+double job_clock(void);
+
+/* Call once per turn of a polling loop, with a counter that starts at 0. It yields the core once
+ * the wait is long, so that ranks which outnumber the cores still advance. */
+void job_relax(unsigned *turns);
+
+#endif

@@ -1,0 +1,41 @@
+/* What gpumpi knows of an MPI datatype. A record is cached by handle and counted, so it outlives
+ * MPI_Type_free. The costly part, the layout, is worked out only when first needed. Thread-safe.
+ */
+#ifndef GPUMPI_DATATYPE_DATATYPE_H
+#define GPUMPI_DATATYPE_DATATYPE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "core/host.h"
+
+struct datatype {
+    MPI_Datatype handle; /* stays usable while the record is held, even if the program frees it */
+    size_t size;
+    MPI_Count lower_bound, extent;
+    MPI_Count true_lower_bound, true_extent;
+    bool predefined;
+    /* Private to src/datatype. */
+};
+
+/* Learns the predefined types. Call once, after job_start. */
+void datatype_start(void);
+
+/* Takes a reference, without a lock or an allocation for predefined types. Sets `*type` to NULL for
+ * MPI_DATATYPE_NULL, so that the caller can leave the complaint to the host MPI. */
+int datatype_get(MPI_Datatype handle, struct datatype **type);
+void datatype_hold(struct datatype *type);
+void datatype_release(struct datatype *type); /* NULL is allowed */
+
+/* MPI_Type_free. */
+int datatype_free(MPI_Datatype *handle);
+
+/* The one predefined type that the signature repeats (a pair type such as MPI_DOUBLE_INT counts as
+ * one), or MPI_DATATYPE_NULL if it has several or none. */
+int datatype_element(struct datatype *type, MPI_Datatype *element);
+
+/* A committed type with the same signature whose data fills [0, size) in order and whose extent is
+ * its size. It describes a packed image under the caller's own count. The record owns it. */
+int datatype_gapless(struct datatype *type, MPI_Datatype *gapless);
+
+#endif

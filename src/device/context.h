@@ -1,0 +1,60 @@
+/* What gpumpi keeps for each CUDA context that the program has shown it. Records are keyed on the
+ * context's id and last until exit, so a pointer to one stays valid. After cudaDeviceReset the
+ * program's new memory leads to a new record, and the old one's resources are abandoned.
+ */
+#ifndef GPUMPI_DEVICE_CONTEXT_H
+#define GPUMPI_DEVICE_CONTEXT_H
+
+#include <stdint.h>
+
+#include "device/driver.h"
+
+/* Work on one stream runs in order; different streams overlap. */
+enum stream_role {
+    STREAM_DOWN,  /* device to host */
+    STREAM_UP,    /* host to device */
+    STREAM_LOCAL, /* device to device */
+    STREAM_ROLES
+};
+
+struct stream {
+    struct context *context;
+    CUstream handle;
+};
+
+struct context {
+    CUcontext handle;
+    unsigned long long id;
+    int ordinal;
+    CUuuid gpu;
+    bool gpu_is_shared; /* Another rank on this node may be using the same GPU. */
+    struct stream streams[STREAM_ROLES];
+    /* Private to src/device. */
+    bool abandoned;
+    struct context *next;
+    struct event *idle_events;
+    struct loaded_code *code;
+    struct heap *heap;
+};
+
+/* Finds or makes the record for a context. A NULL `handle` means the active primary context of the
+ * device `ordinal`, as for pool and VMM memory. */
+int context_find(CUcontext handle, int ordinal, struct context **context);
+
+/* Whether the context still exists. Ask before using a record kept from an earlier call. */
+bool context_is_alive(struct context *context);
+
+/* A live context that gpumpi has already met, or NULL. Never creates one. */
+struct context *context_any(void);
+
+/* Driver calls go between these two, which make the context current, relax the thread's graph
+ * capture mode, and put both back. The functions of src/device do this themselves. */
+struct context_visit {
+    bool pushed;
+    CUstreamCaptureMode capture_mode;
+};
+
+int context_enter(const struct context *context, struct context_visit *visit);
+void context_leave(struct context_visit *visit);
+
+#endif

@@ -1,0 +1,23 @@
+/* Device memory of gpumpi's own, within GPUMPI_DEVICE_LIMIT for the process. It grows on demand and
+ * is kept until MPI_Finalize, because freeing device memory waits for every stream. Thread-safe.
+ */
+#ifndef GPUMPI_DEVICE_HEAP_H
+#define GPUMPI_DEVICE_HEAP_H
+
+#include "device/ipc.h"
+
+struct heap_block {
+    char *at; /* aligned to 256 bytes; NULL in a zeroed or returned block */
+    struct slab *slab;
+};
+
+/* False if the limit or the driver says no; the report records that. */
+bool heap_take(struct context *context, size_t bytes, struct heap_block *block);
+
+/* Call once no GPU work of any process uses the block. Safe after its context was reset. */
+void heap_give(struct heap_block *block);
+
+/* Names the block for other processes. */
+bool heap_export(const struct heap_block *block, struct ipc_name *name);
+
+#endif

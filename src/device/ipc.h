@@ -1,0 +1,47 @@
+/* CUDA IPC: names for allocations, and a bounded cache of peers' allocations mapped here.
+ * Thread-safe. Failure is never an error: the caller takes a route through host memory.
+ */
+#ifndef GPUMPI_DEVICE_IPC_H
+#define GPUMPI_DEVICE_IPC_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "device/context.h"
+
+/* One whole allocation from cuMemAlloc or cudaMalloc. */
+struct allocation {
+    char *base;
+    size_t bytes;
+    unsigned long long id; /* never reused within a process */
+};
+
+/* What another process on the node needs to reach an address. Plain bytes: send or share them. */
+struct ipc_name {
+    CUipcMemHandle handle;
+    CUuuid gpu;
+    uint64_t process; /* random, and unique to the exporter */
+    uint64_t context_id;
+    uint64_t allocation_id;
+    uint64_t allocation_bytes;
+    char *base; /* in the exporter's address space */
+    uint64_t offset;
+};
+
+/* Names `address`, which lies in `allocation`. */
+bool ipc_export(struct context *context, const struct allocation *allocation, const char *address,
+                struct ipc_name *name);
+
+struct ipc_mapping;
+
+/* Returns the named address as `context` sees it, or NULL. It stays mapped until ipc_release.
+ * This process's own names resolve without a mapping, but only in the context that made them. */
+char *ipc_open(struct context *context, const struct ipc_name *name, struct ipc_mapping **mapping);
+
+/* Call once the GPU has finished with the address. The mapping stays cached. NULL is allowed. */
+void ipc_release(struct ipc_mapping *mapping);
+
+/* Unmaps everything that is cached and not in use. */
+void ipc_close_idle(void);
+
+#endif

@@ -1,0 +1,104 @@
+/* Asynchronous copies and kernels on gpumpi's private streams, and ways to learn that they ended.
+ * Thread-safe. Nothing here orders itself after the program's own work: see mark_user_work.
+ */
+#ifndef GPUMPI_DEVICE_STREAM_H
+#define GPUMPI_DEVICE_STREAM_H
+
+#include <stdatomic.h>
+#include <stddef.h>
+
+#include "device/context.h"
+
+enum place {
+    PLACE_PAGEABLE, /* host memory that only the CPU can reach */
+    PLACE_PINNED,   /* host memory that kernels and copy engines reach at the same address */
+    PLACE_DEVICE
+};
+
+/* An address and the kind of memory there. */
+struct spot {
+    char *at;
+    enum place place;
+};
+
+static inline struct spot spot_plus(struct spot spot, size_t offset)
+{
+    return (struct spot){spot.at + offset, spot.place};
+}
+
+/* Queues a copy with at least one end on the device. Small uploads from pinned memory take a form
+ * that spares ranks on one GPU a process switch. */
+int stream_copy(struct stream *stream, struct spot to, struct spot from, size_t bytes);
+
+/* Queues one 2D copy. Returns false, having done nothing, if the driver refuses it. */
+bool stream_copy_rows(struct stream *stream, struct spot to, size_t to_pitch, struct spot from,
+                      size_t from_pitch, size_t row_bytes, size_t rows);
+
+/* Stores `value` in a host word once the stream's earlier work has ended. If the word is `pinned`
+ * the GPU does so by itself; otherwise, or if the driver refuses, this waits and then stores. */
+int stream_signal(struct stream *stream, _Atomic uint32_t *word, bool pinned, uint32_t value);
+
+/* Waits until everything queued so far has ended. */
+int stream_wait(struct stream *stream);
+
+/* Reports a fault that has stopped the stream, for loops that watch a signalled word. */
+int stream_check(struct stream *stream);
+
+/* A point in some stream's work. A zeroed mark has been passed, and a passed mark holds nothing. */
+struct mark {
+    struct event *event;
+};
+
+/* Marks the end of what is queued on the stream now. */
+int stream_mark(struct stream *stream, struct mark *mark);
+
+/* Marks the end of the program's work that GPUMPI_SYNC says must precede access to its buffers. */
+int mark_user_work(struct context *context, struct mark *mark);
+
+/* Asks the driver, and zeroes the mark if it has been passed or has failed. */
+int mark_poll(struct mark *mark);
+
+static inline bool mark_passed(const struct mark *mark)
+{
+    return !mark->event;
+}
+
+int mark_wait(struct mark *mark);
+
+/* Gives up a mark without waiting for it. */
+void mark_drop(struct mark *mark);
+
+/* Makes later work on the stream wait for the mark, which stays the caller's. */
+int stream_follow(struct stream *stream, const struct mark *mark);
+
+/* mark_user_work, then mark_wait. */
+int context_await_user_work(struct context *context);
+
+/* A fat binary, loaded into a context when one of its kernels is first wanted there. */
+struct kernel_module {
+    const void *image;
+};
+
+/* Defines `name`, a module holding the file at `path` in the build tree. The object file must
+ * depend on that file in Makefile.inc. */
+#define KERNEL_MODULE(name, path)                                                                  \
+    __asm__(".pushsection .rodata\n.balign 16\n" #name "_image:\n.incbin \"" path                  \
+            "\"\n.popsection");                                                                    \
+    extern const char name##_image[] __attribute__((visibility("hidden")));                        \
+    static const struct kernel_module name = {name##_image}
+
+/* A kernel defined with GPUMPI_KERNEL (device/kernel.h). Keep it in static storage. */
+struct kernel {
+    const struct kernel_module *module;
+    const char *name;
+};
+
+/* Loads the kernel if need be. False means that the host must do its work. */
+bool kernel_is_usable(struct context *context, const struct kernel *kernel);
+
+/* Queues a usable kernel on a grid suited to `items` steps of its grid-stride loop. `arguments`
+ * points to its one parameter, which is copied. */
+int stream_launch(struct stream *stream, const struct kernel *kernel, size_t items,
+                  const void *arguments);
+
+#endif

@@ -1,0 +1,38 @@
+/* What memory a pointer names. No verdict is cached, since addresses are reused. Thread-safe. */
+#ifndef GPUMPI_PTRQUERY_MEMORY_H
+#define GPUMPI_PTRQUERY_MEMORY_H
+
+#include "device/ipc.h"
+
+enum memory_kind {
+    MEMORY_HOST,    /* pageable, pinned or registered: the host MPI can use it */
+    MEMORY_DEVICE,  /* cudaMalloc and its kin, pools, VMM, __device__ variables */
+    MEMORY_MANAGED, /* staged like device memory, but never shared by IPC */
+};
+
+struct memory {
+    enum memory_kind kind;
+    /* The rest is set unless the kind is MEMORY_HOST. */
+    struct context *context;
+    struct allocation allocation; /* `bytes` is 0 if the driver gives no bounds */
+    bool exportable;              /* ipc_export can name it */
+};
+
+/* Learns the address ranges that are certainly host memory, and loads the driver. */
+void memory_start(void);
+
+/* Whether the CPU may use the pointer; true for NULL and MPI's sentinels. A few nanoseconds for the
+ * stack, the heap and static data, and one driver query otherwise. */
+bool memory_is_host(const void *pointer);
+
+/* Whether all of [first, first + bytes) lies in one range that is host memory without asking the
+ * driver, or no device memory can exist at all. */
+bool memory_is_plainly_host(const void *first, size_t bytes);
+
+/* The full answer. For device memory it also finds the context record. */
+int memory_query(const void *pointer, struct memory *memory);
+
+/* Names `address` within `memory` for other processes, if its kind and GPUMPI_IPC allow. */
+bool memory_export(const struct memory *memory, const char *address, struct ipc_name *name);
+
+#endif

@@ -1,0 +1,14 @@
+/* Applies GPUMPI_STAGING to one data buffer. */
+#ifndef GPUMPI_STAGING_ADMIT_H
+#define GPUMPI_STAGING_ADMIT_H
+
+#include "core/error.h"
+#include "core/settings.h"
+#include "datatype/view.h"
+
+/* Sets `*stage` if gpumpi must move the view's bytes itself; otherwise the host MPI gets the
+ * program's pointer. Under `forbid`, a device view is an error that names the parameter. */
+int admit(const struct origin *origin, enum family family, const char *name,
+          const struct view *view, bool *stage);
+
+#endif

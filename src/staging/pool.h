@@ -1,0 +1,27 @@
+/* Host memory for staging. Blocks are recycled, so steady state neither maps nor pins. Thread-safe.
+ */
+#ifndef GPUMPI_STAGING_POOL_H
+#define GPUMPI_STAGING_POOL_H
+
+#include "device/stream.h"
+
+/* Aligned to 256 bytes. A zeroed block is empty. */
+struct block {
+    struct spot spot;
+    struct slab *slab;
+};
+
+/* Pinned memory if `context` is not NULL and GPUMPI_PINNED_LIMIT leaves room, else pageable. */
+int pool_take(struct context *context, size_t bytes, struct block *block);
+
+/* Pinned memory or nothing. */
+bool pool_take_pinned(struct context *context, size_t bytes, struct block *block);
+
+/* Checks again that a block kept from an earlier call is pinned, and updates its place. */
+void pool_refresh(struct block *block, struct context *context);
+
+/* Call once the GPU and the host MPI have finished with the block. `used` is how many bytes from
+ * its start may have been written, which lets large pageable blocks return their pages. */
+void pool_give(struct block *block, size_t used);
+
+#endif
