@@ -23,5 +23,27 @@ AC_MSG_CHECKING([whether an MPI program links])
 AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <mpi.h>]], [[return MPI_Init(0, 0);]])],
     [AC_MSG_RESULT([yes])],
     [AC_MSG_FAILURE([cannot build an MPI program with the flags of $MPICC])])
+
+AC_MSG_CHECKING([which MPI library that is])
+mpi_library=libmpi.so mpi_version="an MPI of unknown version"
+LIBS="$LIBS -ldl"
+AC_RUN_IFELSE([AC_LANG_PROGRAM([[#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <mpi.h>
+#include <stdio.h>]], [[
+    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    Dl_info library;
+    FILE *out = fopen("conftest.mpi", "w");
+    MPI_Get_library_version(version, &length);
+    if (!out || !dladdr(dlsym(RTLD_NEXT, "PMPI_Init"), &library))
+        return 1;
+    fprintf(out, "%s\n%s\n", library.dli_fname, version);
+    return fclose(out);]])],
+    [mpi_library=`sed -n 1p conftest.mpi`
+     mpi_version=`sed -n '2{s/[[,"\\]].*//;p;}' conftest.mpi | tr -s '\t ' '  '`], [], [:])
+AC_MSG_RESULT([$mpi_version ($mpi_library)])
+AC_DEFINE_UNQUOTED([HOST_MPI_LIBRARY], ["$mpi_library"], [The MPI library built against.])
+AC_DEFINE_UNQUOTED([HOST_MPI_VERSION], ["$mpi_version"], [Its name and version.])
 CPPFLAGS=$mpi_saved_CPPFLAGS LIBS=$mpi_saved_LIBS
 ])

@@ -5,15 +5,19 @@
  * look-ups, so they cannot be used in static initialisers or before host_resolve.
  *
  * HOST_HAS_<Name>, such as HOST_HAS_Isend_c, is defined for each function that the host declares.
+ * An extension MPIX_Name is host.X_Name.
  */
 #ifndef GPUMPI_CORE_HOST_H
 #define GPUMPI_CORE_HOST_H
 
-#include <mpi.h>
+#include "core/host_headers.h"
 
 #include "core/host_table.h"
 
 extern struct host_mpi host;
+
+/* The addresses of the host's data symbols, which the macros of mpi.h are redirected to. */
+extern struct host_data host_data;
 
 /* Fills the table from the MPI that the program has loaded. Any thread may call it, many times. */
 void host_resolve(void);
