@@ -1,0 +1,1 @@
+include src/datatype/reduce.inc

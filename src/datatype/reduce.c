@@ -1,0 +1,235 @@
+#include "datatype/reduce.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "core/job.h"
+#include "core/map.h"
+#include "datatype/datatype.h"
+
+KERNEL_MODULE(reduce_module, "src/datatype/reduce_kernel.fatbin");
+static const struct kernel reduce_kernel = {&reduce_module, "gpumpi_reduce"};
+
+/* Sets of operations, as the MPI standard grants them to its groups of types. */
+enum {
+    ARITHMETIC = 1 << REDUCE_SUM | 1 << REDUCE_PROD,
+    ORDERED = ARITHMETIC | 1 << REDUCE_MAX | 1 << REDUCE_MIN,
+    LOGICAL = 1 << REDUCE_LAND | 1 << REDUCE_LOR | 1 << REDUCE_LXOR,
+    BITWISE = 1 << REDUCE_BAND | 1 << REDUCE_BOR | 1 << REDUCE_BXOR,
+    LOCATED = 1 << REDUCE_MAXLOC | 1 << REDUCE_MINLOC
+};
+
+/* Types go by name, which covers the optional ones and those of extensions without naming handles
+ * that a host may lack. `first` to `last` are the elements that a name can mean; its size decides.
+ */
+static const struct group {
+    unsigned operations;
+    enum reduce_element first, last;
+    const char *names;
+} groups[] = {
+    {ORDERED | LOGICAL | BITWISE, ELEMENT_I8, ELEMENT_I64,
+     " SIGNED_CHAR SHORT INT LONG LONG_LONG LONG_LONG_INT INT8_T INT16_T INT32_T INT64_T "},
+    {ORDERED | LOGICAL | BITWISE, ELEMENT_U8, ELEMENT_U64,
+     " UNSIGNED_CHAR UNSIGNED_SHORT UNSIGNED UNSIGNED_LONG UNSIGNED_LONG_LONG UINT8_T UINT16_T"
+     " UINT32_T UINT64_T "},
+    /* Not in the standard, but both MPICH and Open MPI allow it. */
+    {ORDERED | LOGICAL | BITWISE, CHAR_MIN < 0 ? ELEMENT_I8 : ELEMENT_U8, ELEMENT_U8, " CHAR "},
+    {ORDERED | BITWISE, ELEMENT_I8, ELEMENT_I64,
+     " INTEGER INTEGER1 INTEGER2 INTEGER4 INTEGER8 AINT OFFSET COUNT "},
+    {LOGICAL, ELEMENT_U8, ELEMENT_U64,
+     " C_BOOL CXX_BOOL LOGICAL LOGICAL1 LOGICAL2 LOGICAL4 LOGICAL8 "},
+    {BITWISE, ELEMENT_U8, ELEMENT_U8, " BYTE "},
+    {ORDERED, ELEMENT_F16, ELEMENT_F64,
+     " FLOAT DOUBLE REAL DOUBLE_PRECISION REAL2 REAL4 REAL8 C_FLOAT16 SHORT_FLOAT "},
+    {ORDERED, ELEMENT_BF16, ELEMENT_BF16, " BFLOAT16 "},
+    {ARITHMETIC, ELEMENT_COMPLEX_F16, ELEMENT_COMPLEX_F64,
+     " C_COMPLEX C_FLOAT_COMPLEX C_DOUBLE_COMPLEX CXX_FLOAT_COMPLEX CXX_DOUBLE_COMPLEX COMPLEX"
+     " DOUBLE_COMPLEX COMPLEX4 COMPLEX8 COMPLEX16 C_SHORT_FLOAT_COMPLEX CXX_SHORT_FLOAT_COMPLEX "},
+    {LOCATED, ELEMENT_I16_I32, ELEMENT_I64_I32, " SHORT_INT 2INT LONG_INT 2INTEGER "},
+    {LOCATED, ELEMENT_F32_I32, ELEMENT_F64_I32, " FLOAT_INT DOUBLE_INT "},
+    {LOCATED, ELEMENT_F32_F32, ELEMENT_F64_F64, " 2REAL 2DOUBLE_PRECISION "},
+};
+
+static const unsigned char element_sizes[] = {
+    [ELEMENT_I8] = 1,          [ELEMENT_I16] = 2,         [ELEMENT_I32] = 4,
+    [ELEMENT_I64] = 8,         [ELEMENT_U8] = 1,          [ELEMENT_U16] = 2,
+    [ELEMENT_U32] = 4,         [ELEMENT_U64] = 8,         [ELEMENT_F16] = 2,
+    [ELEMENT_BF16] = 2,        [ELEMENT_F32] = 4,         [ELEMENT_F64] = 8,
+    [ELEMENT_COMPLEX_F16] = 4, [ELEMENT_COMPLEX_F32] = 8, [ELEMENT_COMPLEX_F64] = 16,
+    [ELEMENT_I16_I32] = 6,     [ELEMENT_I32_I32] = 8,     [ELEMENT_I64_I32] = 12,
+    [ELEMENT_F32_I32] = 8,     [ELEMENT_F64_I32] = 12,    [ELEMENT_F32_F32] = 8,
+    [ELEMENT_F64_F64] = 16};
+
+/* The group of each predefined type met so far. Guarded by the job lock. */
+static struct map known_groups;
+
+static const struct group *group_by_name(MPI_Datatype type)
+{
+    struct datatype *record;
+    if (datatype_get(type, &record))
+        return NULL;
+    bool predefined = record->predefined;
+    datatype_release(record);
+
+    char name[MPI_MAX_OBJECT_NAME + 1];
+    int length;
+    if (!predefined || host.Type_get_name(type, name, &length))
+        return NULL;
+
+    /* "MPI_INT" becomes " INT ". */
+    char *word = strchr(name, '_');
+    if (!word)
+        return NULL;
+    *word = name[length] = ' ';
+    name[length + 1] = '\0';
+    for (size_t i = 0; i < sizeof groups / sizeof *groups; i++)
+        if (strstr(groups[i].names, word))
+            return &groups[i];
+    return NULL;
+}
+
+static void forget_groups(void)
+{
+    map_clear(&known_groups, NULL);
+}
+
+static const struct group *group_of(MPI_Datatype type)
+{
+    job_lock();
+    const struct group *group = map_get(&known_groups, MAP_KEY(type));
+    if (!group && (group = group_by_name(type))) {
+        if (!known_groups.capacity)
+            job_on_finalize(forget_groups);
+        (void)map_put(&known_groups, MAP_KEY(type), (void *)group);
+    }
+    job_unlock();
+    return group;
+}
+
+bool reduction_find(MPI_Op op, MPI_Datatype type, struct reduction *reduction)
+{
+    const MPI_Op ops[REDUCE_OPERATIONS] = {MPI_SUM,  MPI_PROD, MPI_MAX,    MPI_MIN,
+                                           MPI_LAND, MPI_LOR,  MPI_LXOR,   MPI_BAND,
+                                           MPI_BOR,  MPI_BXOR, MPI_MAXLOC, MPI_MINLOC};
+    enum reduce_operation operation = 0;
+    while (operation < REDUCE_OPERATIONS && ops[operation] != op)
+        operation++;
+    if (operation == REDUCE_OPERATIONS || type == MPI_DATATYPE_NULL)
+        return false;
+
+    const struct group *group = group_of(type);
+    int size;
+    if (!group || !(group->operations & 1U << operation) || host.Type_size(type, &size))
+        return false;
+    for (enum reduce_element element = group->first; element <= group->last; element++) {
+        if (element_sizes[element] == size) {
+            size_t extent = size % 3 ? size : size / 3 * 4; /* 6 and 12 bytes are padded */
+            *reduction = (struct reduction){operation, element, size, extent};
+            return true;
+        }
+    }
+    return false;
+}
+
+bool reduction_is_usable(struct context *context)
+{
+    return kernel_is_usable(context, &reduce_kernel);
+}
+
+int reduction_launch(struct stream *stream, const struct reduction *reduction,
+                     const struct reduce_operands *operands, size_t offset, size_t count)
+{
+    if (count == 0)
+        return 0;
+    struct reduce_args args = {.count = count,
+                               .operation = reduction->operation,
+                               .element = reduction->element,
+                               .source_count = operands->source_count,
+                               .destination_count = operands->destination_count};
+    uintptr_t address_bits = 0;
+    for (int i = 0; i < args.source_count; i++) {
+        args.sources[i] = operands->sources[i] + offset;
+        address_bits |= (uintptr_t)args.sources[i];
+    }
+    for (int i = 0; i < args.destination_count; i++) {
+        args.destinations[i] = operands->destinations[i] + offset;
+        address_bits |= (uintptr_t)args.destinations[i];
+    }
+    args.aligned = address_bits % (reduction->extent < 8 ? reduction->extent : 8) == 0;
+    if (address_bits % REDUCE_VECTOR_BYTES == 0 && reduction->size == reduction->extent)
+        args.vectors = count * reduction->extent / REDUCE_VECTOR_BYTES;
+    return stream_launch(stream, &reduce_kernel, args.vectors ? args.vectors : count, &args);
+}
+
+/* Points `*copy` at the array in host memory, downloading it to `room` if it is on the device. */
+static int bring_to_host(struct stream *stream, struct spot array, char *room, size_t bytes,
+                         char **copy)
+{
+    *copy = array.place == PLACE_DEVICE ? room : array.at;
+    if (array.place != PLACE_DEVICE)
+        return 0;
+    return stream_copy(stream, (struct spot){room, PLACE_PAGEABLE}, array, bytes);
+}
+
+static int reduce_piece(struct stream *stream, MPI_Op op, MPI_Datatype type, struct spot inout,
+                        struct spot in, size_t count, size_t bytes, char *room[2])
+{
+    char *host_in, *host_inout;
+    TRY(bring_to_host(stream, in, room[0], bytes, &host_in));
+    TRY(bring_to_host(stream, inout, room[1], bytes, &host_inout));
+    if (stream)
+        TRY(stream_wait(stream));
+    TRY(host.Reduce_local(host_in, host_inout, (int)count, type, op));
+    if (inout.place != PLACE_DEVICE)
+        return 0;
+    TRY(stream_copy(stream, inout, (struct spot){host_inout, PLACE_PAGEABLE}, bytes));
+    return stream_wait(stream);
+}
+
+static int reduce_on_host(struct stream *stream, MPI_Op op, MPI_Datatype type, struct spot inout,
+                          struct spot in, size_t count)
+{
+    enum {
+        PIECE = 1 << 16 /* elements */
+    };
+    MPI_Aint lower_bound, extent, true_extent;
+    TRY(host.Type_get_extent(type, &lower_bound, &extent));
+    TRY(host.Type_get_true_extent(type, &lower_bound, &true_extent));
+
+    char *room[2] = {NULL, NULL};
+    if (in.place == PLACE_DEVICE || inout.place == PLACE_DEVICE) {
+        size_t bytes = (count < PIECE ? count : PIECE) * extent;
+        room[0] = malloc(2 * bytes);
+        if (!room[0])
+            return fail(MPI_ERR_NO_MEM, "no host memory for a reduction of %zu bytes", bytes);
+        room[1] = room[0] + bytes;
+    }
+    int error = 0;
+    for (size_t done = 0; done < count && !error; done += PIECE) {
+        size_t piece = count - done < PIECE ? count - done : PIECE;
+        error = reduce_piece(stream, op, type, spot_plus(inout, done * extent),
+                             spot_plus(in, done * extent), piece,
+                             (piece - 1) * extent + true_extent, room);
+    }
+    free(room[0]);
+    return error;
+}
+
+int reduce_into(struct stream *stream, MPI_Op op, MPI_Datatype type, struct spot inout,
+                struct spot in, size_t count)
+{
+    if (count == 0)
+        return 0;
+    struct reduction reduction;
+    bool reachable = inout.place != PLACE_PAGEABLE && in.place != PLACE_PAGEABLE;
+    bool on_device = inout.place == PLACE_DEVICE || in.place == PLACE_DEVICE;
+    if (!reachable || !on_device || !reduction_find(op, type, &reduction) ||
+        !reduction_is_usable(stream->context))
+        return reduce_on_host(stream, op, type, inout, in, count);
+
+    char *sources[] = {in.at, inout.at};
+    return reduction_launch(stream, &reduction, &(struct reduce_operands){sources, &inout.at, 2, 1},
+                            0, count);
+}
