@@ -9,6 +9,7 @@ bin_SCRIPTS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 noinst_PROGRAMS =
+noinst_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = autogen.sh

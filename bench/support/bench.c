@@ -1,0 +1,144 @@
+#include "bench.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "options.h"
+
+enum {
+    FEWEST_SAMPLES = 3,
+    MOST_SAMPLES = 21
+};
+
+static struct options options;
+
+/* MPI_Wtime has only microseconds on some MPIs. */
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* Returns the slowest rank's seconds for one step. */
+static double time_batch(void (*step)(void *), void *state, long steps)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    double start = now();
+    for (long i = 0; i < steps; i++)
+        step(state);
+    double seconds = (now() - start) / (double)steps;
+    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return seconds;
+}
+
+static int compare_doubles(const void *left, const void *right)
+{
+    double a = *(const double *)left;
+    double b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+long bench_time(struct point *point, void (*step)(void *state), void *state, int operations)
+{
+    /* The first step pays for connections, pinning and mappings. */
+    time_batch(step, state, 1);
+    long total = 1;
+
+    /* Growing the batch until it fills a sample's time also completes the warm-up. */
+    long batch = 1;
+    double estimate;
+    for (;; batch *= 2) {
+        estimate = time_batch(step, state, batch) * (double)batch;
+        total += batch;
+        if (estimate * MOST_SAMPLES * 1.5 >= options.seconds)
+            break;
+    }
+
+    double samples[MOST_SAMPLES];
+    int count = 0;
+    for (double spent = 0;
+         count < MOST_SAMPLES && (count < FEWEST_SAMPLES || spent < options.seconds); count++) {
+        samples[count] = time_batch(step, state, batch);
+        spent += samples[count] * (double)batch;
+        total += batch;
+    }
+    qsort(samples, (size_t)count, sizeof *samples, compare_doubles);
+    point->low = samples[count / 4] / operations;
+    point->median = (samples[(count - 1) / 2] + samples[count / 2]) / 2 / operations;
+    point->high = samples[count - 1 - count / 4] / operations;
+    point->samples = count;
+    return total;
+}
+
+/* Before MPI_Init, where CUDA-aware MPIs look for the context. */
+static void select_device(void)
+{
+    static const char *const local_rank_variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK",
+                                                       "MPI_LOCALRANKID", "SLURM_LOCALID"};
+    const char *local_rank = NULL;
+    for (size_t i = 0; i < 3 && !local_rank; i++)
+        local_rank = getenv(local_rank_variables[i]);
+
+    int devices = 0;
+    cudaError_t result = cudaGetDeviceCount(&devices);
+    if (result != cudaSuccess || devices == 0)
+        errx(3, "no GPU: %s", cudaGetErrorString(result));
+    CUDA(cudaSetDevice(local_rank ? (int)(strtol(local_rank, NULL, 10) % devices) : 0));
+    CUDA(cudaFree(NULL));
+}
+
+static bool run_point(const struct measure *measure, struct point point)
+{
+    int right = measure->run(&point);
+    MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    buffer_recycle_all();
+    if (point.rank == 0) {
+        printf("{\"measure\": \"%s\", \"kind\": \"%s\", \"ranks\": %d, \"bytes\": %zu, "
+               "\"median_us\": %.4f, \"low_us\": %.4f, \"high_us\": %.4f, \"samples\": %d, "
+               "\"result\": \"%s\"}\n",
+               measure->name, kind_names[point.kind], point.ranks, point.bytes, point.median * 1e6,
+               point.low * 1e6, point.high * 1e6, point.samples, right ? "ok" : "wrong data");
+        fflush(stdout);
+    }
+    return right;
+}
+
+static int run_all(void)
+{
+    struct point point = {0};
+    MPI_Comm_rank(MPI_COMM_WORLD, &point.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &point.ranks);
+
+    int status = 0;
+    for (size_t i = 0; i < options.series_count; i++) {
+        const struct measure *measure = options.series[i].measure;
+        if (point.ranks < measure->ranks) {
+            if (point.rank == 0)
+                warnx("%s needs %d ranks", measure->name, measure->ranks);
+            status = 2;
+            continue;
+        }
+        point.kind = options.series[i].kind;
+        size_t sizes[MOST_SIZES];
+        size_t count = options_sizes(&options, measure, sizes);
+        for (size_t j = 0; j < count; j++) {
+            point.bytes = sizes[j];
+            if (!run_point(measure, point))
+                status = 1;
+        }
+    }
+    return status;
+}
+
+int bench_main(int argc, char **argv, const struct measure *measures, size_t count)
+{
+    options_parse(&options, argc, argv, measures, count);
+    select_device();
+    MPI_Init(NULL, NULL);
+    int status = run_all();
+    MPI_Finalize();
+    return status;
+}
