@@ -12,3 +12,30 @@ CLEANFILES += src/core/host_headers.i src/core/host_table.h
 EXTRA_DIST += $(HEADER_READER) src/intercept/generate/host_table.py
 
 libgpumpi_wrap_la_SOURCES += src/core/host.c src/core/host.h src/core/host_headers.h
+
+CALL_TABLE = \
+    src/intercept/table/coll.table \
+    src/intercept/table/communicators.table \
+    src/intercept/table/datatypes.table \
+    src/intercept/table/environment.table \
+    src/intercept/table/p2p.table \
+    src/intercept/table/requests.table \
+    src/intercept/table/rma.table
+TABLE_READER = src/intercept/generate/table.py
+
+src/intercept/wrappers.c: src/intercept/generate/wrappers.py src/core/host_headers.i \
+    $(HEADER_READER) $(TABLE_READER) $(CALL_TABLE)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	    $(GENERATE)/wrappers.py src/core/host_headers.i $(srcdir)/src/intercept/table >$@.new && \
+	    mv $@.new $@
+
+CLEANFILES += src/intercept/wrappers.c
+EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
+    src/intercept/table/README.md
+
+#OFF nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
+#OFF libgpumpi_wrap_la_SOURCES += src/intercept/lengths.c src/intercept/lengths.h
+#OFF libgpumpi_wrap_la_SOURCES += src/intercept/startup.c src/intercept/startup.h
+#OFF libgpumpi_wrap_la_SOURCES += src/intercept/wrapper.c src/intercept/wrapper.h
+#OFF libgpumpi_wrap_la_SOURCES += src/staging/call.c src/staging/call.h
+#OFF libgpumpi_wrap_la_SOURCES += src/staging/call_images.c src/staging/call_images.h

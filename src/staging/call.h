@@ -32,6 +32,10 @@ struct call {
     int error;             /* the first one met */
     bool served;           /* The description did the whole call, so the host MPI is not called. */
     struct staged *staged; /* the images; NULL until there is one */
+    /* For an operation that a later call finishes: on success call_end leaves the images here, not
+     * yet stored. The later call's description puts them in its `staged`. */
+    struct staged **keep;
+    bool blocked; /* private: between progress_block and progress_unblock */
 };
 
 /* A parameter that points to integers or handles, each `width` bytes wide. */
@@ -78,8 +82,12 @@ static inline MPI_Count array_at(struct array_arg array, size_t index)
 struct spot call_scratch(struct call *call, struct context *context, size_t bytes);
 
 /* Ties a view, which the call takes over, to its packed image in scratch memory. The image is
- * filled before each start if the view is read, and stored after each success if it is written. */
+ * filled before each start if the view is read, and stored after each success if it is written.
+ * One that is both is stored after a failure too, which changes only what the host MPI wrote. */
 void call_bind(struct call *call, struct view *view, struct spot image, enum access access);
+
+/* The same for an image in the view's own layout, gaps included, whose base address is `base`. */
+void call_bind_shaped(struct call *call, struct view *view, char *base, enum access access);
 
 /* Fills the images and drains if the form blocks. Returns whether to call the host MPI. */
 bool call_begin(struct call *call);

@@ -6,10 +6,14 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-ATTRIBUTE = re.compile(r'__attribute__\s*\(\((?:"(?:\\.|[^"\\])*"|[^()]|\((?:"(?:\\.|[^"\\])*"|[^()])*\))*\)\)')
+ATTRIBUTE = re.compile(
+    r'__attribute__\s*\(\((?:"(?:\\.|[^"\\])*"|[^()]|\((?:"(?:\\.|[^"\\])*"|[^()])*\))*\)\)'
+)
 PROTOTYPE = re.compile(r"(?:extern )?(?P<result>[\w ]+?[ *]+)(?P<name>\w+) ?\((?P<parameters>.*)\)")
 VARIABLE = re.compile(r"extern [\w *]+?[ *](?P<name>\w+)(?:\[\d*\])?")
-PARAMETER = re.compile(r"(?P<type>.*?[\w*])(?:(?:(?<=\*) ?| )(?P<name>\w+))? ?(?P<bounds>(?:\[\d*\])*)")
+PARAMETER = re.compile(
+    r"(?P<type>.*?[\w*])(?:(?:(?<=\*) ?| )(?P<name>\w+))? ?(?P<bounds>(?:\[\d*\])*)"
+)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,134 @@
+"""Prints the exported MPI functions. Usage: wrappers.py PREPROCESSED_MPI_HEADER TABLE_FOLDER"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import mpi_header
+import table
+from mpi_header import Function
+from table import Argument, Role, Row, TableError
+
+TRAILING_NAMES = {"MPI_Info": "info", "MPI_Request*": "request", "MPI_Status*": "status"}
+ORIGIN_KINDS = {"MPI_Comm": "comm", "MPI_Win": "win", "MPI_File": "file"}
+
+
+class Wrapper:
+    """One function of the host, joined with its row."""
+
+    def __init__(self, function: Function, row: Row) -> None:
+        if len(row.arguments) > len(function.parameters):
+            raise TableError(f"{row.place}: {function.symbol} has fewer parameters than its row")
+        arguments = list(row.arguments)
+        for parameter in function.parameters[len(arguments) :]:
+            by_type = TRAILING_NAMES.get(parameter.type.replace(" ", "")) if row.arguments else None
+            arguments.append(Argument(by_type or parameter.name))
+        parameters = [replace(p, name=a.name) for p, a in zip(function.parameters, arguments)]
+        self.function = replace(function, parameters=tuple(parameters))
+        self.row = row
+        self.pointers = [(p, a) for p, a in zip(parameters, arguments) if p.is_pointer]
+        for parameter, argument in zip(parameters, arguments):
+            if argument.role is not Role.HOST and not parameter.is_pointer:
+                raise TableError(f"{row.place}: {argument.name} of {function.symbol} is no pointer")
+        self.family = f"FAMILY_{row.family.upper()}"
+        self.forward = f"host.{function.field}({', '.join(p.name for p in parameters)})"
+
+    def origin(self) -> str:
+        handles = (
+            (ORIGIN_KINDS[p.type], p.name)
+            for p in self.function.parameters
+            if p.type in ORIGIN_KINDS and not p.is_pointer
+        )
+        fields = f'.call = "{self.function.symbol}"'
+        if found := self.row.origin or next(handles, None):
+            fields += f", .kind = ORIGIN_{found[0].upper()}, .{found[0]} = {found[1]}"
+        return f"{{{fields}}}"
+
+    def form(self) -> str:
+        if self.row.handler:
+            return "CALL_LOCAL"
+        parameters = self.function.parameters
+        if parameters and parameters[-1].type.replace(" ", "") == "MPI_Request*":
+            persistent = self.function.field.endswith(("_init", "_init_c"))
+            return "CALL_PERSISTENT" if persistent else "CALL_NONBLOCKING"
+        return "CALL_LOCAL" if self.row.local else "CALL_BLOCKING"
+
+    def checks(self) -> Iterator[str]:
+        for _, argument in self.pointers:
+            if argument.role is Role.HOST:
+                condition = argument.condition or "true"
+                yield f"REQUIRE_HOST({argument.name}, {self.family}, {condition});"
+
+    def descriptions(self) -> Iterator[str]:
+        for parameter, argument in self.pointers:
+            if argument.role is Role.ARRAY:
+                access = "ACCESS_READ" if "const" in parameter.type else "ACCESS_UPDATE"
+                yield f"STAGE_ARRAY({argument.name}, {argument.length}, {access});"
+        for statement in self.row.descriptions:
+            yield f"{statement};"
+
+    def invocation(self) -> Iterator[str]:
+        """Statements that leave the function's return value in `code`."""
+        action = (self.row.handler or "FORWARD").replace("FORWARD", self.forward)
+        form = self.form()
+        if descriptions := list(self.descriptions()):
+            fields = f".origin = origin, .family = {self.family}, .form = {form}"
+            if form in ("CALL_NONBLOCKING", "CALL_PERSISTENT"):
+                fields += f", .request = {self.function.parameters[-1].name}"
+            yield f"struct call call = {{{fields}}};"
+            yield from descriptions
+            yield f"int code = call_end(&call, call_begin(&call) ? {action} : 0);"
+        elif form == "CALL_BLOCKING":
+            yield "wrapper_block();"
+            yield f"int code = {action};"
+            yield "wrapper_unblock();"
+        else:
+            yield f"int code = {action};"
+
+    def body(self) -> Iterator[str]:
+        if self.row.always:
+            yield "host_resolve();"
+            yield from self.invocation()
+        else:
+            yield "if (wrapper_only_forwards())"
+            yield f"    return {self.forward};"
+            if self.function.result != "int":
+                yield f"return {self.forward};"
+                return
+            yield f"__attribute__((unused)) const struct origin origin = {self.origin()};"
+            yield from self.checks()
+            yield from self.invocation()
+        if self.row.after:
+            yield f"{self.row.after};"
+        yield "return code;"
+
+    def lines(self) -> Iterator[str]:
+        function = self.function
+        yield f"#undef {function.symbol}"
+        yield f"#undef P{function.symbol}"
+        yield f"EXPORTED {function.result} P{function.symbol}({function.parameter_list})"
+        yield "{"
+        yield from (f"    {line}" for line in self.body())
+        yield "}"
+        yield f"ALSO_EXPORTED_AS({function.symbol});"
+        yield ""
+
+
+def lines(header: mpi_header.Header, calls: table.Table) -> Iterator[str]:
+    yield "/* Generated from src/intercept/table and the host's mpi.h. */"
+    yield '#pragma GCC diagnostic ignored "-Wdeprecated-declarations"'
+    yield '#include "intercept/wrapper.h"'
+    yield from (f"#include {name}" for name in dict.fromkeys(calls.includes))
+    for function in header.functions:
+        row = calls.find(function.field) or Row("no row", [function.field], "other")
+        yield from Wrapper(function, row).lines()
+
+
+if __name__ == "__main__":
+    try:
+        print("\n".join(lines(mpi_header.read(Path(sys.argv[1])), table.read(Path(sys.argv[2])))))
+    except TableError as error:
+        sys.exit(str(error))
