@@ -1,0 +1,33 @@
+# A test program in one source file needs only a line `check_PROGRAMS += tests/FOLDER/NAME`.
+TEST_LIBS = tests/support/libharness.a $(MPI_LIBS) $(CUDART_LIBS) -ldl -lm
+LDADD = $(TEST_LIBS)
+
+check_LIBRARIES = tests/support/libharness.a
+tests_support_libharness_a_SOURCES = tests/support/harness.h tests/support/harness.c \
+    tests/support/buffer.c tests/support/memory.h tests/support/memory.c tests/support/stream.c
+
+check_LTLIBRARIES += tests/support/libyield.la
+tests_support_libyield_la_SOURCES = tests/support/yield.c
+tests_support_libyield_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+tests_support_libyield_la_LIBADD = -ldl
+
+# Tells tests/run which launcher belongs to this build's MPI.
+tests/support/mpiexec.path: Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	    command -v $(firstword $(MPICC)) | sed 's|mpicc\([^/]*\)$$|mpiexec\1|' >$@
+CLEANFILES += tests/support/mpiexec.path
+
+.PHONY: test-support test-programs
+test-support: $(check_LIBRARIES) tests/support/libyield.la tests/support/mpiexec.path
+test-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) test-support $(check_LTLIBRARIES) $(check_PROGRAMS)
+
+check-local: test-support
+	$(PYTHON) $(srcdir)/tests/run --build . $(TESTFLAGS)
+
+EXTRA_DIST += tests/README.md tests/run tests/runner/__init__.py tests/runner/cli.py \
+    tests/runner/execute.py tests/runner/launch.py tests/runner/runs.py \
+    tests/support/local-node tests/support/runs.txt
+
+check_PROGRAMS += tests/support/selftest
+

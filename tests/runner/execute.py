@@ -1,0 +1,111 @@
+"""Executes one run and judges its output."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .launch import Launcher
+from .runs import Run
+
+DEFAULT_TIMEOUT = 120
+CASE_LINE = re.compile(r"^case (started|passed|failed|skipped) (.*)\n", re.MULTILINE)
+FAILED_EXPECTATION = "expectation failed"
+
+
+@dataclass
+class Outcome:
+    run: Run
+    passed: int = 0
+    failures: list[str] = field(default_factory=list)
+    skips: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    command: str = ""
+    output: str = ""
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    """Lets the launcher end its ranks, which are in process groups of their own."""
+    process.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        process.wait(10)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def judge(outcome: Outcome, status: int | None) -> None:
+    """Counts each case as a test, or the whole run where it has no cases or must fail."""
+    options, output = outcome.run.options, outcome.output
+    current = None
+    for verdict, text in CASE_LINE.findall(output):
+        current = text if verdict == "started" else None
+        if verdict == "passed":
+            outcome.passed += 1
+        elif verdict == "skipped":
+            outcome.skips.append(text)
+        elif verdict == "failed" and "fatal" not in options:
+            outcome.failures.append(text)
+
+    where = f" in {current}" if current else ""
+    pattern = options.get("fatal", options.get("output", ""))
+    problem = None
+    if status is None:
+        problem = f"timed out{where}"
+    elif "fatal" in options and status == 0:
+        problem = None if outcome.skips else "succeeded, but must fail"
+    elif "fatal" not in options and status != 0:
+        problem = f"exit status {status}{where}" if current or not outcome.failures else None
+    elif not re.search(pattern, output):
+        problem = f"the output does not match '{pattern}'"
+    elif FAILED_EXPECTATION in output and FAILED_EXPECTATION not in pattern:
+        problem = f"an {FAILED_EXPECTATION}{where}"
+    elif "quiet" in options and CASE_LINE.sub("", output).strip():
+        problem = "printed something"
+    elif "fatal" in options or not (outcome.passed or outcome.skips):
+        outcome.passed += 1
+    if problem:
+        outcome.failures.append(problem)
+
+
+def execute(launcher: Launcher, run: Run, timeout_scale: float) -> Outcome:
+    outcome = Outcome(run)
+    program = launcher.find_program(run)
+    if program is None:
+        (outcome.skips if "optional" in run.options else outcome.failures).append("not built")
+        return outcome
+
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="gpumpi.") as folder, tempfile.TemporaryFile() as log:
+        scratch = Path(folder)
+        command = launcher.command(run, program, scratch)
+        process = subprocess.Popen(
+            command,
+            cwd=scratch,
+            env=launcher.environment(run, scratch),
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        status = None
+        with process:
+            try:
+                limit = int(run.options.get("timeout", DEFAULT_TIMEOUT))
+                status = process.wait(limit * timeout_scale)
+            except subprocess.TimeoutExpired:
+                stop(process)
+        log.seek(0)
+        outcome.output = log.read().decode(errors="replace")
+    outcome.seconds = time.monotonic() - began
+    outcome.command = shlex.join(command)
+    judge(outcome, status)
+    return outcome
