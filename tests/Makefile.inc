@@ -2,6 +2,7 @@
 TEST_LIBS = tests/support/libharness.a $(MPI_LIBS) $(CUDART_LIBS) -ldl -lm
 LDADD = $(TEST_LIBS)
 
+ARFLAGS = cr
 check_LIBRARIES = tests/support/libharness.a
 tests_support_libharness_a_SOURCES = tests/support/harness.h tests/support/harness.c \
     tests/support/buffer.c tests/support/memory.h tests/support/memory.c tests/support/stream.c

@@ -12,7 +12,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from .runs import Run
+from .runs import Run, node_blocks
 
 TESTS = Path(__file__).resolve().parent.parent
 
@@ -42,6 +42,10 @@ OPEN_MPI_DEFAULTS = {
 }
 # Probing for GPUs and other devices is most of a short run's start-up time.
 COMMON_DEFAULTS = {"HWLOC_COMPONENTS": "-opencl,-gl,-cuda,-nvml,-levelzero,-rsmi"}
+
+
+def address(node: str) -> str:
+    return f"127.0.0.{2 + ord(node) - ord('a')}"
 
 
 @dataclass
@@ -108,10 +112,11 @@ class Launcher:
     def placement(self, nodes: str, scratch: Path) -> list[str]:
         if len(set(nodes)) == 1:
             return []
-        hosts = scratch / "hosts"
-        hosts.write_text("".join(f"127.0.0.{2 + ord(node) - ord('a')}\n" for node in nodes))
         if self.mpi == "mpich":
-            return ["-launcher", "fork", "-localhost", "127.0.0.1", "-f", str(hosts)]
+            slots = ",".join(f"{address(block[0])}:{len(block)}" for block in node_blocks(nodes))
+            return ["-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", slots]
+        hosts = scratch / "hosts"
+        hosts.write_text("".join(f"{address(node)}\n" for node in nodes))
         mca, plm = ("--prtemca", "plm_ssh") if self.has_prrte else ("--mca", "plm_rsh")
         return [
             *(mca, f"{plm}_agent", str(TESTS / "support/local-node")),

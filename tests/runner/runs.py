@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 # Each option with a pattern for its values.
@@ -66,6 +67,14 @@ class Run:
         return {name: value for only, name, value in self.variables if only in (None, rank)}
 
 
+def node_blocks(nodes: str) -> list[str]:
+    """Each node's first block of ranks. MPICH can place ranks only by repeating these."""
+    blocks: dict[str, str] = {}
+    for node, block in groupby(nodes):
+        blocks.setdefault(node, "".join(block))
+    return list(blocks.values())
+
+
 def expand(words: list[str]) -> Iterator[list[str]]:
     """Yields the words once for each choice among the {a,b} in them."""
     for index, word in enumerate(words):
@@ -94,6 +103,8 @@ def parse(folder: str, words: list[str]) -> Run:
             raise ValueError(f"the value in '{word}' must match {OPTIONS[key]}")
     if len(run.nodes) != run.ranks:
         raise ValueError("nodes must have one letter for each rank")
+    if not ("".join(node_blocks(run.nodes)) * run.ranks).startswith(run.nodes):
+        raise ValueError("nodes must be blocks, which may repeat, like aab, abab or abba")
     return run
 
 

@@ -12,8 +12,7 @@
 #include <unistd.h>
 
 enum {
-    MESSAGES_PER_CASE = 10,
-    STATUS_BROKEN = 99 /* tests/run never takes this exit status for an expected failure */
+    MESSAGES_PER_CASE = 10
 };
 
 int test_rank, test_ranks;
@@ -70,13 +69,22 @@ bool test_expect_status(const char *file, int line, const MPI_Status *status, in
                      status->MPI_SOURCE, status->MPI_TAG, (long long)count, source, tag, bytes);
 }
 
+static _Noreturn void end_job(void)
+{
+    int initialized = 0;
+    MPI_Initialized(&initialized);
+    if (initialized)
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    _exit(1);
+}
+
 void test_require_zero(const char *file, int line, const char *text, int result)
 {
     if (result == 0)
         return;
     failures = 0; /* This message must not be among the suppressed. */
     test_fail(file, line, "%s returned %d", text, result);
-    _exit(STATUS_BROKEN);
+    end_job();
 }
 
 #define REQUIRE(condition) test_require_zero(__FILE__, __LINE__, "!(" #condition ")", !(condition))
@@ -93,7 +101,7 @@ void *test_alloc(size_t size)
     void *memory = calloc(size ? size : 1, 1);
     if (!memory) {
         FAIL("no memory for %zu bytes", size);
-        _exit(STATUS_BROKEN);
+        end_job();
     }
     return memory;
 }
