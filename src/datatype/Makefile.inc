@@ -1,0 +1,18 @@
+libgpumpi_wrap_la_SOURCES += \
+    src/datatype/datatype.c src/datatype/datatype.h src/datatype/record.h \
+    src/datatype/gather.c src/datatype/gather.h src/datatype/gather_kernel.h \
+    src/datatype/grow.h src/datatype/shape.h src/datatype/stretch.h \
+    src/datatype/layout.c src/datatype/layout.h src/datatype/walk.c \
+    src/datatype/normal.c src/datatype/normal.h \
+    src/datatype/probe.c src/datatype/probe.h \
+    src/datatype/recipe.c src/datatype/recipe.h \
+    src/datatype/signature.c src/datatype/signature.h \
+    src/datatype/table.c src/datatype/table.h \
+    src/datatype/view.c src/datatype/view.h src/datatype/transfer.c
+
+EXTRA_DIST += src/datatype/gather_kernel.cu
+CLEANFILES += src/datatype/gather_kernel.fatbin
+src/datatype/gather_kernel.fatbin: src/datatype/gather_kernel.h src/datatype/shape.h src/device/kernel.h
+# Through a variable, or Automake would drop its own rule for the object.
+gather_object = src/datatype/libgpumpi_wrap_la-gather.lo
+$(gather_object): src/datatype/gather_kernel.fatbin

@@ -4,6 +4,7 @@
 #ifndef GPUMPI_DATATYPE_DATATYPE_H
 #define GPUMPI_DATATYPE_DATATYPE_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -16,13 +17,20 @@ struct datatype {
     MPI_Count true_lower_bound, true_extent;
     bool predefined;
     /* Private to src/datatype. */
+    bool dense;       /* One of it is `size` adjacent bytes, perhaps out of order. */
+    bool owns_handle; /* The program has freed the type, and the host MPI has not been told. */
+    atomic_size_t references;
+    _Atomic(struct layout *) layout;
+    struct table *tables;
+    MPI_Datatype gapless;
 };
 
-/* Learns the predefined types. Call once, after job_start. */
+/* Call once, after job_start. */
 void datatype_start(void);
 
-/* Takes a reference, without a lock or an allocation for predefined types. Sets `*type` to NULL for
- * MPI_DATATYPE_NULL, so that the caller can leave the complaint to the host MPI. */
+/* Takes a reference, without a lock or an allocation for a predefined type met before. Sets `*type`
+ * to NULL for a null, invalid or uncommitted type, so that the caller can leave the complaint to
+ * the host MPI. */
 int datatype_get(MPI_Datatype handle, struct datatype **type);
 void datatype_hold(struct datatype *type);
 void datatype_release(struct datatype *type); /* NULL is allowed */

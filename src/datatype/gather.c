@@ -1,0 +1,151 @@
+#include "datatype/gather.h"
+
+#include "core/error.h"
+#include "datatype/gather_kernel.h"
+#include "datatype/stretch.h"
+#include "datatype/table.h"
+#include "device/heap.h"
+
+KERNEL_MODULE(gather_module, "src/datatype/gather_kernel.fatbin");
+static const struct kernel gather_kernel = {&gather_module, "gpumpi_gather"};
+
+enum {
+    WIDEST_UNIT = 16,
+    /* A copy engine moves rows this long to or from the host at full speed. */
+    LONG_ROW_BYTES = 512,
+    /* On a shared GPU a kernel costs a switch between processes and a copy engine does not. The
+     * engine moves about this many short rows in that time. */
+    ROWS_PER_SWITCH = 32768
+};
+
+static struct cursor transfer_cursor(const struct transfer *transfer)
+{
+    return cursor_at(view_layout(transfer->view), view_piece(transfer->view), transfer->offset,
+                     transfer->bytes);
+}
+
+/* The driver takes neither rows that overlap or descend, nor rows in several allocations. */
+static bool copy_at_once(const struct transfer *part, struct spot data, struct rows rows)
+{
+    if (rows.count == 1 || rows.pitch < (ptrdiff_t)rows.bytes || part->view->scattered)
+        return false;
+    size_t pitch = (size_t)rows.pitch;
+    if (part->direction == PACK)
+        return stream_copy_rows(part->stream, part->packed, rows.bytes, data, pitch, rows.bytes,
+                                rows.count);
+    return stream_copy_rows(part->stream, data, pitch, part->packed, rows.bytes, rows.bytes,
+                            rows.count);
+}
+
+/* Needs neither a kernel nor memory, so it is also the last resort for any layout. */
+static int by_copies(const struct transfer *transfer)
+{
+    struct cursor cursor = transfer_cursor(transfer);
+    size_t done = 0;
+    for (struct rows rows; cursor_next(&cursor, &rows); done += rows.bytes * rows.count) {
+        struct spot data = {displace(transfer->view->base, rows.displacement), PLACE_DEVICE};
+        struct transfer part = transfer_part(transfer, done, rows.bytes * rows.count);
+        if (copy_at_once(&part, data, rows))
+            continue;
+        for (size_t row = 0; row < rows.count; row++) {
+            struct transfer run = transfer_part(&part, row * rows.bytes, rows.bytes);
+            TRY(transfer_copy(&run, data));
+            data.at = displace(data.at, rows.pitch);
+        }
+    }
+    return 0;
+}
+
+/* Judged on the whole view, because the switch is paid once for all of its chunks. */
+static bool suits_copy_engine(const struct transfer *transfer)
+{
+    const struct layout *layout = view_layout(transfer->view);
+    struct piece piece = view_piece(transfer->view);
+    if (piece.node == NO_NODE || transfer->packed.place == PLACE_DEVICE ||
+        transfer->view->scattered)
+        return false;
+    const struct node *node = &layout->nodes[piece.node];
+    if (node->runs > 1 || node->stride < (ptrdiff_t)node->size)
+        return false;
+    return node->size >= LONG_ROW_BYTES || (transfer->stream->context->gpu_is_shared &&
+                                            piece_runs(layout, piece) <= ROWS_PER_SWITCH);
+}
+
+/* Fills in the shape. Sets `*ready` unless it needs a table that cannot be had. */
+static int describe(const struct transfer *transfer, struct gather_args *args, bool *ready)
+{
+    const struct layout *layout = view_layout(transfer->view);
+    struct piece piece = view_piece(transfer->view);
+    struct table_address table = {0};
+    *args = (struct gather_args){.origin =
+                                     (uintptr_t)displace(transfer->view->base, piece.displacement),
+                                 .unpack = transfer->direction == UNPACK,
+                                 .node = piece.node};
+    while (args->node != NO_NODE && layout->nodes[args->node].entry_count == 1 &&
+           args->dimension_count < GATHER_DIMENSIONS) {
+        const struct node *node = &layout->nodes[args->node];
+        args->dimensions[args->dimension_count].size = node->size;
+        args->dimensions[args->dimension_count++].stride = node->stride;
+        args->node = layout->entries[node->first_entry].piece.node;
+    }
+    if (args->node != NO_NODE)
+        TRY(table_get(&transfer->view->type->tables, layout, transfer->stream, &table));
+    args->nodes = table.nodes;
+    args->entries = table.entries;
+    *ready = args->node == NO_NODE || table.nodes;
+    return 0;
+}
+
+static int launch(const struct transfer *transfer, struct gather_args *args)
+{
+    size_t grain = piece_grain(view_layout(transfer->view), view_piece(transfer->view)) |
+                   args->origin | (uintptr_t)transfer->packed.at | transfer->offset |
+                   transfer->bytes | WIDEST_UNIT;
+    args->width = 1U << __builtin_ctzl(grain);
+    args->packed = transfer->packed.at;
+    args->offset = transfer->offset;
+    args->units = transfer->bytes / args->width;
+    return stream_launch(transfer->stream, &gather_kernel, args->units, args);
+}
+
+static int queue_through(const struct transfer *transfer, struct gather_args *args,
+                         struct spot bounce)
+{
+    for (size_t done = 0; done < transfer->bytes; done += BOUNCE_BYTES) {
+        struct transfer outer = transfer_part(transfer, done, BOUNCE_BYTES);
+        struct transfer inner = outer;
+        inner.packed = bounce;
+        if (transfer->direction == PACK)
+            TRY(launch(&inner, args));
+        TRY(transfer_copy(&outer, bounce));
+        if (transfer->direction == UNPACK)
+            TRY(launch(&inner, args));
+    }
+    return 0;
+}
+
+/* A kernel cannot reach pageable memory. */
+static int through_device_buffer(const struct transfer *transfer, struct gather_args *args)
+{
+    struct heap_block block;
+    size_t bytes = transfer->bytes < BOUNCE_BYTES ? transfer->bytes : BOUNCE_BYTES;
+    if (!heap_take(transfer->stream->context, bytes, &block))
+        return by_copies(transfer);
+    int error = queue_through(transfer, args, (struct spot){block.at, PLACE_DEVICE});
+    int waited = stream_wait(transfer->stream);
+    heap_give(&block);
+    return error ? error : waited;
+}
+
+int gather_on_device(const struct transfer *transfer)
+{
+    struct gather_args args;
+    bool ready = false;
+    if (!suits_copy_engine(transfer) && kernel_is_usable(transfer->stream->context, &gather_kernel))
+        TRY(describe(transfer, &args, &ready));
+    if (!ready)
+        return by_copies(transfer);
+    if (transfer->packed.place == PLACE_PAGEABLE)
+        return through_device_buffer(transfer, &args);
+    return launch(transfer, &args);
+}

@@ -1,0 +1,41 @@
+/* Packs and unpacks data that is not contiguous and lies in one context's memory. */
+#ifndef GPUMPI_DATATYPE_GATHER_H
+#define GPUMPI_DATATYPE_GATHER_H
+
+#include "datatype/layout.h"
+#include "datatype/view.h"
+
+/* One call of view_read or view_write, or a part of one. */
+struct transfer {
+    const struct view *view;
+    enum direction direction;
+    size_t offset, bytes;
+    struct spot packed;
+    struct stream *stream;
+};
+
+/* Up to `bytes` of the transfer, from its byte `skip` on. */
+static inline struct transfer transfer_part(const struct transfer *whole, size_t skip, size_t bytes)
+{
+    struct transfer part = *whole;
+    part.offset += skip;
+    part.bytes = bytes < whole->bytes - skip ? bytes : whole->bytes - skip;
+    part.packed = spot_plus(whole->packed, skip);
+    return part;
+}
+
+/* Queues a copy, in the transfer's direction, between its packed bytes and as many at `data`. */
+static inline int transfer_copy(const struct transfer *transfer, struct spot data)
+{
+    if (transfer->direction == PACK)
+        return stream_copy(transfer->stream, transfer->packed, data, transfer->bytes);
+    return stream_copy(transfer->stream, data, transfer->packed, transfer->bytes);
+}
+
+/* The most that a transfer holds in a buffer of its own. */
+#define BOUNCE_BYTES ((size_t)4 << 20)
+
+/* The transfer's range lies in the context of its stream. */
+int gather_on_device(const struct transfer *transfer);
+
+#endif

@@ -1,0 +1,139 @@
+/* Moves a range of a view's packed bytes, by whichever means can reach both sides. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "datatype/gather.h"
+#include "datatype/stretch.h"
+
+static void copy_on_host(const struct transfer *transfer)
+{
+    const struct view *view = transfer->view;
+    if (!view->contiguous) {
+        struct cursor cursor =
+            cursor_at(view_layout(view), view_piece(view), transfer->offset, transfer->bytes);
+        cursor_copy(&cursor, transfer->direction, view->base, transfer->packed.at);
+    } else if (transfer->direction == PACK) {
+        memcpy(transfer->packed.at, view->contiguous + transfer->offset, transfer->bytes);
+    } else {
+        memcpy(view->contiguous + transfer->offset, transfer->packed.at, transfer->bytes);
+    }
+}
+
+static struct stream *stream_for(struct context *context, enum direction direction,
+                                 struct spot packed)
+{
+    if (packed.place == PLACE_DEVICE)
+        return &context->streams[STREAM_LOCAL];
+    return &context->streams[direction == PACK ? STREAM_DOWN : STREAM_UP];
+}
+
+/* Waits after an error too: work already queued must not outlive the caller's buffers. */
+static int wait_after(struct stream *stream, int error)
+{
+    int waited = stream_wait(stream);
+    return error ? error : waited;
+}
+
+/* Moves data that the transfer's stream cannot reach, to or from host memory, and waits. `context`
+ * is the data's, or NULL on the host. */
+static int move_aside(struct transfer transfer, struct context *context)
+{
+    if (!context) {
+        copy_on_host(&transfer);
+        return 0;
+    }
+    transfer.packed.place = PLACE_PAGEABLE;
+    transfer.stream = stream_for(context, transfer.direction, transfer.packed);
+    return wait_after(transfer.stream, gather_on_device(&transfer));
+}
+
+static int bounce_parts(const struct transfer *transfer, struct context *context,
+                        struct spot bounce)
+{
+    for (size_t done = 0; done < transfer->bytes; done += BOUNCE_BYTES) {
+        struct transfer outer = transfer_part(transfer, done, BOUNCE_BYTES);
+        struct transfer inner = outer;
+        inner.packed = bounce;
+        if (transfer->direction == PACK)
+            TRY(move_aside(inner, context));
+        TRY(wait_after(transfer->stream, transfer_copy(&outer, bounce)));
+        if (transfer->direction == UNPACK)
+            TRY(move_aside(inner, context));
+    }
+    return 0;
+}
+
+/* The same with the packed bytes in any place. */
+static int move_foreign(const struct transfer *transfer, struct context *context)
+{
+    if (transfer->packed.place != PLACE_DEVICE)
+        return move_aside(*transfer, context);
+    char *bounce = malloc(transfer->bytes < BOUNCE_BYTES ? transfer->bytes : BOUNCE_BYTES);
+    if (!bounce)
+        return fail(MPI_ERR_NO_MEM, "buffer: no host memory to pack it in");
+    int error = bounce_parts(transfer, context, (struct spot){bounce, PLACE_PAGEABLE});
+    free(bounce);
+    return error;
+}
+
+static int move_mixed(const struct transfer *transfer)
+{
+    struct stretch stretch = {0};
+    /* The CPU must not overtake work queued earlier, which may be filling the packed bytes. */
+    TRY(stream_wait(transfer->stream));
+    for (size_t done = 0; done < transfer->bytes; done += stretch.bytes) {
+        TRY(stretch_at(transfer->view, "buffer", transfer->offset + done, &stretch));
+        struct transfer part = transfer_part(transfer, done, stretch.bytes);
+        struct context *context =
+            stretch.memory.kind == MEMORY_HOST ? NULL : stretch.memory.context;
+        TRY(context == transfer->stream->context ? gather_on_device(&part)
+                                                 : move_foreign(&part, context));
+    }
+    return 0;
+}
+
+static int move(const struct transfer *transfer)
+{
+    const struct view *view = transfer->view;
+    bool on_device = view_on_device(view);
+    if (transfer->bytes == 0)
+        return 0;
+    if (view->contiguous && (on_device || transfer->packed.place == PLACE_DEVICE))
+        return transfer_copy(transfer, (struct spot){view->contiguous + transfer->offset,
+                                                     on_device ? PLACE_DEVICE : PLACE_PAGEABLE});
+    if (!on_device)
+        return move_foreign(transfer, NULL);
+    return view->mixed ? move_mixed(transfer) : gather_on_device(transfer);
+}
+
+int view_read(const struct view *view, size_t offset, size_t bytes, struct spot to,
+              struct stream *stream)
+{
+    return move(&(struct transfer){view, PACK, offset, bytes, to, stream});
+}
+
+int view_write(const struct view *view, size_t offset, size_t bytes, struct spot from,
+               struct stream *stream)
+{
+    return move(&(struct transfer){view, UNPACK, offset, bytes, from, stream});
+}
+
+static int move_and_wait(struct transfer transfer)
+{
+    if (!view_on_device(transfer.view) || transfer.bytes == 0)
+        return move(&transfer);
+    transfer.stream =
+        stream_for(transfer.view->memory.context, transfer.direction, transfer.packed);
+    return wait_after(transfer.stream, move(&transfer));
+}
+
+int view_fetch(const struct view *view, size_t offset, size_t bytes, struct spot to)
+{
+    return move_and_wait((struct transfer){view, PACK, offset, bytes, to, NULL});
+}
+
+int view_store(const struct view *view, size_t offset, size_t bytes, struct spot from)
+{
+    return move_and_wait((struct transfer){view, UNPACK, offset, bytes, from, NULL});
+}
