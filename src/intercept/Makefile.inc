@@ -38,4 +38,5 @@ EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
 #OFF libgpumpi_wrap_la_SOURCES += src/intercept/startup.c src/intercept/startup.h
 #OFF libgpumpi_wrap_la_SOURCES += src/intercept/wrapper.c src/intercept/wrapper.h
 #OFF libgpumpi_wrap_la_SOURCES += src/staging/call.c src/staging/call.h
+#OFF libgpumpi_wrap_la_SOURCES += src/staging/pack.c src/staging/pack.h
 #OFF libgpumpi_wrap_la_SOURCES += src/staging/call_images.c src/staging/call_images.h
