@@ -5,4 +5,5 @@ BUILT_SOURCES += src/datatype/reduce_kernel.fatbin
 CLEANFILES += src/datatype/reduce_kernel.fatbin
 
 src/datatype/reduce_kernel.fatbin: src/datatype/reduce_args.h src/device/kernel.h
-src/datatype/libgpumpi_wrap_la-reduce.lo: src/datatype/reduce_kernel.fatbin
+reduce_object = src/datatype/libgpumpi_wrap_la-reduce.lo
+$(reduce_object): src/datatype/reduce_kernel.fatbin
