@@ -48,7 +48,8 @@ static const char *const later_functions[] = {
 #endif
     NULL};
 
-/* The program's MPI, for messages. */
+/* The program's MPI, and its name for messages. */
+static void *loaded_library;
 static char loaded_name[PATH_MAX + 128];
 
 /* error_stop would call the host MPI, which is what cannot be done here. */
@@ -155,6 +156,7 @@ static void resolve(void)
     if (!file)
         file = load_own_mpi();
     void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+    loaded_library = library;
     name_library(library, file);
     if (!library_fits(library))
         stop_for_mismatch();
@@ -176,4 +178,16 @@ void host_resolve(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, resolve);
+}
+
+bool host_supports_cuda(void)
+{
+#ifdef HOST_HAS_X_GPU_query_support
+    /* MPICH's other query calls this one by its exported name, and would get gpumpi's answer. */
+    int supported = 0;
+    return host.X_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &supported) == MPI_SUCCESS && supported;
+#else
+    int (*query)(void) = dlsym(loaded_library, "MPIX_Query_cuda_support");
+    return query && query();
+#endif
 }

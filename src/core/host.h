@@ -10,6 +10,8 @@
 #ifndef GPUMPI_CORE_HOST_H
 #define GPUMPI_CORE_HOST_H
 
+#include <stdbool.h>
+
 #include "core/host_headers.h"
 
 #include "core/host_table.h"
@@ -21,6 +23,9 @@ extern struct host_data host_data;
 
 /* Fills the table from the MPI that the program has loaded. Any thread may call it, many times. */
 void host_resolve(void);
+
+/* Whether the host MPI says that it takes CUDA memory by itself. */
+bool host_supports_cuda(void);
 
 /* Calls the large-count form of a function where the host has one. Elsewhere counts fit an int. */
 #ifdef HOST_HAS_Send_c

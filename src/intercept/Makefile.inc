@@ -14,10 +14,12 @@ EXTRA_DIST += $(HEADER_READER) src/intercept/generate/host_table.py
 libgpumpi_wrap_la_SOURCES += src/core/host.c src/core/host.h src/core/host_headers.h
 
 CALL_TABLE = \
+    src/intercept/table/clients.table \
     src/intercept/table/coll.table \
     src/intercept/table/communicators.table \
     src/intercept/table/datatypes.table \
     src/intercept/table/environment.table \
+    src/intercept/table/io.table \
     src/intercept/table/p2p.table \
     src/intercept/table/requests.table \
     src/intercept/table/rma.table
@@ -34,9 +36,12 @@ EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
     src/intercept/table/README.md
 
 #OFF nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
+#OFF libgpumpi_wrap_la_SOURCES += src/intercept/attached.c src/intercept/attached.h
+#OFF libgpumpi_wrap_la_SOURCES += src/intercept/support.c src/intercept/support.h
 #OFF libgpumpi_wrap_la_SOURCES += src/intercept/lengths.c src/intercept/lengths.h
 #OFF libgpumpi_wrap_la_SOURCES += src/intercept/startup.c src/intercept/startup.h
 #OFF libgpumpi_wrap_la_SOURCES += src/intercept/wrapper.c src/intercept/wrapper.h
 #OFF libgpumpi_wrap_la_SOURCES += src/staging/call.c src/staging/call.h
 #OFF libgpumpi_wrap_la_SOURCES += src/staging/pack.c src/staging/pack.h
 #OFF libgpumpi_wrap_la_SOURCES += src/staging/call_images.c src/staging/call_images.h
+#OFF libgpumpi_wrap_la_SOURCES += src/io/chunked.c src/io/io.c src/io/io.h

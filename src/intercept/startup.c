@@ -6,6 +6,13 @@
 #include "pipeline/p2p.h"
 #include "ptrquery/memory.h"
 
+void startup_prepare(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    host_resolve();
+    pthread_once(&once, settings_load);
+}
+
 static bool every_family_is_off(void)
 {
     for (int family = 0; family < FAMILY_COUNT; family++)
@@ -21,7 +28,7 @@ static bool claim_start(void)
     if (claimed)
         return false;
     claimed = true;
-    settings_load();
+    startup_prepare();
     return !every_family_is_off();
 }
 

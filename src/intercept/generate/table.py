@@ -47,6 +47,7 @@ class Row:
     origin: tuple[str, str] | None = None
     local: bool = False
     always: bool = False
+    unwrapped: bool = False
 
 
 @dataclass
@@ -133,6 +134,8 @@ def add_clause(place: str, row: Row, keyword: str, text: str) -> None:
         row.local = True
     elif keyword == "always":
         row.always = True
+    elif keyword == "unwrapped":
+        row.unwrapped = True
     elif keyword == "family":
         row.family = parse_family(place, text)
     elif keyword == "origin":

@@ -124,7 +124,8 @@ def lines(header: mpi_header.Header, calls: table.Table) -> Iterator[str]:
     yield from (f"#include {name}" for name in dict.fromkeys(calls.includes))
     for function in header.functions:
         row = calls.find(function.field) or Row("no row", [function.field], "other")
-        yield from Wrapper(function, row).lines()
+        if not row.unwrapped:
+            yield from Wrapper(function, row).lines()
 
 
 if __name__ == "__main__":

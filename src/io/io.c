@@ -1,0 +1,78 @@
+#include "io/io.h"
+
+#include <stdlib.h>
+
+#include "core/job.h"
+#include "core/map.h"
+
+/* A file has at most one split collective under way. */
+struct split {
+    struct staged *staged; /* NULL if the first half failed */
+    void *image;
+};
+
+/* By file handle, under the job lock. */
+static struct map splits;
+
+void io_whole(struct call *call, enum io_direction direction, struct buffer_arg buffer)
+{
+    call_buffer(call, buffer, direction == IO_READ ? ACCESS_UPDATE : ACCESS_READ);
+}
+
+static int find_split(MPI_File file, struct split **split)
+{
+    *split = map_get(&splits, MAP_KEY(file));
+    if (*split)
+        return 0;
+    TRY(map_reserve(&splits));
+    *split = calloc(1, sizeof **split);
+    if (!*split)
+        return fail(MPI_ERR_NO_MEM, "buf: out of host memory; free some");
+    return map_put(&splits, MAP_KEY(file), *split);
+}
+
+void io_begin(struct call *call, enum io_direction direction, struct buffer_arg buffer)
+{
+    if (call->origin.file == MPI_FILE_NULL)
+        return;
+    io_whole(call, direction, buffer);
+    if (call->error || !call->staged)
+        return;
+    struct split *split;
+    job_lock();
+    call->error = find_split(call->origin.file, &split);
+    job_unlock();
+    if (call->error)
+        return;
+    if (split->staged) {
+        call->error =
+            fail(MPI_ERR_IO, "fh: a split collective is under way on this file; end it first");
+        return;
+    }
+    split->image = *buffer.pointer;
+    call->keep = &split->staged;
+}
+
+static void resume(struct call *call, MPI_File file, void **buffer)
+{
+    job_lock();
+    struct split *split = map_remove(&splits, MAP_KEY(file));
+    job_unlock();
+    if (split && split->staged) {
+        call->staged = split->staged;
+        *buffer = split->image;
+    }
+    free(split);
+}
+
+void io_end(struct call *call, void **buffer)
+{
+    resume(call, call->origin.file, buffer);
+}
+
+void io_close(struct call *call, const MPI_File *file)
+{
+    void *image;
+    if (file)
+        resume(call, *file, &image);
+}

@@ -1,0 +1,31 @@
+/* Describes MPI-IO calls to staging/call.h. The host MPI does all file access, on host images.
+ *
+ * A read's image starts as a copy of the buffer, because hosts report the full count for some reads
+ * that meet the end of the file: the count alone does not say which bytes were written.
+ */
+#ifndef GPUMPI_IO_IO_H
+#define GPUMPI_IO_IO_H
+
+#include "staging/call.h"
+
+enum io_direction {
+    IO_READ, /* from the file */
+    IO_WRITE
+};
+
+/* Stages the buffer whole, so the host MPI gets the very call that the program made. */
+void io_whole(struct call *call, enum io_direction direction, struct buffer_arg buffer);
+
+/* For blocking independent calls: serves a large one in chunks, and stages the rest whole. A NULL
+ * `offset` means the individual file pointer. */
+void io_independent(struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                    const MPI_Offset *offset, MPI_Status *status);
+
+/* The two halves of a split collective. The image is kept with the file in between. */
+void io_begin(struct call *call, enum io_direction direction, struct buffer_arg buffer);
+void io_end(struct call *call, void **buffer);
+
+/* MPI_File_close: lets go of the image of a split collective that was never ended. */
+void io_close(struct call *call, const MPI_File *file);
+
+#endif
