@@ -7,9 +7,13 @@ check_LIBRARIES = tests/support/libharness.a
 tests_support_libharness_a_SOURCES = tests/support/harness.h tests/support/harness.c \
     tests/support/buffer.c tests/support/memory.h tests/support/memory.c tests/support/stream.c
 
-check_LTLIBRARIES += tests/support/libyield.la
+TEST_PRELOADS = tests/support/libyield.la tests/support/libhostname.la
+TEST_PRELOAD_LDFLAGS = -module -avoid-version -rpath /nowhere
+check_LTLIBRARIES += $(TEST_PRELOADS)
+tests_support_libhostname_la_SOURCES = tests/support/hostname.c
+tests_support_libhostname_la_LDFLAGS = $(TEST_PRELOAD_LDFLAGS)
 tests_support_libyield_la_SOURCES = tests/support/yield.c
-tests_support_libyield_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+tests_support_libyield_la_LDFLAGS = $(TEST_PRELOAD_LDFLAGS)
 tests_support_libyield_la_LIBADD = -ldl
 
 # Tells tests/run which launcher belongs to this build's MPI.
@@ -19,7 +23,7 @@ tests/support/mpiexec.path: Makefile
 CLEANFILES += tests/support/mpiexec.path
 
 .PHONY: test-support test-programs
-test-support: $(check_LIBRARIES) tests/support/libyield.la tests/support/mpiexec.path
+test-support: $(check_LIBRARIES) $(TEST_PRELOADS) tests/support/mpiexec.path
 test-programs: all
 	$(MAKE) $(AM_MAKEFLAGS) test-support $(check_LTLIBRARIES) $(check_PROGRAMS)
 
