@@ -13,7 +13,9 @@ AS_IF([test -z "$MPI_CPPFLAGS$MPI_LIBS"], [
         AS_CASE([$mpi_word],
             [-I*], [MPI_CPPFLAGS="$MPI_CPPFLAGS -isystem `expr "X$mpi_word" : "X-I\(.*\)"`"],
             [-D*], [MPI_CPPFLAGS="$MPI_CPPFLAGS $mpi_word"],
-            [-L*|-l*|-Wl,*|-pthread], [MPI_LIBS="$MPI_LIBS $mpi_word"])
+            [-L/usr/lib*], [MPI_LIBS="$MPI_LIBS $mpi_word"],
+            [-L*], [MPI_LIBS="$MPI_LIBS $mpi_word -Wl,-rpath,`expr "X$mpi_word" : "X-L\(.*\)"`"],
+            [-l*|-Wl,*|-pthread], [MPI_LIBS="$MPI_LIBS $mpi_word"])
     done
     AC_MSG_RESULT([$MPI_CPPFLAGS $MPI_LIBS])])
 
