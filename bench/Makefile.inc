@@ -7,3 +7,8 @@ BENCH_LIBS = bench/libbench.a $(MPI_LIBS) $(CUDART_LIBS) $(CUDA_DRIVER_LIBS)
 noinst_PROGRAMS += bench/bench-p2p
 bench_bench_p2p_SOURCES = bench/p2p.c
 bench_bench_p2p_LDADD = $(BENCH_LIBS)
+
+EXTRA_DIST += bench/run bench/stacks.ini bench/runner/__init__.py bench/runner/command.py \
+    bench/runner/config.py bench/runner/launch.py bench/runner/markdown.py bench/runner/model.py \
+    bench/runner/plan.py bench/runner/plots.py
+EXTRA_DIST += tools/check/watch.py

@@ -37,3 +37,4 @@ EXTRA_DIST += tests/README.md tests/run tests/runner/__init__.py tests/runner/cl
 
 check_PROGRAMS += tests/support/selftest
 
+include tests/tools/Makefile.inc

@@ -1,0 +1,105 @@
+"""Runs the benchmarks on every stack that CONFIG names, and writes table.md, rows.jsonl, log.txt
+and a plot for each comparison. Exits with 1 if a comparison's subject failed at any point."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import math
+import sys
+from pathlib import Path
+from time import monotonic
+
+from . import config, launch, markdown, plan
+from .model import OK, Results, Row, RunError, Stack, Table, size_text
+
+
+def _names(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    add = parser.add_argument
+    add("config", metavar="CONFIG", type=Path, help="see bench/stacks.ini")
+    add("--out", type=Path, default=Path("results"), help="folder to write to (results)")
+    add("--measures", type=_names, default=["*"], help="only these, such as 'latency,call-*'")
+    add("--stacks", type=_names, help="only these stacks")
+    add("--sizes", help="only these, such as 8,64K,1M:64M, where a range doubles")
+    add("--seconds", help="time to spend on each point (0.03)")
+    add("--patience", type=float, default=30, help="seconds without a point that mean a hang (30)")
+    add("--limit", type=float, default=math.inf, help="seconds for all launches together")
+    add("--no-plots", action="store_true", help="do without matplotlib")
+    return parser.parse_args()
+
+
+def _collect(
+    tables: list[Table], stacks: dict[str, Stack], options: list[str], arguments: argparse.Namespace
+) -> list[Row]:
+    rows = []
+    out: Path = arguments.out
+    with (out / "log.txt").open("w") as log, (out / "rows.jsonl").open("w") as raw:
+        session = launch.Session(options, arguments.patience, monotonic() + arguments.limit, log)
+        for group in plan.launches(tables):
+            stack, start = stacks[group[0].column.stack], monotonic()
+            for row in launch.run(stack, group, session):
+                rows.append(row)
+                print(json.dumps(dataclasses.asdict(row)), file=raw, flush=True)
+                if row.result != OK:
+                    where = f"{row.measure}:{row.kind} at {size_text(row.bytes)}"
+                    print(f"{stack.name}: {where}: {row.result}", file=sys.stderr)
+            elapsed = monotonic() - start
+            print(f"{stack.name}: {group[0].measure.program}, {elapsed:.1f} s", file=sys.stderr)
+    return rows
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    stacks, comparisons = config.read(arguments.config)
+    chosen = arguments.stacks or list(stacks)
+    for name in chosen:
+        if name not in stacks:
+            raise RunError(f"--stacks: {arguments.config} has no [stack {name}]")
+    subjects = [each.subject.stack for each in comparisons if each.subject.stack in chosen]
+    if not subjects:
+        raise RunError("nothing to run: no [compare TITLE] has its subject among the stacks")
+
+    options = []
+    for name in "sizes", "seconds":
+        if getattr(arguments, name) is not None:
+            options.append(f"--{name}={getattr(arguments, name)}")
+    measures = launch.list_measures(stacks[subjects[0]], options)
+    known = [measure.measure for measure in measures]
+    for pattern in arguments.measures:
+        if not any(plan.matches(name, [pattern]) for name in known):
+            raise RunError(f"--measures: '{pattern}' matches none of {', '.join(known)}")
+    tables = plan.tables(comparisons, measures, arguments.measures, chosen)
+    if not tables:
+        raise RunError("nothing to run: no comparison has these measures at these sizes")
+    if not arguments.no_plots:
+        try:
+            from . import plots
+        except ImportError as error:
+            raise RunError(f"{error}; install matplotlib or pass --no-plots") from error
+
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    results = Results(_collect(tables, stacks, options, arguments))
+    text = markdown.render(tables, results)
+    (arguments.out / "table.md").write_text(text, encoding="utf-8")
+    print(text)
+    if not arguments.no_plots:
+        plots.draw(tables, results, arguments.out)
+    subjects_right = all(
+        results.verified(table.subject, size)
+        for table in tables
+        for size in table.subject.measure.sizes
+    )
+    return 0 if subjects_right else 1
+
+
+def main() -> int:
+    try:
+        return _run(_arguments())
+    except (RunError, OSError) as error:
+        print(f"bench/run: {error}", file=sys.stderr)
+        return 2

@@ -1,0 +1,95 @@
+"""Reads the file that names the stacks and the comparisons. bench/stacks.ini is an example."""
+
+from __future__ import annotations
+
+import configparser
+import os
+import shlex
+from pathlib import Path
+
+from .model import Column, Comparison, RunError, Stack
+
+KEYS = {
+    "stack": {"build", "launcher", "wrapper", "environment"},
+    "compare": {"measures", "subject", "rivals", "also", "floors", "show"},
+}
+
+
+def _words(section: configparser.SectionProxy, key: str) -> list[str]:
+    """Splits before expanding, so a variable's value is one word whatever it holds."""
+    try:
+        return [os.path.expandvars(word) for word in shlex.split(section.get(key, ""))]
+    except ValueError as error:
+        raise RunError(f"[{section.name}] {key}: {error}") from error
+
+
+def _names(section: configparser.SectionProxy, key: str) -> list[str]:
+    return section.get(key, "").lower().replace(",", " ").split()
+
+
+def _stack(name: str, section: configparser.SectionProxy) -> Stack:
+    launcher = _words(section, "launcher")
+    if not any("{ranks}" in word for word in launcher):
+        raise RunError(f"[{section.name}] needs a launcher such as 'mpiexec -n {{ranks}}'")
+    if "build" not in section:
+        raise RunError(f"[{section.name}] needs 'build', the folder where make was run")
+    environment = {}
+    for word in _words(section, "environment"):
+        variable, equals, value = word.partition("=")
+        if not equals:
+            raise RunError(f"[{section.name}] environment: '{word}' is not NAME=value")
+        environment[variable] = value
+    build = Path(os.path.expandvars(section["build"].strip("\"'"))).expanduser()
+    return Stack(name, build.absolute(), launcher, _words(section, "wrapper"), environment)
+
+
+def _comparison(
+    title: str, section: configparser.SectionProxy, stacks: dict[str, Stack]
+) -> Comparison:
+    def columns(key: str) -> list[Column]:
+        found = []
+        for name in _names(section, key):
+            stack, _, kind = name.partition(":")
+            if stack not in stacks:
+                raise RunError(f"[{section.name}] {key}: there is no [stack {stack}]")
+            found.append(Column(stack, kind or "device"))
+        return found
+
+    subjects, floors = columns("subject"), columns("floors")
+    if len(subjects) != 1 or len(floors) > 1:
+        raise RunError(f"[{section.name}] needs one subject, and at most one stack for floors")
+    show = section.get("show", "ratio").lower()
+    if show not in ("ratio", "difference"):
+        raise RunError(f"[{section.name}] show: '{show}' is neither ratio nor difference")
+    return Comparison(
+        title=title,
+        measures=_names(section, "measures") or ["*"],
+        subject=subjects[0],
+        rivals=columns("rivals"),
+        also=columns("also"),
+        floors=floors[0].stack if floors else "",
+        difference=show == "difference",
+    )
+
+
+def read(path: Path) -> tuple[dict[str, Stack], list[Comparison]]:
+    parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#",))
+    try:
+        parser.read_string(path.read_text(encoding="utf-8-sig"), str(path))
+    except (configparser.Error, UnicodeError) as error:
+        raise RunError(f"{path}: {error}") from error
+
+    sections: dict[str, list[tuple[str, configparser.SectionProxy]]] = {key: [] for key in KEYS}
+    for heading in parser.sections():
+        what, _, name = heading.strip().partition(" ")
+        what = what.lower()
+        if what not in KEYS or not name:
+            raise RunError(f"{path}: [{heading}] is neither [stack NAME] nor [compare TITLE]")
+        unknown = set(parser[heading]) - KEYS[what]
+        if unknown:
+            accepted = ", ".join(sorted(KEYS[what]))
+            raise RunError(f"[{heading}] has no key '{min(unknown)}'; it takes {accepted}")
+        sections[what].append((name.strip(), parser[heading]))
+
+    stacks = {name.lower(): _stack(name.lower(), section) for name, section in sections["stack"]}
+    return stacks, [_comparison(title, section, stacks) for title, section in sections["compare"]]
