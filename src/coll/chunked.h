@@ -1,0 +1,19 @@
+/* Regular collectives through host memory, in chunks. While the host MPI's own collective carries
+ * one chunk, the next is downloaded and the last uploaded, so four chunks of memory are enough.
+ *
+ * Both functions are collective and give every rank the same verdict. They set `*error` on the
+ * ranks where something failed.
+ */
+#ifndef GPUMPI_COLL_CHUNKED_H
+#define GPUMPI_COLL_CHUNKED_H
+
+#include "coll/transfer.h"
+
+/* Every rank moves its own data, which may be in host memory. */
+enum verdict chunked_run(struct transfer *transfer, int *error);
+
+/* Bcast, Reduce and Allreduce of device data, on a usable hierarchy. Each node's leader combines
+ * and hands out its ranks' data on the GPU, and only the leaders talk. */
+enum verdict chunked_run_by_node(struct transfer *transfer, int *error);
+
+#endif

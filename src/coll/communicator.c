@@ -1,0 +1,193 @@
+#include "coll/communicator.h"
+
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "core/job.h"
+#include "staging/progress.h"
+
+static int keyval = MPI_KEYVAL_INVALID;
+static int keyval_error;
+
+static int copy_nothing(MPI_Comm handle, int key, void *extra, void *value, void *copy, int *copied)
+{
+    (void)handle, (void)key, (void)extra, (void)value, (void)copy;
+    *copied = 0;
+    return MPI_SUCCESS;
+}
+
+static int destroy(MPI_Comm handle, int key, void *value, void *extra)
+{
+    (void)handle, (void)key, (void)extra;
+    struct communicator *comm = value;
+    /* MPI_COMM_WORLD's attributes go so late in MPI_Finalize that MPI may no longer be called. */
+    if (job.active && comm->hierarchy.leaders != MPI_COMM_NULL)
+        host.Comm_free(&comm->hierarchy.leaders);
+    team_close(&comm->team);
+    free(comm->sources.ranks);
+    free(comm);
+    return MPI_SUCCESS;
+}
+
+static void create_keyval(void)
+{
+    keyval_error = host.Comm_create_keyval(copy_nothing, destroy, &keyval, NULL);
+}
+
+static int create(MPI_Comm handle, struct communicator **comm)
+{
+    struct communicator fresh = {.handle = handle, .hierarchy.leaders = MPI_COMM_NULL};
+    int inter;
+    TRY(host.Comm_rank(handle, &fresh.rank));
+    TRY(host.Comm_size(handle, &fresh.size));
+    TRY(host.Comm_test_inter(handle, &inter));
+    fresh.inter = inter;
+    fresh.peers = fresh.size;
+    if (inter)
+        TRY(host.Comm_remote_size(handle, &fresh.peers));
+
+    *comm = malloc(sizeof **comm);
+    if (!*comm)
+        return fail(MPI_ERR_NO_MEM, "comm: no host memory for its record");
+    **comm = fresh;
+    int error = host.Comm_set_attr(handle, keyval, *comm);
+    if (error)
+        free(*comm);
+    return error;
+}
+
+int communicator_get(MPI_Comm handle, struct communicator **comm)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_keyval);
+    TRY(keyval_error);
+    int found;
+    TRY(host.Comm_get_attr(handle, keyval, (void *)comm, &found));
+    return found ? 0 : create(handle, comm);
+}
+
+static int count_neighbours(const struct communicator *comm, int topology, int *in, int *out)
+{
+    int dimensions, weighted;
+    if (topology == MPI_DIST_GRAPH)
+        return host.Dist_graph_neighbors_count(comm->handle, in, out, &weighted);
+    if (topology == MPI_GRAPH) {
+        TRY(host.Graph_neighbors_count(comm->handle, comm->rank, in));
+    } else {
+        TRY(host.Cartdim_get(comm->handle, &dimensions));
+        *in = 2 * dimensions;
+    }
+    *out = *in;
+    return 0;
+}
+
+/* Lists the sources and then the destinations. `ranks` has as much room again, for weights. */
+static int list_neighbours(const struct communicator *comm, int topology, int in, int out,
+                           int *ranks)
+{
+    int *weights = ranks + in + out;
+    if (topology == MPI_DIST_GRAPH)
+        return host.Dist_graph_neighbors(comm->handle, in, ranks, weights, out, ranks + in,
+                                         weights + in);
+    if (topology == MPI_GRAPH)
+        TRY(host.Graph_neighbors(comm->handle, comm->rank, in, ranks));
+    else
+        for (int i = 0; i < in; i += 2)
+            TRY(host.Cart_shift(comm->handle, i / 2, 1, &ranks[i], &ranks[i + 1]));
+    for (int i = 0; i < in; i++)
+        ranks[in + i] = ranks[i];
+    return 0;
+}
+
+int communicator_learn_neighbours(struct communicator *comm)
+{
+    if (comm->sources.ranks)
+        return 0;
+    int topology, in, out;
+    TRY(host.Topo_test(comm->handle, &topology));
+    if (topology == MPI_UNDEFINED)
+        return 0;
+    TRY(count_neighbours(comm, topology, &in, &out));
+
+    int *ranks = calloc(2 * ((size_t)in + out) + 1, sizeof *ranks);
+    if (!ranks)
+        return fail(MPI_ERR_NO_MEM, "comm: no host memory to list %d neighbours", in + out);
+    int error = list_neighbours(comm, topology, in, out, ranks);
+    if (error) {
+        free(ranks);
+        return error;
+    }
+    comm->sources = (struct neighbours){in, ranks};
+    comm->destinations = (struct neighbours){out, ranks + in};
+    return 0;
+}
+
+/* Whether every rank of `inner` is in `outer`. */
+static int is_within(MPI_Comm inner, MPI_Comm outer, bool *within)
+{
+    MPI_Group inner_group, outer_group, others;
+    int count;
+    TRY(host.Comm_group(inner, &inner_group));
+    TRY(host.Comm_group(outer, &outer_group));
+    TRY(host.Group_difference(inner_group, outer_group, &others));
+    TRY(host.Group_size(others, &count));
+    *within = count == 0;
+    TRY(host.Group_free(&others));
+    TRY(host.Group_free(&outer_group));
+    return host.Group_free(&inner_group);
+}
+
+int communicator_learn_reach(struct communicator *comm)
+{
+    if (comm->reach != REACH_UNKNOWN)
+        return 0;
+    bool in_world = true, on_node = false;
+    if (comm->handle != MPI_COMM_WORLD)
+        TRY(is_within(comm->handle, job.world, &in_world));
+    if (comm->size <= TEAM_MAX_SIZE)
+        TRY(is_within(comm->handle, job.node, &on_node));
+    comm->reach = in_world ? REACH_NETWORK : REACH_NONE;
+    if (!on_node)
+        return 0;
+
+    progress_block();
+    int error = team_open(&comm->team, comm->handle);
+    progress_unblock();
+    if (comm->team.seats)
+        comm->reach = REACH_TEAM;
+    else
+        comm->hierarchy.known = true;
+    return error;
+}
+
+static int split_by_node(struct communicator *comm)
+{
+    MPI_Comm node;
+    int node_rank;
+    TRY(host.Comm_split_type(comm->handle, MPI_COMM_TYPE_SHARED, comm->rank, MPI_INFO_NULL, &node));
+    TRY(host.Comm_rank(node, &node_rank));
+    TRY(team_open(&comm->team, node));
+    TRY(host.Comm_free(&node));
+
+    int mine[] = {!comm->team.seats, node_rank > 0}, any[2];
+    TRY(host.Allreduce(mine, any, 2, MPI_INT, MPI_MAX, comm->handle));
+    if (any[0] || !any[1]) {
+        team_close(&comm->team);
+        return 0;
+    }
+    TRY(host.Comm_split(comm->handle, node_rank == 0 ? 0 : MPI_UNDEFINED, comm->rank,
+                        &comm->hierarchy.leaders));
+    comm->hierarchy.usable = true;
+    return 0;
+}
+
+int communicator_learn_hierarchy(struct communicator *comm)
+{
+    if (comm->hierarchy.known)
+        return 0;
+    comm->hierarchy.known = true;
+    progress_block();
+    int error = split_by_node(comm);
+    progress_unblock();
+    return error;
+}

@@ -1,0 +1,53 @@
+/* What collectives keep for each of the program's communicators. A record is an attribute, so it
+ * ends with the communicator. It needs no lock: MPI lets only one thread at a time start
+ * collectives on a communicator.
+ */
+#ifndef GPUMPI_COLL_COMMUNICATOR_H
+#define GPUMPI_COLL_COMMUNICATOR_H
+
+#include <stdbool.h>
+
+#include "coll/team.h"
+
+struct neighbours {
+    int count;
+    int *ranks; /* in the order of a neighbourhood collective's blocks */
+};
+
+/* How the ranks can work together. All of them hold the same value. */
+enum reach {
+    REACH_UNKNOWN,
+    REACH_NONE,   /* Some are outside MPI_COMM_WORLD, and may not have gpumpi. */
+    REACH_TEAM,   /* They share a node and `team`. */
+    REACH_NETWORK /* They can only agree through the host MPI. */
+};
+
+/* The ranks of a REACH_NETWORK communicator, node by node. */
+struct hierarchy {
+    bool known;
+    bool usable;      /* the same on every rank: some node has several ranks, and all have teams */
+    MPI_Comm leaders; /* the first rank of each node; MPI_COMM_NULL on the others */
+};
+
+struct communicator {
+    MPI_Comm handle;
+    int rank, size;
+    bool inter;
+    int peers; /* the size of the group that data goes to and comes from */
+    struct neighbours sources, destinations;
+    enum reach reach;
+    struct hierarchy hierarchy;
+    struct team team; /* all the ranks, or in a hierarchy those of this node */
+};
+
+/* Finds or makes the record. Local. */
+int communicator_get(MPI_Comm handle, struct communicator **comm);
+
+/* Fills `sources` and `destinations`; both are empty if there is no topology. Local. */
+int communicator_learn_neighbours(struct communicator *comm);
+
+/* These are collective, for intracommunicators of a job that has agreed, and do their work once. */
+int communicator_learn_reach(struct communicator *comm);
+int communicator_learn_hierarchy(struct communicator *comm);
+
+#endif

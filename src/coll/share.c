@@ -1,0 +1,154 @@
+#include "coll/share.h"
+
+#include "core/report.h"
+
+/* Whether peers could overwrite what is still to be read if they worked on the view itself. */
+static bool needs_copy(const struct transfer *transfer, const struct leg *leg)
+{
+    const struct collective *c = transfer->collective;
+    if (!collective_in_place(c))
+        return false;
+    return c->pattern == (leg == &transfer->send ? PATTERN_ALLTOALL : PATTERN_REDUCE_SCATTER);
+}
+
+/* A relay holds the blocks in order, packed. */
+static size_t relay_offset(const struct transfer *transfer, const struct leg *leg, int block)
+{
+    size_t offset = 0;
+    for (int earlier = 0; earlier < block; earlier++)
+        offset += leg_range(transfer, leg, earlier).bytes;
+    return offset;
+}
+
+/* Fills the sending leg's relay or empties the receiving leg's, with one copy for blocks that
+ * adjoin. */
+static int copy_relay(const struct transfer *transfer, const struct leg *leg)
+{
+    struct stream *stream = &leg->view.memory.context->streams[STREAM_LOCAL];
+    struct spot at = {leg->relay.at, PLACE_DEVICE};
+    int error = 0;
+    for (int block = 0; block < leg->side->length && !error;) {
+        struct range run = leg_range(transfer, leg, block++);
+        for (; block < leg->side->length; block++) {
+            struct range next = leg_range(transfer, leg, block);
+            if (next.offset != run.offset + run.bytes)
+                break;
+            run.bytes += next.bytes;
+        }
+        if (run.bytes > 0)
+            error = leg == &transfer->send
+                        ? view_read(&leg->view, run.offset, run.bytes, at, stream)
+                        : view_write(&leg->view, run.offset, run.bytes, at, stream);
+        at = spot_plus(at, run.bytes);
+    }
+    int waited = stream_wait(stream);
+    return error ? error : waited;
+}
+
+static bool name_leg(const struct transfer *transfer, struct leg *leg, struct ipc_name *name)
+{
+    const struct view *view = &leg->view;
+    const char *first = transfer_is_padded(transfer) ? view->base : view->contiguous;
+    if (first && !needs_copy(transfer, leg) && memory_export(&view->memory, first, name))
+        return true;
+    return !transfer_is_padded(transfer) &&
+           heap_take(view->memory.context, leg_bytes(transfer, leg), &leg->relay) &&
+           heap_export(&leg->relay, name);
+}
+
+static void post_offsets(const struct transfer *transfer, const struct leg *leg,
+                         struct posted_side *posted)
+{
+    const struct collective *c = transfer->collective;
+    const struct reduction *reduction = &transfer->reduction;
+    for (int peer = 0; peer < c->comm->size; peer++) {
+        int block = side_block_for(c, leg->side, peer);
+        size_t offset = leg->relay.at ? relay_offset(transfer, leg, block)
+                                      : leg_range(transfer, leg, block).offset;
+        posted->peers[peer].offset = offset / reduction->size * reduction->extent;
+    }
+}
+
+static bool offer_leg(const struct transfer *transfer, struct leg *leg, struct posted_side *posted)
+{
+    posted->is_named = leg->view.bytes > 0;
+    if (!posted->is_named)
+        return true;
+    if (!name_leg(transfer, leg, &posted->name))
+        return false;
+    /* In a hierarchy each side is one block, which begins at its name. */
+    if (transfer->collective->comm->reach == REACH_TEAM)
+        post_offsets(transfer, leg, posted);
+    return true;
+}
+
+/* An error here is left for the slower route to meet again and report. */
+enum verdict share_offer(struct transfer *transfer, struct posting *posting)
+{
+    bool offered = settings.ipc != IPC_OFF &&
+                   settings.staging[transfer->collective->call->family] == POLICY_AUTO &&
+                   offer_leg(transfer, &transfer->send, &posting->send) &&
+                   offer_leg(transfer, &transfer->recv, &posting->recv) &&
+                   transfer_await_user_work(transfer) == 0 &&
+                   (!transfer->send.relay.at || copy_relay(transfer, &transfer->send) == 0);
+    return offered ? VERDICT_READY : VERDICT_UNABLE;
+}
+
+static void report_leg(const struct transfer *transfer, const struct leg *leg)
+{
+    if (leg->view.bytes > 0)
+        report_transfer(&transfer->collective->call->origin,
+                        leg->relay.at ? ROUTE_RELAY : ROUTE_IPC, leg_bytes(transfer, leg));
+}
+
+int share_collect(const struct transfer *transfer)
+{
+    report_leg(transfer, &transfer->send);
+    report_leg(transfer, &transfer->recv);
+    return transfer->recv.relay.at ? copy_relay(transfer, &transfer->recv) : 0;
+}
+
+static bool map(struct context *context, const struct posted_side *posted, struct shared_side *side)
+{
+    if (!posted->is_named || side->at)
+        return true;
+    side->at = ipc_open(context, &posted->name, &side->mapping);
+    return side->at != NULL;
+}
+
+bool shared_map_send(struct shared *shared, int rank)
+{
+    return map(shared->context, &shared->team->seats[rank].posting.send, &shared->send[rank]);
+}
+
+bool shared_map_recv(struct shared *shared, int rank)
+{
+    return map(shared->context, &shared->team->seats[rank].posting.recv, &shared->recv[rank]);
+}
+
+void shared_unmap(struct shared *shared)
+{
+    for (int rank = 0; rank < shared->team->size; rank++) {
+        if (shared->send[rank].at)
+            ipc_release(shared->send[rank].mapping);
+        if (shared->recv[rank].at)
+            ipc_release(shared->recv[rank].mapping);
+    }
+}
+
+int share_fan_out(struct stream *stream, struct spot source, char *const *destinations, int count,
+                  size_t bytes)
+{
+    uintptr_t address_bits = (uintptr_t)source.at;
+    for (int i = 0; i < count; i++)
+        address_bits |= (uintptr_t)destinations[i];
+    /* The kernel reads the source once, but the driver's copies are better at odd addresses. */
+    if (count > 1 && address_bits % REDUCE_VECTOR_BYTES == 0 &&
+        reduction_is_usable(stream->context))
+        return reduction_launch(stream, &REDUCTION_COPY,
+                                &(struct reduce_operands){&source.at, destinations, 1, count}, 0,
+                                bytes);
+    for (int i = 0; i < count; i++)
+        TRY(stream_copy(stream, (struct spot){destinations[i], PLACE_DEVICE}, source, bytes));
+    return 0;
+}

@@ -1,0 +1,294 @@
+#include "coll/whole.h"
+
+#include <limits.h>
+
+#include "staging/admit.h"
+
+/* Consecutive blocks that adjoin in memory and are treated alike, so that one view covers them. */
+struct run {
+    int first, end;
+    char *at;
+    MPI_Count count;
+    MPI_Datatype type;
+    enum access access;
+};
+
+/* A walk over the runs of one argument. */
+struct walk {
+    const struct collective *collective;
+    struct blocks *blocks;
+    int length;
+    char *base;
+    MPI_Count unit; /* bytes per unit of displacement */
+    struct run run;
+};
+
+/* Also false if the type is invalid, of which the host MPI will complain. */
+static bool walk_begin(struct walk *walk, const struct collective *c, const struct side *side)
+{
+    if (!side->blocks || side->length == 0 || c->call->error)
+        return false;
+    *walk = (struct walk){c, side->blocks, side->length, *side->blocks->pointer, .unit = 1};
+    if (!side->blocks->type || (side->length == 1 && !blocks_vary(side->blocks)))
+        return true;
+    struct datatype *type = NULL;
+    c->call->error = datatype_get(*side->blocks->type, &type);
+    if (!type)
+        return false;
+    walk->unit = type->extent;
+    datatype_release(type);
+    return true;
+}
+
+static enum access access_to(const struct walk *walk, int block)
+{
+    const struct collective *c = walk->collective;
+    bool read = c->send.blocks == walk->blocks && side_uses(c, &c->send, block);
+    bool written = c->recv.blocks == walk->blocks && side_uses(c, &c->recv, block);
+    return (read ? ACCESS_READ : 0) | (written ? ACCESS_WRITE : 0);
+}
+
+static struct run single_block(const struct walk *walk, int block)
+{
+    return (struct run){block,
+                        block + 1,
+                        walk->base + blocks_displacement(walk->blocks, block) * walk->unit,
+                        blocks_count(walk->blocks, block),
+                        blocks_type(walk->blocks, block),
+                        access_to(walk, block)};
+}
+
+static bool walk_next(struct walk *walk)
+{
+    struct run *run = &walk->run;
+    do {
+        if (run->end == walk->length)
+            return false;
+        *run = single_block(walk, run->end);
+    } while (!run->access || run->count <= 0);
+
+    while (walk->blocks->type && run->end < walk->length) {
+        struct run next = single_block(walk, run->end);
+        bool adjoins = next.access == run->access && next.at == run->at + run->count * walk->unit;
+        if (next.count < 0 || (next.count > 0 && !adjoins))
+            break;
+        run->count += next.count;
+        run->end++;
+    }
+    return true;
+}
+
+/* In place there is one argument, and the sending side spans all of it. */
+static const struct side *second_side(const struct collective *c)
+{
+    static const struct side none;
+    return collective_in_place(c) ? &none : &c->recv;
+}
+
+static bool stage_array(struct call *call, struct array_arg array, int length)
+{
+    if (!array.pointer || length == 0)
+        return true;
+    call_array(call, array, length, ACCESS_READ);
+    return *array.pointer && !call->error;
+}
+
+static bool stage_arrays(struct call *call, const struct side *side)
+{
+    return !side->blocks || (stage_array(call, side->blocks->counts, side->length) &&
+                             stage_array(call, side->blocks->displs, side->length) &&
+                             stage_array(call, side->blocks->types, side->length));
+}
+
+bool whole_stage_arrays(const struct collective *c)
+{
+    return stage_arrays(c->call, &c->send) && stage_arrays(c->call, second_side(c));
+}
+
+static void survey_side(const struct collective *c, const struct side *side,
+                        struct residence *residence)
+{
+    struct walk walk;
+    if (!walk_begin(&walk, c, side))
+        return;
+    while (walk_next(&walk)) {
+        if (view_would_be_host(walk.run.at, walk.run.count, walk.run.type))
+            residence->host = true;
+        else
+            residence->device = true;
+    }
+}
+
+struct residence whole_survey(const struct collective *c)
+{
+    struct residence residence = {false, false};
+    survey_side(c, &c->send, &residence);
+    survey_side(c, second_side(c), &residence);
+    return residence;
+}
+
+/* Sets `*context` to that of the first block which the policy wants staged, if there is one. */
+static int find_staged_context(struct walk walk, struct context **context)
+{
+    struct call *call = walk.collective->call;
+    while (!*context && walk_next(&walk)) {
+        struct run block = single_block(&walk, walk.run.first);
+        struct view view;
+        bool stage = false;
+        TRY(view_open(&view, walk.blocks->name, block.at, block.count, block.type));
+        int error = admit(&call->origin, call->family, walk.blocks->name, &view, &stage);
+        if (stage)
+            *context = view.memory.context;
+        view_close(&view);
+        TRY(error);
+    }
+    return 0;
+}
+
+/* Where the blocks of an argument lie in its image, and the arguments that say so. */
+struct image {
+    size_t *offsets;
+    size_t bytes;
+    void *displs;
+    MPI_Datatype *types; /* one for each block in a `w` form, and otherwise one */
+};
+
+/* The gapless type outlives the record's reference: the program or a bound view holds another. */
+static int learn_type(MPI_Datatype handle, size_t *size, MPI_Datatype *gapless)
+{
+    struct datatype *type;
+    *size = 0;
+    *gapless = handle;
+    TRY(datatype_get(handle, &type));
+    if (!type)
+        return 0;
+    *size = type->size;
+    int error = datatype_gapless(type, gapless);
+    datatype_release(type);
+    return error;
+}
+
+static int set_displacement(const struct blocks *blocks, void *displs, int block, size_t value)
+{
+    if (blocks->displs.width != sizeof(int))
+        ((MPI_Aint *)displs)[block] = (MPI_Aint)value;
+    else if (value <= INT_MAX)
+        ((int *)displs)[block] = (int)value;
+    else
+        return fail(MPI_ERR_COUNT,
+                    "%s: laid end to end, the blocks need a displacement of %zu, which is more "
+                    "than an int holds; use the large-count form or several calls",
+                    blocks->name, value);
+    return 0;
+}
+
+static int lay_out(const struct walk *walk, struct image *image)
+{
+    enum {
+        TYPE_ALIGNMENT = 16
+    };
+    const struct blocks *blocks = walk->blocks;
+    size_t size = 0, elements = 0;
+    if (blocks->type)
+        TRY(learn_type(*blocks->type, &size, &image->types[0]));
+    for (int block = 0; block < walk->length; block++) {
+        MPI_Count count = blocks_count(blocks, block);
+        if (!blocks->type) {
+            image->types[block] = blocks_type(blocks, block);
+            if (count > 0)
+                TRY(learn_type(image->types[block], &size, &image->types[block]));
+            image->bytes += -image->bytes % TYPE_ALIGNMENT;
+        }
+        image->offsets[block] = image->bytes;
+        if (blocks_vary(blocks)) {
+            size_t displacement = blocks->type ? elements : image->bytes;
+            TRY(set_displacement(blocks, image->displs, block, count > 0 ? displacement : 0));
+        }
+        if (count <= 0)
+            continue;
+        size_t bytes;
+        if (__builtin_mul_overflow(count, size, &bytes) ||
+            __builtin_add_overflow(image->bytes, bytes, &image->bytes) || image->bytes > LLONG_MAX)
+            return fail(MPI_ERR_COUNT, "%s: the counts add up to more bytes than memory can hold",
+                        blocks->name);
+        elements += count;
+    }
+    return 0;
+}
+
+static int bind_run(const struct walk *walk, const struct run *run, struct spot at)
+{
+    struct view view;
+    TRY(view_open(&view, walk->blocks->name, run->at, run->count, run->type));
+    call_bind(walk->collective->call, &view, at, run->access);
+    return walk->collective->call->error;
+}
+
+static int bind_runs(struct walk walk, const struct image *image, struct spot memory)
+{
+    while (walk_next(&walk)) {
+        int error = bind_run(&walk, &walk.run, spot_plus(memory, image->offsets[walk.run.first]));
+        if (error != -MPI_ERR_BUFFER || !blocks_vary(walk.blocks)) {
+            TRY(error);
+            continue;
+        }
+        /* Displacements can lead from one allocation into another that happens to adjoin it. */
+        for (int index = walk.run.first; index < walk.run.end; index++) {
+            struct run block = single_block(&walk, index);
+            if (block.count > 0)
+                TRY(bind_run(&walk, &block, spot_plus(memory, image->offsets[index])));
+        }
+    }
+    return 0;
+}
+
+static int stage_blocks(const struct walk *walk)
+{
+    struct call *call = walk->collective->call;
+    struct blocks *blocks = walk->blocks;
+    struct context *context = NULL;
+    TRY(find_staged_context(*walk, &context));
+    if (!context)
+        return 0;
+
+    size_t length = walk->length;
+    size_t entry = sizeof(size_t) + sizeof(MPI_Aint) + sizeof(MPI_Datatype);
+    struct image image = {.offsets = (size_t *)call_scratch(call, NULL, length * entry).at};
+    TRY(call->error);
+    image.displs = image.offsets + length;
+    image.types = (MPI_Datatype *)((MPI_Aint *)image.displs + length);
+    TRY(lay_out(walk, &image));
+
+    struct spot memory = call_scratch(call, context, image.bytes);
+    TRY(call->error);
+    TRY(bind_runs(*walk, &image, memory));
+
+    *blocks->pointer = memory.at;
+    if (blocks_vary(blocks))
+        *blocks->displs.pointer = image.displs;
+    if (blocks->type)
+        *blocks->type = image.types[0];
+    else
+        *blocks->types.pointer = image.types;
+    return 0;
+}
+
+static void stage_side(const struct collective *c, const struct side *side)
+{
+    struct walk walk;
+    if (!walk_begin(&walk, c, side))
+        return;
+    struct blocks *blocks = side->blocks;
+    if (side->block == 0 && side->length == 1 && !blocks_vary(blocks)) {
+        struct buffer_arg buffer = {blocks->name, blocks->pointer, blocks->count, blocks->type};
+        call_buffer(c->call, buffer, access_to(&walk, 0));
+    } else {
+        c->call->error = stage_blocks(&walk);
+    }
+}
+
+void whole_stage(const struct collective *c)
+{
+    stage_side(c, &c->send);
+    stage_side(c, second_side(c));
+}
