@@ -12,6 +12,7 @@ noinst_PROGRAMS =
 noinst_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
+SIM_KERNELS =
 EXTRA_DIST = autogen.sh
 
 lib_LTLIBRARIES = libgpumpi_wrap.la

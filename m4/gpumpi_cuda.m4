@@ -23,6 +23,8 @@ AS_IF([test "$CUDA_HOME" != /usr], [CUDA_CPPFLAGS="-isystem $CUDA_HOME/include"]
 CUDART_LIBS="-L$CUDA_LIBDIR -Wl,-rpath,$CUDA_LIBDIR -lcudart"
 CUDA_DRIVER_LIBS="-L$CUDA_LIBDIR/stubs -lcuda"
 
+CUDA_MAJOR=`awk '$[]2 == "CUDA_VERSION" { print int($[]3 / 1000) }' "$CUDA_HOME/include/cuda.h"`
+
 CUDA_GENCODE=
 for cuda_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do
     cuda_arch=`echo "$cuda_arch" | tr 'A-Z' 'a-z' | sed 's/^sm_//; s/\.//'`
@@ -33,6 +35,7 @@ for cuda_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do
 done
 
 AC_SUBST([CUDA_HOME])
+AC_SUBST([CUDA_MAJOR])
 AC_SUBST([CUDA_LIBDIR])
 AC_SUBST([CUDA_CPPFLAGS])
 AC_SUBST([CUDA_GENCODE])
