@@ -16,3 +16,4 @@ src/datatype/gather_kernel.fatbin: src/datatype/gather_kernel.h src/datatype/sha
 # Through a variable, or Automake would drop its own rule for the object.
 gather_object = src/datatype/libgpumpi_wrap_la-gather.lo
 $(gather_object): src/datatype/gather_kernel.fatbin
+SIM_KERNELS += src/datatype/gather_kernel.cu src/datatype/reduce_kernel.cu
