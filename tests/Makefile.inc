@@ -37,4 +37,5 @@ EXTRA_DIST += tests/README.md tests/run tests/runner/__init__.py tests/runner/cl
 
 check_PROGRAMS += tests/support/selftest
 
+include tests/sim/Makefile.inc
 include tests/tools/Makefile.inc
