@@ -1,0 +1,25 @@
+check_LIBRARIES += tests/p2p/libvariant.a
+tests_p2p_libvariant_a_SOURCES = tests/p2p/variant.h tests/p2p/variant.c
+P2P_TEST_LIBS = tests/p2p/libvariant.a $(TEST_LIBS)
+EXTRA_DIST += tests/p2p/runs.txt
+
+check_PROGRAMS += tests/p2p/errors
+tests_p2p_errors_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/group
+tests_p2p_group_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/matching
+tests_p2p_matching_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/messages
+tests_p2p_messages_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/persistent
+tests_p2p_persistent_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/progress
+tests_p2p_progress_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/requests
+tests_p2p_requests_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/routes
+tests_p2p_routes_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/streams
+tests_p2p_streams_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/types
+tests_p2p_types_LDADD = $(P2P_TEST_LIBS)

@@ -1,0 +1,172 @@
+/* Truncation, bad arguments and the forbid policy. */
+#include "variant.h"
+
+static int handler_calls;
+
+static void count_call(MPI_Comm *comm, int *code, ...)
+{
+    (void)comm;
+    (void)code;
+    handler_calls++;
+}
+
+static MPI_Comm counting_comm(void)
+{
+    MPI_Comm comm;
+    MPI_Errhandler handler;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_create_errhandler(count_call, &handler);
+    MPI_Comm_set_errhandler(comm, handler);
+    /* MPICH 4.0 raises the errors of Wait and Test on MPI_COMM_WORLD. */
+    MPI_Comm_set_errhandler(WORLD, handler);
+    MPI_Errhandler_free(&handler);
+    handler_calls = 0;
+    return comm;
+}
+
+static void free_counting_comm(MPI_Comm *comm)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_free(comm);
+}
+
+static int by_recv(struct buffer *buffer, MPI_Comm comm)
+{
+    return MPI_Recv(BYTES(*buffer), SENDER, TAG, comm, MPI_STATUS_IGNORE);
+}
+
+static int by_recv_after_probe(struct buffer *buffer, MPI_Comm comm)
+{
+    MPI_Probe(SENDER, TAG, comm, MPI_STATUS_IGNORE);
+    return by_recv(buffer, comm);
+}
+
+static int by_wait(struct buffer *buffer, MPI_Comm comm)
+{
+    MPI_Request request;
+    MPI_Irecv(BYTES(*buffer), SENDER, TAG, comm, &request);
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static int by_test(struct buffer *buffer, MPI_Comm comm)
+{
+    MPI_Request request;
+    int error = MPI_Irecv(BYTES(*buffer), SENDER, TAG, comm, &request);
+    for (int done = 0; !done && !error;)
+        error = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    return error;
+}
+
+static int by_waitall(struct buffer *buffer, MPI_Comm comm)
+{
+    MPI_Request requests[2] = {MPI_REQUEST_NULL};
+    MPI_Status statuses[2];
+    MPI_Irecv(BYTES(*buffer), SENDER, TAG, comm, &requests[1]);
+    EXPECT_CLASS(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS);
+    EXPECT_EQ(statuses[0].MPI_ERROR, MPI_SUCCESS);
+    return statuses[1].MPI_ERROR;
+}
+
+static int (*const receives[])(struct buffer *, MPI_Comm) = {by_recv, by_recv_after_probe, by_wait,
+                                                             by_test, by_waitall};
+
+static void expect_truncation(const struct variant *v, size_t room, int way)
+{
+    MPI_Comm comm = counting_comm();
+    struct buffer buffer =
+        test_rank == SENDER ? variant_buffer(v, 0) : buffer_new(v->receive_kind, room);
+    if (test_rank == SENDER) {
+        EXPECT_CLASS(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
+    } else {
+        EXPECT_CLASS(receives[way](&buffer, comm), MPI_ERR_TRUNCATE);
+        EXPECT_EQ(handler_calls, 1);
+    }
+    buffer_free(&buffer);
+    transfer_on(comm, v);
+    free_counting_comm(&comm);
+}
+
+static void truncate_every_way(const struct variant *v)
+{
+    for (int way = 0; way < LENGTH(receives); way++) {
+        test_context("%zu bytes, %s to %s, way %d", v->size, mem_kind_name(v->send_kind),
+                     mem_kind_name(v->receive_kind), way);
+        expect_truncation(v, v->size - 8, way);
+        expect_truncation(v, 16, way);
+    }
+}
+
+VARIANT_CASE(truncation_on_the_device_is_reported_once_and_contained)
+{
+    if (v->receive_kind == MEM_DEVICE)
+        truncate_every_way(v);
+}
+
+VARIANT_CASE(truncation_on_the_host_is_reported_once_and_contained)
+{
+    if (v->receive_kind == MEM_HOST)
+        truncate_every_way(v);
+}
+
+static void truncation_is_fatal_by_default(void)
+{
+    struct buffer buffer = patterned(MEM_DEVICE, test_rank == SENDER ? LARGE : MEDIUM, 1);
+    if (test_rank == SENDER)
+        MPI_Send(BYTES(buffer), RECEIVER, TAG, WORLD);
+    else
+        by_recv(&buffer, WORLD);
+    buffer_free(&buffer);
+}
+
+static void bad_arguments_give_the_hosts_error_classes(void)
+{
+    static const size_t sizes[] = {TINY, SMALL, LARGE};
+    MPI_Comm comm = counting_comm();
+    MPI_Status status;
+    MPI_Request request;
+    for (int i = 0; i < LENGTH(sizes); i++) {
+        test_context("%zu bytes", sizes[i]);
+        struct buffer buffer = buffer_new(MEM_DEVICE, sizes[i]);
+        handler_calls = 0;
+        EXPECT_CLASS(MPI_Send(BYTES(buffer), test_ranks, TAG, comm), MPI_ERR_RANK);
+        EXPECT_CLASS(MPI_Isend(BYTES(buffer), -77, TAG, comm, &request), MPI_ERR_RANK);
+        EXPECT_CLASS(MPI_Send(BYTES(buffer), 1 - test_rank, -5, comm), MPI_ERR_TAG);
+        EXPECT_CLASS(MPI_Send(buffer.data, -1, MPI_BYTE, 0, TAG, comm), MPI_ERR_COUNT);
+        EXPECT_CLASS(MPI_Send(buffer.data, 1, MPI_DATATYPE_NULL, 0, TAG, comm), MPI_ERR_TYPE);
+        EXPECT_CLASS(MPI_Recv(BYTES(buffer), test_ranks, TAG, comm, &status), MPI_ERR_RANK);
+        EXPECT_CLASS(MPI_Irecv(BYTES(buffer), 0, -5, comm, &request), MPI_ERR_TAG);
+        EXPECT_CLASS(MPI_Recv(buffer.data, -1, MPI_BYTE, 0, TAG, comm, &status), MPI_ERR_COUNT);
+        EXPECT_EQ(handler_calls, 8);
+        EXPECT_BLANK(&buffer);
+        buffer_free(&buffer);
+        transfer_on(comm, &(struct variant){sizes[i], MEM_DEVICE, MEM_DEVICE, i});
+    }
+    free_counting_comm(&comm);
+}
+
+static void forbidden_pointers_return_an_error(void)
+{
+    MPI_Comm comm = counting_comm();
+    struct buffer buffer = buffer_new(MEM_DEVICE, SMALL);
+    MPI_Request request;
+    int peer = 1 - test_rank;
+    EXPECT_CLASS(MPI_Send(BYTES(buffer), peer, TAG, comm), MPI_ERR_BUFFER);
+    EXPECT_CLASS(MPI_Irecv(BYTES(buffer), peer, TAG, comm, &request), MPI_ERR_BUFFER);
+    EXPECT_CLASS(MPI_Send_init(BYTES(buffer), peer, TAG, comm, &request), MPI_ERR_BUFFER);
+    EXPECT_EQ(handler_calls, 3);
+    transfer_on(comm, &(struct variant){LARGE, MEM_HOST, MEM_PINNED, 1});
+    buffer_free(&buffer);
+    free_counting_comm(&comm);
+}
+
+static void forbidden_send_is_fatal(void)
+{
+    transfer(&(struct variant){SMALL, MEM_DEVICE, MEM_HOST, 1});
+}
+
+TEST_MAIN(TEST_CASE(truncation_on_the_device_is_reported_once_and_contained),
+          TEST_CASE(truncation_on_the_host_is_reported_once_and_contained),
+          TEST_CASE(bad_arguments_give_the_hosts_error_classes),
+          TEST_CASE_BY_NAME(truncation_is_fatal_by_default),
+          TEST_CASE_BY_NAME(forbidden_pointers_return_an_error),
+          TEST_CASE_BY_NAME(forbidden_send_is_fatal))
