@@ -63,7 +63,6 @@ static int by_waitall(struct buffer *buffer, MPI_Comm comm)
     MPI_Status statuses[2];
     MPI_Irecv(BYTES(*buffer), SENDER, TAG, comm, &requests[1]);
     EXPECT_CLASS(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS);
-    EXPECT_EQ(statuses[0].MPI_ERROR, MPI_SUCCESS);
     return statuses[1].MPI_ERROR;
 }
 

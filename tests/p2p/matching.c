@@ -217,8 +217,6 @@ VARIANT_CASE(probed_message_stays_on_its_communicator)
 /* Neither probing the message nor probing a later one starts its receive. */
 VARIANT_CASE(synchronous_send_waits_for_the_receive)
 {
-    if (v->size == OFFER_SIZED && !test_is_bare())
-        return; /* docs/guarantees.md: a probe receives a message of the offer's size. */
     struct buffer buffer = variant_buffer(v, 0);
     struct buffer later = patterned(MEM_DEVICE, LARGE, 1);
     MPI_Request requests[2];
@@ -234,7 +232,9 @@ VARIANT_CASE(synchronous_send_waits_for_the_receive)
         MPI_Send(NULL, 0, MPI_BYTE, RECEIVER, 4, WORLD);
     } else {
         MPI_Probe(SENDER, 2, WORLD, MPI_STATUS_IGNORE);
-        MPI_Probe(SENDER, 1, WORLD, MPI_STATUS_IGNORE);
+        /* The exception in docs/guarantees.md: a probe receives a message of an offer's size. */
+        if (v->size != OFFER_SIZED)
+            MPI_Probe(SENDER, 1, WORLD, MPI_STATUS_IGNORE);
         MPI_Sendrecv(NULL, 0, MPI_BYTE, SENDER, 3, NULL, 0, MPI_BYTE, SENDER, 4, WORLD,
                      MPI_STATUS_IGNORE);
         MPI_Irecv(BYTES(buffer), SENDER, 1, WORLD, &requests[0]);
