@@ -66,8 +66,7 @@ bool lane_borrow_device(struct lane *lane, size_t bytes, struct spot *spot)
 
 bool lane_reaches(const struct lane *lane, const struct view *view)
 {
-    return view_on_device(view) && !view->mixed &&
-           view->memory.context == lane->stream->context;
+    return view_on_device(view) && !view->mixed && view->memory.context == lane->stream->context;
 }
 
 int lane_read(struct lane *lane, const struct view *view, size_t offset, size_t bytes,

@@ -32,7 +32,10 @@ struct rma_buffer {
     MPI_Datatype type;
 };
 
-#define RMA_BUFFER(buffer, count, type) {#buffer, (void *)(buffer), (count), (type)}
+#define RMA_BUFFER(buffer, count, type)                                                            \
+    {                                                                                              \
+#buffer, (void *)(buffer), (count), (type)                                                 \
+    }
 
 struct rma_target {
     int rank;

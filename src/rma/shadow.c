@@ -164,8 +164,8 @@ static int upload(const struct update *update, const struct view *device)
 {
     struct context *context = device->memory.context;
     struct stream *stream = &context->streams[STREAM_UP];
-    bool by_kernel = update->after.place == PLACE_PINNED &&
-                     has_many_runs(update) && kernel_is_usable(context, &patch_kernel);
+    bool by_kernel = update->after.place == PLACE_PINNED && has_many_runs(update) &&
+                     kernel_is_usable(context, &patch_kernel);
     int error = (by_kernel ? upload_by_kernel : upload_runs)(update, device, stream);
     int waited = stream_wait(stream);
     return error ? error : waited;
