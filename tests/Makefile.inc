@@ -40,3 +40,4 @@ check_PROGRAMS += tests/support/selftest
 include tests/sim/Makefile.inc
 include tests/tools/Makefile.inc
 include tests/p2p/Makefile.inc
+include tests/rma/Makefile.inc

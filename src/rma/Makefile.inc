@@ -16,3 +16,4 @@ CLEANFILES += src/rma/patch.fatbin
 src/rma/patch.fatbin: src/rma/patch_args.h src/device/kernel.h
 shadow_object = src/rma/libgpumpi_wrap_la-shadow.lo
 $(shadow_object): src/rma/patch.fatbin
+SIM_KERNELS += src/rma/patch.cu
