@@ -215,14 +215,17 @@ PLACED_CASE(other_ranks_may_expose_nothing)
 
 static void device_buffers_reach_allocated_and_dynamic_windows(void)
 {
-    struct exposed exposed = {.memory = {.size = 300, .kind = MEM_HOST}};
-    MPI_Win_allocate(300, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed.memory.data, &exposed.win);
-    struct buffer data = buffer_new(MEM_DEVICE, 300);
-    char expected[300];
-    pattern_write(expected, previous_rank(), 0, 300);
+    enum {
+        BYTES = 512 /* MPICH 4.0.2 misplaces allocated windows of odd sizes. */
+    };
+    struct exposed exposed = {.memory = {.size = BYTES, .kind = MEM_HOST}};
+    MPI_Win_allocate(BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed.memory.data, &exposed.win);
+    struct buffer data = buffer_new(MEM_DEVICE, BYTES);
+    char expected[BYTES];
+    pattern_write(expected, previous_rank(), 0, BYTES);
     buffer_fill(&data, test_rank);
     epoch_open(EPOCH_FENCE, exposed.win);
-    MPI_Put(data.data, 300, MPI_BYTE, next_rank(), 0, 300, MPI_BYTE, exposed.win);
+    MPI_Put(data.data, BYTES, MPI_BYTE, next_rank(), 0, BYTES, MPI_BYTE, exposed.win);
     epoch_close(EPOCH_FENCE, exposed.win);
     EXPECT_CONTENTS(&exposed.memory, expected);
     MPI_Win_free(&exposed.win);
@@ -236,9 +239,9 @@ static void device_buffers_reach_allocated_and_dynamic_windows(void)
                          MPI_STATUS_IGNORE);
     buffer_clear(&data);
     epoch_open(EPOCH_LOCK, win);
-    MPI_Get(data.data, 300, MPI_BYTE, next_rank(), address, 300, MPI_BYTE, win);
+    MPI_Get(data.data, BYTES, MPI_BYTE, next_rank(), address, BYTES, MPI_BYTE, win);
     epoch_close(EPOCH_LOCK, win);
-    EXPECT_PATTERN(&data, test_rank, 300);
+    EXPECT_PATTERN(&data, test_rank, BYTES);
     MPI_Win_detach(win, expected);
     MPI_Win_free(&win);
     buffer_free(&data);
