@@ -40,4 +40,3 @@ check_PROGRAMS += tests/support/selftest
 include tests/sim/Makefile.inc
 include tests/tools/Makefile.inc
 include tests/p2p/Makefile.inc
-include tests/rma/Makefile.inc
