@@ -41,6 +41,8 @@ void error_describe(const char *format, ...) __attribute__((format(printf, 1, 2)
 /* Describes an error and evaluates to its result value. */
 #define fail(error_class, ...) (error_describe(__VA_ARGS__), -(error_class))
 
+#define fail_no_memory() fail(MPI_ERR_NO_MEM, "out of host memory")
+
 /* Prints this thread's remembered message with the rank and call, if `error` is negative. For an
  * error found ahead of the call that must return it; follow it there with error_deliver. */
 void error_print(const struct origin *origin, int error);

@@ -1,0 +1,17 @@
+libgpumpi_wrap_la_SOURCES += \
+	src/device/context.c \
+	src/device/context.h \
+	src/device/driver.c \
+	src/device/driver.h \
+	src/device/heap.c \
+	src/device/heap.h \
+	src/device/internal.h \
+	src/device/ipc.c \
+	src/device/ipc.h \
+	src/device/kernel.c \
+	src/device/kernel.h \
+	src/device/mark.c \
+	src/device/pin.c \
+	src/device/pin.h \
+	src/device/stream.c \
+	src/device/stream.h

@@ -14,12 +14,16 @@ enum stream_role {
     STREAM_DOWN,  /* device to host */
     STREAM_UP,    /* host to device */
     STREAM_LOCAL, /* device to device */
+    STREAM_SPARE, /* device to device; a second stream hides the gap between copies */
     STREAM_ROLES
 };
 
 struct stream {
     struct context *context;
     CUstream handle;
+    /* Marks are numbered, so that one answer from the driver settles many of them. */
+    uint64_t marked, passed, stalled;
+    double stalled_at;
 };
 
 struct context {
@@ -32,10 +36,14 @@ struct context {
     /* Private to src/device. */
     bool abandoned;
     struct context *next;
+    struct stream legacy;
     struct event *idle_events;
     struct loaded_code *code;
     struct heap *heap;
 };
+
+/* Loads the driver, and arranges for MPI_Finalize to free what is held in each context. */
+void context_start(void);
 
 /* Finds or makes the record for a context. A NULL `handle` means the active primary context of the
  * device `ordinal`, as for pool and VMM memory. */

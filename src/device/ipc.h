@@ -20,7 +20,7 @@ struct allocation {
 struct ipc_name {
     CUipcMemHandle handle;
     CUuuid gpu;
-    uint64_t process; /* random, and unique to the exporter */
+    uint64_t process; /* unique to the exporter */
     uint64_t context_id;
     uint64_t allocation_id;
     uint64_t allocation_bytes;

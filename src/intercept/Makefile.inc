@@ -35,13 +35,13 @@ CLEANFILES += src/intercept/wrappers.c
 EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
     src/intercept/table/README.md
 
-#OFF nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
-#OFF libgpumpi_wrap_la_SOURCES += src/intercept/attached.c src/intercept/attached.h
-#OFF libgpumpi_wrap_la_SOURCES += src/intercept/support.c src/intercept/support.h
-#OFF libgpumpi_wrap_la_SOURCES += src/intercept/lengths.c src/intercept/lengths.h
-#OFF libgpumpi_wrap_la_SOURCES += src/intercept/startup.c src/intercept/startup.h
-#OFF libgpumpi_wrap_la_SOURCES += src/intercept/wrapper.c src/intercept/wrapper.h
-#OFF libgpumpi_wrap_la_SOURCES += src/staging/call.c src/staging/call.h
-#OFF libgpumpi_wrap_la_SOURCES += src/staging/pack.c src/staging/pack.h
-#OFF libgpumpi_wrap_la_SOURCES += src/staging/call_images.c src/staging/call_images.h
-#OFF libgpumpi_wrap_la_SOURCES += src/io/chunked.c src/io/io.c src/io/io.h
+nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
+libgpumpi_wrap_la_SOURCES += src/intercept/attached.c src/intercept/attached.h
+libgpumpi_wrap_la_SOURCES += src/intercept/support.c src/intercept/support.h
+libgpumpi_wrap_la_SOURCES += src/intercept/lengths.c src/intercept/lengths.h
+libgpumpi_wrap_la_SOURCES += src/intercept/startup.c src/intercept/startup.h
+libgpumpi_wrap_la_SOURCES += src/intercept/wrapper.c src/intercept/wrapper.h
+libgpumpi_wrap_la_SOURCES += src/staging/call.c src/staging/call.h
+libgpumpi_wrap_la_SOURCES += src/staging/pack.c src/staging/pack.h
+libgpumpi_wrap_la_SOURCES += src/staging/call_images.c src/staging/call_images.h
+libgpumpi_wrap_la_SOURCES += src/io/chunked.c src/io/io.c src/io/io.h

@@ -24,4 +24,7 @@ void pool_refresh(struct block *block, struct context *context);
  * its start may have been written, which lets large pageable blocks return their pages. */
 void pool_give(struct block *block, size_t used);
 
+/* For MPI_Finalize. The memory stays mapped, since the host MPI may still hold a freed request. */
+void pool_unpin(void);
+
 #endif

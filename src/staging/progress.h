@@ -10,6 +10,7 @@
 #include <stdbool.h>
 
 #include "core/job.h"
+#include "device/stream.h"
 
 /* The layer that owns the operations. Each function is called without the lock held. */
 struct progress_engine {
@@ -72,5 +73,8 @@ static inline void progress_unblock(void)
 
 /* Waits for a request of the host MPI that gpumpi made for itself, polling meanwhile. */
 int progress_wait(MPI_Request *request, MPI_Status *status);
+
+/* mark_wait, polling meanwhile. */
+int progress_await(struct mark *mark);
 
 #endif

@@ -23,6 +23,8 @@ struct request_kind {
     /* Hosted: the host MPI has completed it, with `request->status` and `request->error`. Runs once
      * a round, delivers the data, and may correct the status. Returns an error of its own, or 0. */
     int (*finish)(struct request *request);
+    /* Driven: moves this request along, ahead of the others, because the program is waiting. */
+    void (*advance)(struct request *request);
     /* Driven: MPI_Cancel. */
     int (*cancel)(struct request *request);
     /* MPI_Request_free on an unfinished request, which has left the table. The owner takes over the
@@ -68,8 +70,32 @@ static inline void request_complete(struct request *request, int error)
     atomic_store_explicit(&request->done, true, memory_order_release);
 }
 
+/* Polls until a driven request is done. */
+void request_await(struct request *request);
+
+/* Copies a status to the program's, unless that is ignored. MPI_ERROR is left as it was. */
+void status_deliver(MPI_Status *to, const MPI_Status *from);
+
+/* Delivers a finished request's status and returns its error code, running the handler for an error
+ * of gpumpi's. */
+int request_outcome(const struct request *request, MPI_Status *status);
+
+/* Whether the table holds anything. */
+bool request_any_tracked(void);
+
 /* The record of a handle that the program holds, or NULL. */
 struct request *request_find(MPI_Request handle);
+
+/* The record of an active request, or NULL, ahead of a host call that may free its handle. Follow
+ * with request_check_in if the request did not complete, or request_retire if it did. */
+struct request *request_check_out(MPI_Request handle);
+void request_check_in(struct request *request);
+
+/* Notes that the host MPI has completed a hosted request, and runs its `finish` once. */
+void request_host_completed(struct request *request, const MPI_Status *status, int host_error);
+
+/* Ends the round. Unless the request is persistent, destroys it and nulls the program's handle. */
+void request_retire(struct request *request, MPI_Request *handle);
 
 /* Removes the record from the table without destroying it, and takes back a lent handle. */
 void request_untrack(struct request *request);

@@ -1,0 +1,112 @@
+#include "core/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/backtrace.h"
+#include "core/job.h"
+
+/* Small, because a library opened with dlopen gets little static thread storage. */
+static _Thread_local char description[400];
+
+/* One write a line, so that the lines of different ranks do not interleave. */
+static void print_line(const char *format, va_list arguments)
+{
+    char line[1024];
+    vsnprintf(line, sizeof line, format, arguments);
+    if (job.rank < 0)
+        fprintf(stderr, "gpumpi: %s\n", line);
+    else
+        fprintf(stderr, "gpumpi: rank %d: %s\n", job.rank, line);
+}
+
+void error_describe(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(description, sizeof description, format, arguments);
+    va_end(arguments);
+}
+
+void error_warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+}
+
+/* A launcher that hears of an abort may kill the job before it has forwarded the last lines. */
+static void let_output_out(void)
+{
+    usleep(50 * 1000);
+}
+
+void error_stop(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+    let_output_out();
+    if (job.rank >= 0)
+        host.Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    _exit(EXIT_FAILURE);
+}
+
+void error_print(const struct origin *origin, int error)
+{
+    if (error < 0)
+        error_warn("%s: %s", origin->call, description);
+}
+
+static void backtrace_if_fatal(int query_result, MPI_Errhandler *handler)
+{
+    if (query_result != MPI_SUCCESS)
+        return;
+    bool fatal = *handler == MPI_ERRORS_ARE_FATAL;
+#ifdef MPI_ERRORS_ABORT
+    fatal = fatal || *handler == MPI_ERRORS_ABORT;
+#endif
+    host.Errhandler_free(handler);
+    if (fatal) {
+        backtrace_print();
+        let_output_out();
+    }
+}
+
+/* Where MPI raises an error that belongs to no object. */
+static MPI_Comm default_comm(void)
+{
+    int world_exists = 0;
+    host.Initialized(&world_exists);
+    if (!world_exists) {
+        backtrace_print();
+        let_output_out();
+        _exit(EXIT_FAILURE);
+    }
+    return MPI_VERSION >= 4 ? MPI_COMM_SELF : MPI_COMM_WORLD;
+}
+
+int error_deliver(const struct origin *origin, int error)
+{
+    if (error >= 0)
+        return error;
+    int code = -error;
+    MPI_Errhandler handler;
+    if (origin->kind == ORIGIN_FILE) {
+        backtrace_if_fatal(host.File_get_errhandler(origin->file, &handler), &handler);
+        host.File_call_errhandler(origin->file, code);
+    } else if (origin->kind == ORIGIN_WIN && origin->win != MPI_WIN_NULL) {
+        backtrace_if_fatal(host.Win_get_errhandler(origin->win, &handler), &handler);
+        host.Win_call_errhandler(origin->win, code);
+    } else {
+        bool named = origin->kind == ORIGIN_COMM && origin->comm != MPI_COMM_NULL;
+        MPI_Comm comm = named ? origin->comm : default_comm();
+        backtrace_if_fatal(host.Comm_get_errhandler(comm, &handler), &handler);
+        host.Comm_call_errhandler(comm, code);
+    }
+    return code;
+}

@@ -1,0 +1,99 @@
+#include "core/job.h"
+
+#include <assert.h>
+#include <sched.h>
+#include <sys/random.h>
+#include <time.h>
+
+#include "core/error.h"
+#include "core/rollcall.h"
+#include "core/settings.h"
+
+enum {
+    MAX_FINISHERS = 32,
+    TURNS_BEFORE_YIELDING = 200
+};
+
+struct job job = {.rank = -1};
+pthread_mutex_t job_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void (*finishers[MAX_FINISHERS])(void);
+static int finisher_count;
+
+void job_on_finalize(void (*finish)(void))
+{
+    job_lock();
+    assert(finisher_count < MAX_FINISHERS);
+    finishers[finisher_count++] = finish;
+    job_unlock();
+}
+
+/* MPI_Finalize deletes the attributes of MPI_COMM_SELF first, newest first. So this runs after the
+ * program's own callbacks, which may communicate, and while MPI is whole. */
+static int finalize(MPI_Comm comm, int key, void *value, void *extra)
+{
+    (void)comm, (void)key, (void)value, (void)extra;
+    while (finisher_count)
+        finishers[--finisher_count]();
+    job.active = false;
+    host.Comm_free(&job.self);
+    if (job.agreed) {
+        host.Comm_free(&job.node);
+        host.Comm_free(&job.world);
+    }
+    return MPI_SUCCESS;
+}
+
+static void deactivate(void)
+{
+    job.active = false;
+}
+
+static void agree(void)
+{
+    rollcall_run();
+    host.Comm_dup(MPI_COMM_WORLD, &job.world);
+    host.Comm_split_type(job.world, MPI_COMM_TYPE_SHARED, job.rank, MPI_INFO_NULL, &job.node);
+    if (job.rank == 0 && getentropy(job.token, sizeof job.token) != 0)
+        error_stop("getentropy failed: %m");
+    host.Bcast(job.token, sizeof job.token, MPI_BYTE, 0, job.world);
+    host.Comm_set_errhandler(job.world, MPI_ERRORS_RETURN);
+    host.Comm_set_errhandler(job.node, MPI_ERRORS_RETURN);
+    job.agreed = true;
+}
+
+void job_start(void)
+{
+    int level;
+    host.Query_thread(&level);
+    job.threaded = level == MPI_THREAD_MULTIPLE;
+    host.Comm_rank(MPI_COMM_WORLD, &job.rank);
+    host.Comm_size(MPI_COMM_WORLD, &job.size);
+    host.Comm_dup(MPI_COMM_SELF, &job.self);
+    host.Comm_set_errhandler(job.self, MPI_ERRORS_RETURN);
+
+    for (enum family family = 0; family < FAMILY_OTHER && !job.agreed; family++)
+        if (family_cooperates(family))
+            agree();
+
+    int key;
+    host.Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finalize, &key, NULL);
+    host.Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    host.Comm_free_keyval(&key);
+    pthread_atfork(NULL, NULL, deactivate);
+}
+
+double job_clock(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void job_relax(unsigned *turns)
+{
+    if (*turns < TURNS_BEFORE_YIELDING)
+        ++*turns;
+    else
+        sched_yield();
+}

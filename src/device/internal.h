@@ -1,0 +1,29 @@
+/* Shared by the files of src/device only. */
+#ifndef GPUMPI_DEVICE_INTERNAL_H
+#define GPUMPI_DEVICE_INTERNAL_H
+
+#include "device/context.h"
+
+/* Evaluates a driver call with `context` current, and gives its CUresult. */
+#define IN_CONTEXT(context, call)                                                                  \
+    ({                                                                                             \
+        struct context_visit in_context_visit;                                                     \
+        CUresult in_context_result = context_push((context), &in_context_visit);                   \
+        if (in_context_result == CUDA_SUCCESS) {                                                   \
+            in_context_result = (call);                                                            \
+            context_leave(&in_context_visit);                                                      \
+        }                                                                                          \
+        in_context_result;                                                                         \
+    })
+
+CUresult context_push(const struct context *context, struct context_visit *visit);
+
+/* At MPI_Finalize, with the live context current, each module frees what it holds there. */
+void mark_close(struct context *context);
+void kernel_close(struct context *context);
+void heap_close(struct context *context);
+
+/* Forgets the heap of a context that was reset. */
+void heap_abandon(struct context *context);
+
+#endif

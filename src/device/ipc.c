@@ -1,0 +1,163 @@
+#include "device/ipc.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "core/job.h"
+#include "core/report.h"
+#include "core/settings.h"
+#include "device/internal.h"
+
+enum {
+    MAX_CACHED = 256
+};
+
+/* A refusal is remembered this long, since trying costs about as much as a large transfer. */
+#define REFUSAL_SECONDS 0.5
+
+struct ipc_mapping {
+    TAILQ_ENTRY(ipc_mapping) link;
+    struct context *context;
+    struct ipc_name name;
+    char *at; /* NULL if the driver refused */
+    double refused_at;
+    unsigned users;
+};
+
+/* Most recently used first. */
+static TAILQ_HEAD(mapping_list, ipc_mapping) cache = TAILQ_HEAD_INITIALIZER(cache);
+static size_t cached, mapped_bytes;
+
+/* Process ids repeat between containers, so ranks are told apart by their place in the job. */
+static uint64_t this_process(void)
+{
+    return job.token[0] + (uint64_t)job.rank;
+}
+
+bool ipc_export(struct context *context, const struct allocation *allocation, const char *address,
+                struct ipc_name *name)
+{
+    *name = (struct ipc_name){
+        .gpu = context->gpu,
+        .process = this_process(),
+        .context_id = context->id,
+        .allocation_id = allocation->id,
+        .allocation_bytes = allocation->bytes,
+        .base = allocation->base,
+        .offset = (uint64_t)(address - allocation->base),
+    };
+    if (IN_CONTEXT(context, driver.cuIpcGetMemHandle(&name->handle, (CUdeviceptr)name->base)) == 0)
+        return true;
+    report_fallback(FALLBACK_IPC_REFUSED);
+    return false;
+}
+
+static void evict(struct ipc_mapping *mapping)
+{
+    if (mapping->at) {
+        if (context_is_alive(mapping->context))
+            (void)IN_CONTEXT(mapping->context,
+                             driver.cuIpcCloseMemHandle((CUdeviceptr)mapping->at));
+        mapped_bytes -= mapping->name.allocation_bytes;
+        report_gauge(GAUGE_MAPPED, mapped_bytes);
+    }
+    TAILQ_REMOVE(&cache, mapping, link);
+    cached--;
+    free(mapping);
+}
+
+/* The exporter must have freed an allocation whose addresses a newer one of its own now has. */
+static bool is_superseded(const struct ipc_name *old, const struct ipc_name *name)
+{
+    return old->process == name->process && old->allocation_id != name->allocation_id &&
+           old->base < name->base + name->allocation_bytes &&
+           name->base < old->base + old->allocation_bytes;
+}
+
+/* Returns whether `name` now fits the limit. A mapping keeps the exporter's memory from being
+ * freed, so dead ones go whether or not there is room. */
+static bool make_room(const struct ipc_name *name)
+{
+    struct ipc_mapping *mapping = TAILQ_LAST(&cache, mapping_list);
+    while (mapping) {
+        struct ipc_mapping *newer = TAILQ_PREV(mapping, mapping_list, link);
+        bool crowded =
+            cached >= MAX_CACHED || mapped_bytes + name->allocation_bytes > settings.ipc_limit;
+        if (!mapping->users &&
+            (crowded || is_superseded(&mapping->name, name) || mapping->context->abandoned))
+            evict(mapping);
+        mapping = newer;
+    }
+    return mapped_bytes + name->allocation_bytes <= settings.ipc_limit;
+}
+
+static struct ipc_mapping *find_or_add(struct context *context, const struct ipc_name *name)
+{
+    struct ipc_mapping *mapping = TAILQ_FIRST(&cache);
+    while (mapping && (mapping->name.allocation_id != name->allocation_id ||
+                       mapping->name.process != name->process || mapping->context != context))
+        mapping = TAILQ_NEXT(mapping, link);
+    if (mapping && (mapping->at || job_clock() - mapping->refused_at < REFUSAL_SECONDS)) {
+        TAILQ_REMOVE(&cache, mapping, link);
+        TAILQ_INSERT_HEAD(&cache, mapping, link);
+        return mapping;
+    }
+    if (mapping)
+        evict(mapping);
+
+    if (name->allocation_bytes > settings.ipc_limit || !make_room(name) ||
+        !(mapping = malloc(sizeof *mapping)))
+        return NULL;
+    *mapping = (struct ipc_mapping){.context = context, .name = *name, .refused_at = job_clock()};
+    CUdeviceptr at = 0;
+    if (IN_CONTEXT(context, driver.cuIpcOpenMemHandle(&at, name->handle,
+                                                      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)) == 0) {
+        mapping->at = (char *)at;
+        mapped_bytes += name->allocation_bytes;
+        report_gauge(GAUGE_MAPPED, mapped_bytes);
+    }
+    TAILQ_INSERT_HEAD(&cache, mapping, link);
+    cached++;
+    return mapping;
+}
+
+char *ipc_open(struct context *context, const struct ipc_name *name, struct ipc_mapping **mapping)
+{
+    *mapping = NULL;
+    if (name->process == this_process())
+        return name->context_id == context->id ? name->base + name->offset : NULL;
+
+    job_lock();
+    struct ipc_mapping *found = find_or_add(context, name);
+    if (found && found->at) {
+        found->users++;
+        *mapping = found;
+    }
+    job_unlock();
+    if (*mapping)
+        return found->at + name->offset;
+    report_fallback(FALLBACK_IPC_REFUSED);
+    return NULL;
+}
+
+void ipc_release(struct ipc_mapping *mapping)
+{
+    if (!mapping)
+        return;
+    job_lock();
+    mapping->users--;
+    job_unlock();
+}
+
+void ipc_close_idle(void)
+{
+    job_lock();
+    struct ipc_mapping *mapping = TAILQ_FIRST(&cache);
+    while (mapping) {
+        struct ipc_mapping *older = TAILQ_NEXT(mapping, link);
+        if (!mapping->users)
+            evict(mapping);
+        mapping = older;
+    }
+    job_unlock();
+}

@@ -1,0 +1,51 @@
+/* The receiver's side of a hand-off. Hold the job lock. */
+#ifndef GPUMPI_PIPELINE_CLAIM_H
+#define GPUMPI_PIPELINE_CLAIM_H
+
+#include "core/report.h"
+#include "datatype/view.h"
+#include "pipeline/node.h"
+#include "pipeline/offer.h"
+
+/* A zeroed claim is closed. */
+struct claim {
+    struct handoff *handoff;
+    struct peer *sender;
+    uint32_t serial;
+    uint32_t claimed;
+    size_t bytes;     /* of the whole message */
+    enum route route; /* what the sender calls its device memory: IPC or relay */
+    bool invited;
+    double since;            /* the invitation or the last refusal */
+    struct context *context; /* in which `source` is mapped */
+    char *source;
+    struct ipc_mapping *mapping;
+};
+
+enum claim_result {
+    CLAIM_NOTHING_YET,
+    CLAIM_CHUNK,     /* The next chunk is this rank's to copy, at once. */
+    CLAIM_DELIVERED, /* The sender has copied the whole message into the view. */
+    CLAIM_DIVERTED,  /* The rest comes on the private communicator. */
+};
+
+int claim_open(struct claim *claim, const struct offer *offer);
+
+/* Call only once the view may be written. For CLAIM_CHUNK, sets `*from` and `*bytes`. */
+enum claim_result claim_next(struct claim *claim, const struct view *view, struct spot *from,
+                             size_t *bytes);
+
+/* Tells the sender that the chunk just claimed from device memory will have been read when the work
+ * on `stream` ends. The GPU does so by itself, so the sender never waits for this rank's CPU. */
+int claim_release_after(struct claim *claim, struct stream *stream);
+
+/* Tells the sender that the first `count` chunks claimed from its ring have been read. */
+static inline void claim_release(struct claim *claim, uint32_t count)
+{
+    claim->handoff->consumed = count;
+}
+
+/* Call once the GPU has finished with every chunk. */
+void claim_close(struct claim *claim);
+
+#endif

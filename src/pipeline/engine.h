@@ -1,0 +1,60 @@
+/* The queue of point-to-point operations in flight, which polls, drains and settles them on behalf
+ * of staging/progress.h. Hold the job lock, except for the functions said to take it.
+ *
+ * The host MPI may call back into gpumpi while an operation is advancing, so the queue can change
+ * under any call of `advance`.
+ */
+#ifndef GPUMPI_PIPELINE_ENGINE_H
+#define GPUMPI_PIPELINE_ENGINE_H
+
+#include <sys/queue.h>
+
+#include "staging/request.h"
+
+struct operation;
+struct posting;
+
+struct operation_kind {
+    /* Does what it can without waiting for a peer. `draining` says that this rank is about to block
+     * in the host MPI. Returns true when nothing is left to do. */
+    bool (*advance)(struct operation *operation, bool draining);
+    void (*cancel)(struct operation *operation);
+    void (*destroy)(struct operation *operation);
+};
+
+/* An operation can outlive the program's request: a spilled send, a freed receive. */
+struct operation {
+    const struct operation_kind *kind;
+    struct origin origin;
+    struct posting *owner; /* NULL once it has been told the outcome, or has been freed */
+    /* Change these through engine_flag. */
+    bool depended_on; /* A peer cannot finish unless this is advanced further. */
+    bool freed;       /* a receive that the program has freed */
+    bool arriving;    /* a freed receive whose message has come */
+    /* Private. */
+    bool advancing;
+    TAILQ_ENTRY(operation) link;
+};
+
+/* Installs the engine in staging/progress.h. */
+void engine_start(void);
+
+/* Adds an operation that the caller has set up, and ties it to its owner. */
+void engine_add(struct operation *operation, struct posting *owner);
+
+/* Advances one operation, and destroys it if that was its end. */
+void engine_advance(struct operation *operation);
+
+void engine_flag(struct operation *operation, bool *flag, bool value);
+
+/* Completes the owner's request, if there still is one. A negative error must have been printed. */
+void engine_report(struct operation *operation, const MPI_Status *status, int error);
+
+/* Call without the lock after starting a send: a thread already blocked in the host MPI would
+ * advance it there, but cannot drain it. */
+void engine_cover_blocked_threads(void);
+
+/* For MPI_Finalize: cancels the freed receives that nothing has matched. Takes the lock. */
+void engine_cancel_freed(void);
+
+#endif

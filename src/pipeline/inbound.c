@@ -1,0 +1,284 @@
+#include "pipeline/inbound.h"
+
+#include <string.h>
+
+#include "core/recycler.h"
+#include "pipeline/intake.h"
+#include "pipeline/route.h"
+
+struct inbound {
+    struct operation operation;
+    struct view view;
+    struct mark user_work;
+    MPI_Request envelope; /* the receive on the program's communicator */
+    struct block image;   /* where that puts the bytes, unless it uses the program's buffer */
+    MPI_Status status;
+    int error;
+    bool taking_in;
+    struct intake intake;
+};
+
+static struct recycler spare_inbounds;
+static atomic_bool hosts_get_offers;
+
+/* Whether the last large message for a device buffer was a payload rather than an offer. */
+static bool large_payloads_come;
+
+bool inbound_hosts_get_offers(void)
+{
+    return atomic_load_explicit(&hosts_get_offers, memory_order_relaxed);
+}
+
+static void note_error(struct inbound *receive, int error)
+{
+    if (!error || receive->error)
+        return;
+    error_print(&receive->operation.origin, error);
+    receive->error = error;
+}
+
+static void check_fit(struct inbound *receive, size_t bytes)
+{
+    size_t capacity = receive->view.bytes;
+    host.Status_set_elements_x(&receive->status, MPI_BYTE, (MPI_Count)smaller(bytes, capacity));
+    if (bytes > capacity)
+        note_error(receive, fail(MPI_ERR_TRUNCATE,
+                                 "buf: a message of %zu bytes was truncated to the %zu that fit; "
+                                 "receive with a larger count",
+                                 bytes, capacity));
+}
+
+static void accept_offer(struct inbound *receive, const struct offer *offer)
+{
+    check_fit(receive, offer->bytes);
+    if (view_on_device(&receive->view))
+        node_announce(receive->view.memory.context);
+    else
+        hosts_get_offers = true;
+    if (receive->view.bytes > LARGEST_WHOLE)
+        large_payloads_come = false;
+    intake_open_offer(&receive->intake, &receive->operation.origin, &receive->view, offer);
+    receive->taking_in = true;
+}
+
+/* A small upload from pageable memory is synchronous, and on a shared GPU costs a switch. */
+static void accept_image(struct inbound *receive, size_t bytes)
+{
+    struct block pinned;
+    if (bytes > LARGEST_WHOLE) {
+        large_payloads_come = true;
+    } else if (bytes && view_on_device(&receive->view) &&
+               receive->image.spot.place == PLACE_PAGEABLE &&
+               pool_take_pinned(receive->view.memory.context, bytes, &pinned)) {
+        memcpy(pinned.spot.at, receive->image.spot.at, bytes);
+        pool_give(&receive->image, bytes);
+        receive->image = pinned;
+    }
+    intake_open_image(&receive->intake, &receive->operation.origin, &receive->view, &receive->image,
+                      bytes);
+    receive->taking_in = true;
+}
+
+static bool find_offer(struct inbound *receive, struct offer *offer)
+{
+    if (receive->view.bytes < OFFER_BYTES || !offer_is_possible(&receive->status))
+        return false;
+    int error = 0;
+    if (receive->image.slab)
+        memcpy(offer, receive->image.spot.at, OFFER_BYTES);
+    else
+        error = view_fetch(&receive->view, 0, OFFER_BYTES,
+                           (struct spot){(char *)offer, PLACE_PAGEABLE});
+    note_error(receive, error);
+    return !error && offer_is_genuine(offer);
+}
+
+/* The host MPI has delivered something, with `receive->status`. */
+static void accept(struct inbound *receive, int host_result)
+{
+    int cancelled = 0;
+    int class = MPI_SUCCESS;
+    struct offer offer;
+    if (host_result != MPI_SUCCESS)
+        host.Error_class(host_result, &class);
+    host.Test_cancelled(&receive->status, &cancelled);
+    if (cancelled || (class != MPI_SUCCESS && class != MPI_ERR_TRUNCATE))
+        return;
+    if (class == MPI_SUCCESS && find_offer(receive, &offer)) {
+        pool_give(&receive->image, 0);
+        accept_offer(receive, &offer);
+    } else if (receive->image.slab) {
+        accept_image(receive, smaller((size_t)status_bytes(&receive->status), receive->view.bytes));
+    }
+}
+
+static bool envelope_has_arrived(struct inbound *receive)
+{
+    int done = 0;
+    if (receive->envelope == MPI_REQUEST_NULL)
+        return true;
+    int result = host.Test(&receive->envelope, &done, &receive->status);
+    if (!done && result == MPI_SUCCESS)
+        return false;
+    /* An adopted request that is persistent is still there. */
+    if (receive->envelope != MPI_REQUEST_NULL && receive->operation.freed)
+        host.Request_free(&receive->envelope);
+    receive->envelope = MPI_REQUEST_NULL;
+    receive->error = receive->error ? receive->error : result;
+    accept(receive, result);
+    return true;
+}
+
+static bool advance(struct operation *operation, bool draining)
+{
+    (void)draining;
+    struct inbound *receive = (struct inbound *)operation;
+    note_error(receive, mark_poll(&receive->user_work));
+    if (!envelope_has_arrived(receive))
+        return false;
+
+    operation->arriving = operation->freed;
+    if (receive->taking_in) {
+        if (!mark_passed(&receive->user_work) || !intake_advance(&receive->intake))
+            return false;
+        receive->error = receive->error ? receive->error : receive->intake.error;
+    }
+    engine_report(operation, &receive->status, receive->error);
+    return true;
+}
+
+static void cancel(struct operation *operation)
+{
+    struct inbound *receive = (struct inbound *)operation;
+    if (receive->envelope != MPI_REQUEST_NULL)
+        host.Cancel(&receive->envelope);
+}
+
+static void destroy(struct operation *operation)
+{
+    struct inbound *receive = (struct inbound *)operation;
+    mark_drop(&receive->user_work);
+    pool_give(&receive->image, 0);
+    view_close(&receive->view);
+    recycler_give(&spare_inbounds, receive);
+}
+
+static const struct operation_kind inbound_kind = {advance, cancel, destroy};
+
+/* Ends a start that began with `begin`, and releases the lock. */
+static int commit(struct inbound *receive, struct posting *posting, int error)
+{
+    if (!error)
+        engine_add(&receive->operation, posting);
+    else if (receive)
+        destroy(&receive->operation);
+    job_unlock();
+    return error;
+}
+
+/* Returns with the lock held, even on failure. */
+static int begin(const struct posting *posting, struct inbound **started)
+{
+    job_lock();
+    struct inbound *receive = *started = recycler_take(&spare_inbounds, sizeof *receive);
+    if (!receive)
+        return fail_no_memory();
+    job_unlock();
+    memset(receive, 0, offsetof(struct inbound, intake));
+    receive->operation =
+        (struct operation){.kind = &inbound_kind, .origin = posting->request.origin};
+    receive->envelope = MPI_REQUEST_NULL;
+    int error = posting_view(posting, &receive->view, &receive->user_work);
+    job_lock();
+    return error;
+}
+
+/* Says where the host MPI is to put the bytes. A large image is usually left untouched, since an
+ * offer comes instead, so it is pinned only while large payloads are what comes. */
+static int aim(struct inbound *receive, const struct posting *posting, void **buffer,
+               MPI_Datatype *type)
+{
+    const struct view *view = &receive->view;
+    *buffer = posting->buffer;
+    *type = posting->type->handle;
+    if (!view_on_device(view))
+        return 0;
+    bool pin = view->bytes <= LARGEST_WHOLE || large_payloads_come || !offers_in_use;
+    TRY(datatype_gapless(view->type, type));
+    TRY(pool_take(pin ? view->memory.context : NULL, view->bytes, &receive->image));
+    *buffer = receive->image.spot.at;
+    return 0;
+}
+
+static int post(struct inbound *receive, const struct posting *posting, MPI_Message *message)
+{
+    void *buffer;
+    MPI_Datatype type;
+    host_count count = (host_count)posting->count;
+    TRY(aim(receive, posting, &buffer, &type));
+    if (message)
+        return HOST_LARGE(Imrecv)(buffer, count, type, message, &receive->envelope);
+    return HOST_LARGE(Irecv)(buffer, count, type, posting->peer, posting->tag,
+                             posting->communicator->handle, &receive->envelope);
+}
+
+static int receive_held(struct inbound *receive, const struct posting *posting, struct held *held)
+{
+    if (held->message != MPI_MESSAGE_NULL)
+        return post(receive, posting, &held->message);
+    receive->status = held->status;
+    if (offer_is_genuine(&held->content)) {
+        accept_offer(receive, &held->content);
+        return 0;
+    }
+    TRY(pool_take(receive->view.memory.context, OFFER_BYTES, &receive->image));
+    memcpy(receive->image.spot.at, &held->content, OFFER_BYTES);
+    check_fit(receive, OFFER_BYTES);
+    accept_image(receive, OFFER_BYTES);
+    return 0;
+}
+
+int inbound_start(struct posting *posting)
+{
+    struct inbound *receive;
+    int error = begin(posting, &receive);
+    struct held *held = held_find(posting->communicator->handle, posting->peer, posting->tag);
+    if (!error)
+        error = held ? receive_held(receive, posting, held) : post(receive, posting, NULL);
+    if (!error && held) {
+        held_remove(held);
+        held_destroy(held);
+    }
+    return commit(receive, posting, error);
+}
+
+int inbound_start_matched(struct posting *posting, MPI_Message *message, struct held *held)
+{
+    struct inbound *receive;
+    int error = begin(posting, &receive);
+    if (!error)
+        error = held ? receive_held(receive, posting, held) : post(receive, posting, message);
+    if (held)
+        held_destroy(held);
+    return commit(receive, posting, error);
+}
+
+int inbound_adopt(struct posting *posting, MPI_Request request)
+{
+    struct inbound *receive;
+    int error = begin(posting, &receive);
+    if (!error)
+        receive->envelope = request;
+    return commit(receive, posting, error);
+}
+
+int inbound_resume(struct posting *posting, const MPI_Status *status)
+{
+    struct inbound *receive;
+    int error = begin(posting, &receive);
+    if (!error) {
+        receive->status = *status;
+        accept(receive, MPI_SUCCESS);
+    }
+    return commit(receive, posting, error);
+}

@@ -1,0 +1,211 @@
+#include "pipeline/intake.h"
+
+#include "pipeline/route.h"
+
+static void note_error(struct intake *intake, int error)
+{
+    if (!error || intake->error)
+        return;
+    error_print(intake->origin, error);
+    intake->error = error;
+}
+
+static struct piece *begin_piece(struct intake *intake, size_t bytes)
+{
+    struct piece *piece = &intake->pieces[intake->begun++ % WINDOW];
+    *piece = (struct piece){.offset = intake->taken, .bytes = bytes, .request = MPI_REQUEST_NULL};
+    intake->taken += bytes;
+    return piece;
+}
+
+static void open_empty(struct intake *intake, const struct origin *origin, const struct view *view,
+                       size_t bytes)
+{
+    intake->origin = origin;
+    intake->view = view;
+    intake->bytes = bytes;
+    intake->taken = 0;
+    intake->error = 0;
+    intake->route = ROUTE_WHOLE;
+    intake->claim = (struct claim){0};
+    intake->diverted = false;
+    intake->begun = intake->queued = intake->finished = 0;
+}
+
+void intake_open_image(struct intake *intake, const struct origin *origin, const struct view *view,
+                       struct block *image, size_t bytes)
+{
+    open_empty(intake, origin, view, bytes);
+    struct piece *piece = begin_piece(intake, bytes);
+    piece->block = *image;
+    *image = (struct block){0};
+    pool_refresh(&piece->block, view->memory.context);
+    piece->from = piece->block.spot;
+}
+
+void intake_open_offer(struct intake *intake, const struct origin *origin, const struct view *view,
+                       const struct offer *offer)
+{
+    open_empty(intake, origin, view, offer->bytes);
+    intake->sender = offer->sender;
+    intake->tag = offer->tag;
+    intake->chunk = offer->chunk;
+    intake->diverted = offer->handoff < 0;
+    if (!intake->diverted)
+        note_error(intake, claim_open(&intake->claim, offer));
+    if (intake->error)
+        intake->taken = intake->bytes;
+}
+
+/* Takes no more. What the sender still has is spilled there, and discarded at MPI_Finalize. */
+static void stop(struct intake *intake, int error)
+{
+    note_error(intake, error);
+    intake->taken = intake->bytes;
+    for (unsigned index = intake->queued; index < intake->begun; index++)
+        if (intake->pieces[index % WINDOW].request != MPI_REQUEST_NULL)
+            host.Cancel(&intake->pieces[index % WINDOW].request);
+}
+
+/* Returns false if it must wait for memory, of which one pageable chunk is always allowed. */
+static bool request_chunk(struct intake *intake)
+{
+    const struct view *view = intake->view;
+    size_t bytes = smaller(intake->chunk, intake->bytes - intake->taken);
+    bool in_place = !view_on_device(view) && view->contiguous && !intake->error &&
+                    intake->taken + bytes <= view->bytes;
+    struct block block = {0};
+    if (!in_place &&
+        !(view_on_device(view) && pool_take_pinned(view->memory.context, bytes, &block))) {
+        if (view_on_device(view) && intake->begun != intake->finished)
+            return false;
+        int error = pool_take(NULL, bytes, &block);
+        if (error) {
+            stop(intake, error);
+            return false;
+        }
+    }
+
+    struct piece *piece = begin_piece(intake, bytes);
+    piece->block = block;
+    piece->from = block.spot;
+    intake->route = ROUTE_MESSAGES;
+    if (host.Irecv(in_place ? view->contiguous + piece->offset : block.spot.at, (int)bytes,
+                   MPI_BYTE, intake->sender, intake->tag, job.world,
+                   &piece->request) != MPI_SUCCESS) {
+        piece->request = MPI_REQUEST_NULL;
+        stop(intake, fail(MPI_ERR_OTHER, "the host MPI could not receive part of the message"));
+    }
+    return true;
+}
+
+static bool has_arrived(struct intake *intake, struct piece *piece)
+{
+    if (piece->request == MPI_REQUEST_NULL)
+        return true;
+    int done = 0;
+    MPI_Status status;
+    int result = host.Test(&piece->request, &done, &status);
+    if (!done && result == MPI_SUCCESS)
+        return false;
+    piece->request = MPI_REQUEST_NULL;
+    if (!intake->error && (result != MPI_SUCCESS || (size_t)status_bytes(&status) != piece->bytes))
+        stop(intake, fail(MPI_ERR_OTHER,
+                          "buf: rank %d of MPI_COMM_WORLD could not send the whole message; see "
+                          "its error",
+                          intake->sender));
+    return true;
+}
+
+static struct stream *stream_for(const struct intake *intake, struct spot from)
+{
+    const struct claim *claim = &intake->claim;
+    bool on_device = view_on_device(intake->view);
+    if (from.place != PLACE_DEVICE)
+        return on_device ? &intake->view->memory.context->streams[STREAM_UP] : NULL;
+    enum stream_role local = claim->serial % 2 ? STREAM_LOCAL : STREAM_SPARE;
+    return &claim->context->streams[on_device ? local : STREAM_DOWN];
+}
+
+static void queue_write(struct intake *intake, struct piece *piece)
+{
+    const struct view *view = intake->view;
+    struct stream *stream = stream_for(intake, piece->from);
+    if (piece->from.at && !intake->error && piece->offset < view->bytes)
+        note_error(intake, view_write(view, piece->offset,
+                                      smaller(piece->bytes, view->bytes - piece->offset),
+                                      piece->from, stream));
+    if (piece->from.place == PLACE_DEVICE)
+        note_error(intake, claim_release_after(&intake->claim, stream));
+    int error = stream ? stream_mark(stream, &piece->written) : 0;
+    note_error(intake, error);
+    if (error)
+        stream_wait(stream);
+}
+
+static void queue_arrived(struct intake *intake)
+{
+    for (; intake->queued != intake->begun; intake->queued++) {
+        struct piece *piece = &intake->pieces[intake->queued % WINDOW];
+        if (!has_arrived(intake, piece))
+            return;
+        queue_write(intake, piece);
+    }
+}
+
+static bool claim_chunk(struct intake *intake)
+{
+    struct spot from;
+    size_t bytes;
+    switch (claim_next(&intake->claim, intake->view, &from, &bytes)) {
+    case CLAIM_CHUNK: {
+        struct piece *piece = begin_piece(intake, bytes);
+        bool ring = from.place != PLACE_DEVICE;
+        piece->from = from;
+        piece->ring_count = ring ? intake->claim.claimed : 0;
+        intake->route = ring ? ROUTE_RING : intake->claim.route;
+        queue_arrived(intake);
+        return true;
+    }
+    case CLAIM_DELIVERED:
+        intake->taken = intake->bytes;
+        intake->route = intake->claim.route;
+        return false;
+    case CLAIM_DIVERTED:
+        intake->diverted = true;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void finish_written(struct intake *intake)
+{
+    for (; intake->finished != intake->queued; intake->finished++) {
+        struct piece *piece = &intake->pieces[intake->finished % WINDOW];
+        note_error(intake, mark_poll(&piece->written));
+        if (!mark_passed(&piece->written))
+            return;
+        if (piece->ring_count)
+            claim_release(&intake->claim, piece->ring_count);
+        pool_give(&piece->block, piece->bytes);
+    }
+}
+
+bool intake_advance(struct intake *intake)
+{
+    finish_written(intake);
+    bool more = true;
+    while (more && intake->taken < intake->bytes && intake->begun - intake->finished < WINDOW)
+        more = intake->diverted ? request_chunk(intake) : claim_chunk(intake);
+    queue_arrived(intake);
+    if (!view_on_device(intake->view))
+        finish_written(intake);
+
+    if (intake->taken < intake->bytes || intake->finished != intake->begun)
+        return false;
+    claim_close(&intake->claim);
+    if (view_on_device(intake->view) && !intake->error)
+        report_transfer(intake->origin, intake->route, smaller(intake->bytes, intake->view->bytes));
+    return true;
+}

@@ -1,0 +1,271 @@
+#include "pipeline/node.h"
+
+#include <string.h>
+
+#include "core/job.h"
+#include "core/report.h"
+#include "core/settings.h"
+#include "core/slab.h"
+#include "staging/segment.h"
+
+enum {
+    HANDOFFS = 1024,
+    ANNOUNCEMENTS_PER_SURVEY = 64
+};
+
+/* Every part starts on a huge-page boundary. */
+#define PART_BYTES ((size_t)2 << 20)
+#define HANDOFF_BYTES (HANDOFFS * sizeof(struct handoff))
+#define REGION_BYTES (PART_BYTES + RING_SLABS * RING_SLAB_BYTES)
+#define RING_IDLE_SECONDS 5e-3
+
+/* The sender's private side of a record. */
+struct lease {
+    TAILQ_ENTRY(lease) link;
+    unsigned slot_count;
+    uint32_t ready, consumed;
+};
+
+TAILQ_HEAD(lease_list, lease);
+
+static struct segment segment;
+static int node_rank, node_size;
+static struct peer *self;
+
+static struct lease leases[HANDOFFS];
+static struct lease_list idle = TAILQ_HEAD_INITIALIZER(idle);
+static struct lease_list retired = TAILQ_HEAD_INITIALIZER(retired);
+static uint32_t last_serial;
+
+static struct slabs ring = {.step = RING_SLAB_BYTES};
+static struct slab ring_slabs[RING_SLABS];
+static size_t ring_slab_count;
+static double ring_moved_at;
+
+static size_t region_offset(int rank)
+{
+    return PART_BYTES + (size_t)rank * REGION_BYTES;
+}
+
+static char *ring_of(int rank)
+{
+    return segment.at + region_offset(rank) + PART_BYTES;
+}
+
+void node_open(void)
+{
+    host.Comm_rank(job.node, &node_rank);
+    host.Comm_size(job.node, &node_size);
+    size_t board_bytes = (size_t)node_size * sizeof(struct notice);
+    if (board_bytes <= PART_BYTES)
+        segment_open(&segment, job.node, region_offset(node_size), board_bytes);
+}
+
+void node_close(void)
+{
+    segment_close(&segment);
+}
+
+static struct notice *notice_of(int rank)
+{
+    return segment.at && rank >= 0 ? (struct notice *)segment.at + rank : NULL;
+}
+
+struct notice *node_notice(const struct peer *peer)
+{
+    return notice_of(peer->node_rank);
+}
+
+struct notice *node_own_notice(void)
+{
+    return notice_of(node_rank);
+}
+
+static uint64_t digest(const struct context *context)
+{
+    uint64_t halves[2];
+    memcpy(halves, &context->gpu, sizeof halves);
+    return (halves[0] * UINT64_C(0x9e3779b97f4a7c15) + halves[1]) * 2 + 1;
+}
+
+static bool may_share(int rank, const struct context *context)
+{
+    uint64_t gpu = notice_of(rank)->gpu;
+    return gpu == 0 || gpu == digest(context);
+}
+
+void node_announce(struct context *context)
+{
+    static unsigned announcements;
+    if (!segment.at)
+        return;
+    if (node_own_notice()->gpu != digest(context))
+        node_own_notice()->gpu = digest(context);
+    if (!context->gpu_is_shared || announcements++ % ANNOUNCEMENTS_PER_SURVEY)
+        return;
+    for (int rank = 0; rank < node_size; rank++)
+        if (rank != node_rank && may_share(rank, context))
+            return;
+    context->gpu_is_shared = false;
+}
+
+bool node_may_share_gpu(const struct peer *peer, const struct context *context)
+{
+    return may_share(peer->node_rank, context);
+}
+
+struct handoff *node_handoff(const struct peer *owner, int32_t index)
+{
+    return (struct handoff *)(segment.at + region_offset(owner->node_rank)) + index;
+}
+
+struct peer *node_self(void)
+{
+    return self;
+}
+
+static struct lease *lease_of(const struct handoff *handoff)
+{
+    return &leases[handoff - node_handoff(self, 0)];
+}
+
+static void give_slots(struct handoff *handoff, struct lease *lease)
+{
+    while (lease->slot_count) {
+        size_t offset = handoff->slots[--lease->slot_count];
+        slab_give(&ring_slabs[offset / RING_SLAB_BYTES], ring_of(node_rank) + offset);
+        node_note_ring_moved();
+    }
+}
+
+/* Records mostly finish in order, so unless `thorough` this stops at the first that has not. */
+static void reclaim(bool thorough)
+{
+    struct lease *next = TAILQ_FIRST(&retired);
+    while (next) {
+        struct lease *lease = next;
+        struct handoff *handoff = node_handoff(self, (int32_t)(lease - leases));
+        next = TAILQ_NEXT(lease, link);
+        if (handoff->ready == lease->ready && handoff->consumed == lease->consumed) {
+            give_slots(handoff, lease);
+            TAILQ_REMOVE(&retired, lease, link);
+            TAILQ_INSERT_HEAD(&idle, lease, link);
+        } else if (!thorough) {
+            return;
+        }
+    }
+}
+
+static bool back_handoffs(void)
+{
+    if (!segment.at || !segment_commit(&segment, region_offset(node_rank), HANDOFF_BYTES) ||
+        peer_find(job.rank, &self) != 0)
+        return false;
+    for (int index = 0; index < HANDOFFS; index++)
+        TAILQ_INSERT_TAIL(&idle, &leases[index], link);
+    return true;
+}
+
+struct handoff *node_take_handoff(int32_t *index, uint32_t *serial)
+{
+    if (!self && !back_handoffs()) {
+        self = NULL;
+        report_fallback(FALLBACK_SHARED_MEMORY);
+        return NULL;
+    }
+    reclaim(TAILQ_EMPTY(&idle));
+    struct lease *lease = TAILQ_FIRST(&idle);
+    if (!lease) {
+        report_fallback(FALLBACK_SHARED_MEMORY);
+        return NULL;
+    }
+    TAILQ_REMOVE(&idle, lease, link);
+    *index = (int32_t)(lease - leases);
+    *serial = ++last_serial;
+
+    struct handoff *handoff = node_handoff(self, *index);
+    handoff->state = state_of(*serial, PHASE_WAITING, 0);
+    handoff->ready = 0;
+    handoff->consumed = 0;
+    return handoff;
+}
+
+/* The ring takes at most half of the pinned limit, which leaves the rest for reading peers' rings.
+ */
+static struct slab *grow_ring(size_t bytes, void *unused)
+{
+    (void)unused;
+    reclaim(true);
+    if (!LIST_EMPTY(&ring.empty) || ring_slab_count == RING_SLABS)
+        return NULL;
+    if ((ring_slab_count + 1) * bytes > settings.pinned_limit / 2) {
+        if (ring_slab_count == 0)
+            report_fallback(FALLBACK_PINNED_LIMIT);
+        return NULL;
+    }
+    char *at = ring_of(node_rank) + ring_slab_count * bytes;
+    if (!segment_commit(&segment, (size_t)(at - segment.at), bytes)) {
+        report_fallback(FALLBACK_SHARED_MEMORY);
+        return NULL;
+    }
+    ring_slabs[ring_slab_count] = (struct slab){.at = at, .bytes = bytes};
+    return &ring_slabs[ring_slab_count++];
+}
+
+bool node_take_slots(struct handoff *handoff, unsigned count, size_t bytes)
+{
+    struct lease *lease = lease_of(handoff);
+    while (lease->slot_count < count) {
+        struct slab *slab;
+        char *slot = slab_take(&ring, bytes, grow_ring, NULL, &slab);
+        if (!slot)
+            break;
+        handoff->slots[lease->slot_count++] = (uint32_t)(slot - ring_of(node_rank));
+    }
+    if (lease->slot_count == 1 && count > 1) {
+        double moved_at = ring_moved_at;
+        give_slots(handoff, lease);
+        ring_moved_at = moved_at;
+    }
+    handoff->slot_count = lease->slot_count;
+    return lease->slot_count > 0;
+}
+
+bool node_ring_is_moving(void)
+{
+    return job_clock() - ring_moved_at < RING_IDLE_SECONDS;
+}
+
+void node_note_ring_moved(void)
+{
+    ring_moved_at = job_clock();
+}
+
+void node_retire(struct handoff *handoff, uint32_t ready, uint32_t consumed)
+{
+    struct lease *lease = lease_of(handoff);
+    lease->ready = ready;
+    lease->consumed = consumed;
+    TAILQ_INSERT_TAIL(&retired, lease, link);
+}
+
+static bool ensure(struct pin *pin, char *at, size_t bytes, struct context *context)
+{
+    pin->at = at;
+    pin->bytes = bytes;
+    return context && pin_ensure(pin, context);
+}
+
+bool node_pin_handoffs(struct peer *owner, struct context *context)
+{
+    return ensure(&owner->handoffs_pin, (char *)node_handoff(owner, 0), HANDOFF_BYTES, context);
+}
+
+struct spot node_ring_spot(struct peer *owner, size_t offset, struct context *context)
+{
+    char *start = ring_of(owner->node_rank);
+    size_t slab = offset / RING_SLAB_BYTES;
+    bool pinned =
+        ensure(&owner->ring_pins[slab], start + slab * RING_SLAB_BYTES, RING_SLAB_BYTES, context);
+    return (struct spot){start + offset, pinned ? PLACE_PINNED : PLACE_PAGEABLE};
+}

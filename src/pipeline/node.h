@@ -1,0 +1,57 @@
+/* The node's shared memory: a notice board with one entry a rank, then each rank's hand-off records
+ * and ring. The file is opened at start-up but sparse; a rank backs and pins its part when it first
+ * sends device data. Hold the job lock.
+ */
+#ifndef GPUMPI_PIPELINE_NODE_H
+#define GPUMPI_PIPELINE_NODE_H
+
+#include "device/stream.h"
+#include "pipeline/handoff.h"
+#include "pipeline/peer.h"
+
+/* The largest slot. */
+#define RING_SLAB_BYTES ((size_t)4 << 20)
+
+/* What a rank tells the others. All are hints: a stale one costs time, never data. */
+struct notice {
+    _Alignas(64) _Atomic uint64_t gpu; /* a digest of the UUID of the GPU it last used, or 0 */
+    _Atomic double copied_at;          /* when it last queued a copy between two processes */
+    atomic_bool blocked;               /* It is inside the host MPI. */
+};
+
+/* Collective over job.node. Without shared memory, the node's ranks are treated as remote. */
+void node_open(void);
+void node_close(void);
+
+/* The peer's notice, or NULL if it shares no memory with this rank. */
+struct notice *node_notice(const struct peer *peer);
+struct notice *node_own_notice(void);
+
+/* Posts the GPU in use, and learns from the others' notices whether it is shared. */
+void node_announce(struct context *context);
+
+/* True too while the peer's GPU is unknown. */
+bool node_may_share_gpu(const struct peer *peer, const struct context *context);
+
+/* One of this rank's records, in PHASE_WAITING with a new serial, or NULL. */
+struct handoff *node_take_handoff(int32_t *index, uint32_t *serial);
+
+/* Gives the record up to `count` ring slots of `bytes` each, at least two unless `count` is one. */
+bool node_take_slots(struct handoff *handoff, unsigned count, size_t bytes);
+
+/* Whether ring slots came free or were filled recently enough that waiting for some makes sense. */
+bool node_ring_is_moving(void);
+void node_note_ring_moved(void);
+
+/* Takes the record and its slots back once its two counters have reached these values. */
+void node_retire(struct handoff *handoff, uint32_t ready, uint32_t consumed);
+
+/* `owner` is the sender, which may be this rank. A NULL `context` reads the memory unpinned. */
+struct handoff *node_handoff(const struct peer *owner, int32_t index);
+bool node_pin_handoffs(struct peer *owner, struct context *context);
+struct spot node_ring_spot(struct peer *owner, size_t offset, struct context *context);
+
+/* This rank as a peer. Not NULL once node_take_handoff has succeeded. */
+struct peer *node_self(void);
+
+#endif

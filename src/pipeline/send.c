@@ -1,0 +1,87 @@
+/* Sends. One from host memory goes straight to the host MPI. */
+#include "pipeline/outbound.h"
+#include "staging/progress.h"
+
+static int start(struct request *request)
+{
+    request->driven = true;
+    return outbound_start((struct posting *)request, false);
+}
+
+static const struct request_kind send_kind = {
+    .start = start,
+    .advance = posting_advance,
+    .cancel = posting_cancel,
+    .abandon = posting_abandon,
+    .destroy = posting_destroy,
+};
+
+static int host_send(enum send_mode mode, const struct p2p_args *args)
+{
+    if (!progress_is_idle()) {
+        MPI_Request request;
+        TRY(outbound_post(mode, args, &request));
+        return progress_wait(&request, MPI_STATUS_IGNORE);
+    }
+    progress_block();
+    int result = HOST_SEND(mode, Send, Bsend, Ssend, Rsend)(
+        args->buffer, (host_count)args->count, args->type, args->peer, args->tag, args->comm);
+    progress_unblock();
+    return result;
+}
+
+int p2p_send(const struct origin *origin, enum send_mode mode, const struct p2p_args *args)
+{
+    bool hosts;
+    int error = posting_is_hosts(origin, args, &hosts);
+    if (error || hosts)
+        return error ? error_raise(origin, error) : host_send(mode, args);
+
+    struct posting posting;
+    error = posting_fill(&posting, origin, &send_kind, args);
+    posting.mode = mode;
+    return posting_conclude(&posting, error ? error : start(&posting.request), MPI_STATUS_IGNORE);
+}
+
+static int isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
+                 MPI_Request *request)
+{
+    bool hosts;
+    struct posting *posting;
+    TRY(posting_is_hosts(origin, args, &hosts));
+    if (hosts)
+        return outbound_post(mode, args, request);
+    TRY(posting_create(&posting, origin, &send_kind, args));
+    posting->mode = mode;
+    return posting_launch(posting, start, request);
+}
+
+int p2p_isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
+              MPI_Request *request)
+{
+    return error_raise(origin, isend(origin, mode, args, request));
+}
+
+/* The host's request checks the arguments and is the handle. For device data it is never started.
+ */
+static int send_init(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
+                     MPI_Request *request)
+{
+    bool hosts;
+    struct posting *posting;
+    TRY(posting_is_hosts(origin, args, &hosts));
+    TRY(HOST_SEND(mode, Send_init, Bsend_init, Ssend_init,
+                  Rsend_init)(args->buffer, (host_count)args->count, args->type, args->peer,
+                              args->tag, args->comm, request));
+    if (hosts)
+        return 0;
+    TRY(posting_persist(&posting, origin, &send_kind, args, request));
+    posting->mode = mode;
+    return 0;
+}
+
+int p2p_send_init(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
+                  MPI_Request *request)
+{
+    return error_raise(origin, send_init(origin, mode, args, request));
+}

@@ -1,0 +1,98 @@
+#include "ptrquery/memory.h"
+
+#include "core/error.h"
+#include "core/settings.h"
+#include "ptrquery/ranges.h"
+
+/* NULL and MPI's sentinels lie within a page of zero, on either side. */
+#define SENTINEL_REACH ((uintptr_t)4096)
+
+void memory_start(void)
+{
+    ranges_learn();
+    context_start();
+}
+
+bool memory_is_plainly_host(const void *first, size_t bytes)
+{
+    return !driver.loaded || ranges_hold(first, bytes);
+}
+
+static bool needs_no_query(const void *pointer)
+{
+    return (uintptr_t)pointer + SENTINEL_REACH < 2 * SENTINEL_REACH ||
+           memory_is_plainly_host(pointer, 1);
+}
+
+/* These are how the driver says that it has not started, or does not know the address. */
+static bool means_host(CUresult result)
+{
+    return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+           result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_INVALID_CONTEXT ||
+           result == CUDA_ERROR_NO_DEVICE;
+}
+
+static bool type_is_host(unsigned type)
+{
+    return type == 0 || type == CU_MEMORYTYPE_HOST;
+}
+
+/* The batch query is five times cheaper than the single one on a host pointer, and does not count
+ * as an error to compute-sanitizer. An unexpected failure is left for memory_query to word. */
+bool memory_is_host(const void *pointer)
+{
+    if (needs_no_query(pointer))
+        return true;
+    unsigned type = 0;
+    unsigned managed = 0;
+    CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                       CU_POINTER_ATTRIBUTE_IS_MANAGED};
+    void *answers[] = {&type, &managed};
+    CUresult result = driver.cuPointerGetAttributes(2, questions, answers, (CUdeviceptr)pointer);
+    return result == CUDA_SUCCESS ? type_is_host(type) && !managed : means_host(result);
+}
+
+int memory_query(const void *pointer, struct memory *memory)
+{
+    *memory = (struct memory){.kind = MEMORY_HOST};
+    if (needs_no_query(pointer))
+        return 0;
+
+    unsigned type = 0;
+    unsigned managed = 0;
+    unsigned exportable = 0;
+    int ordinal = 0;
+    CUcontext context = NULL;
+    struct allocation allocation = {0};
+    CUpointer_attribute questions[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_CONTEXT,
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID,
+    };
+    void *answers[] = {&type,    &managed,         &exportable,       &ordinal,
+                       &context, &allocation.base, &allocation.bytes, &allocation.id};
+    CUresult result = driver.cuPointerGetAttributes(sizeof questions / sizeof *questions, questions,
+                                                    answers, (CUdeviceptr)pointer);
+    if (means_host(result))
+        return 0;
+    TRY(driver_check(result, "cuPointerGetAttributes"));
+    if (type_is_host(type) && !managed)
+        return 0;
+
+    TRY(context_find(context, ordinal, &memory->context));
+    memory->kind = managed ? MEMORY_MANAGED : MEMORY_DEVICE;
+    memory->allocation = allocation;
+    memory->exportable = exportable && !managed && allocation.bytes;
+    return 0;
+}
+
+bool memory_export(const struct memory *memory, const char *address, struct ipc_name *name)
+{
+    return settings.ipc == IPC_USER && memory->exportable &&
+           ipc_export(memory->context, &memory->allocation, address, name);
+}

@@ -1,0 +1,27 @@
+#include "staging/progress.h"
+
+struct progress progress;
+
+int progress_wait(MPI_Request *request, MPI_Status *status)
+{
+    for (unsigned turns = 0; !progress_is_idle(); progress_turn(&turns)) {
+        int done = 0;
+        int result = host.Test(request, &done, status);
+        if (done || result != MPI_SUCCESS) {
+            progress_settle();
+            return result;
+        }
+    }
+    progress_block();
+    int result = host.Wait(request, status);
+    progress_unblock();
+    return result;
+}
+
+int progress_await(struct mark *mark)
+{
+    int error = mark_poll(mark);
+    for (unsigned turns = 0; !mark_passed(mark); error = mark_poll(mark))
+        progress_turn(&turns);
+    return error;
+}
