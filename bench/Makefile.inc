@@ -12,3 +12,10 @@ EXTRA_DIST += bench/run bench/stacks.ini bench/runner/__init__.py bench/runner/c
     bench/runner/config.py bench/runner/launch.py bench/runner/markdown.py bench/runner/model.py \
     bench/runner/plan.py bench/runner/plots.py
 EXTRA_DIST += tools/check/watch.py
+
+noinst_PROGRAMS += bench/bench-rma
+bench_bench_rma_SOURCES = bench/rma.c
+bench_bench_rma_LDADD = $(BENCH_LIBS)
+noinst_PROGRAMS += bench/bench-io
+bench_bench_io_SOURCES = bench/io.c
+bench_bench_io_LDADD = $(BENCH_LIBS)

@@ -19,10 +19,12 @@ CALL_TABLE = \
     src/intercept/table/communicators.table \
     src/intercept/table/datatypes.table \
     src/intercept/table/environment.table \
+    src/intercept/table/extensions.table \
     src/intercept/table/io.table \
     src/intercept/table/p2p.table \
     src/intercept/table/requests.table \
-    src/intercept/table/rma.table
+    src/intercept/table/rma.table \
+    src/intercept/table/sessions.table
 TABLE_READER = src/intercept/generate/table.py
 
 src/intercept/wrappers.c: src/intercept/generate/wrappers.py src/core/host_headers.i \
@@ -31,9 +33,13 @@ src/intercept/wrappers.c: src/intercept/generate/wrappers.py src/core/host_heade
 	    $(GENERATE)/wrappers.py src/core/host_headers.i $(srcdir)/src/intercept/table >$@.new && \
 	    mv $@.new $@
 
+.PHONY: update-supported-calls
+update-supported-calls:
+	$(GENERATE)/supported_calls.py $(srcdir)/src/intercept/table >$(srcdir)/docs/supported-calls.md
+
 CLEANFILES += src/intercept/wrappers.c
 EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
-    src/intercept/table/README.md
+    src/intercept/table/README.md src/intercept/generate/supported_calls.py docs/supported-calls.md
 
 nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
 libgpumpi_wrap_la_SOURCES += src/intercept/attached.c src/intercept/attached.h

@@ -1,0 +1,15 @@
+if HAVE_FORTRAN
+FORTRAN_TESTS = tests/fortran/binding-mpif tests/fortran/binding-mpi \
+    tests/fortran/binding-mpi_f08 examples/fortran_sum
+endif
+
+tests/fortran/binding-%: tests/fortran/bindings.F90
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(MPIFC) -DBINDING_$* $< -o $@ $(CUDART_LIBS)
+
+examples/fortran_sum: examples/fortran_sum.f90
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(MPIFC) $< -o $@ $(CUDART_LIBS)
+
+test-programs check-local: $(FORTRAN_TESTS)
+CLEANFILES += $(FORTRAN_TESTS)
+EXTRA_DIST += tests/fortran/bindings.F90 tests/fortran/runs.txt examples/fortran_sum.f90 \
+    examples/mpi4py_arrays.py

@@ -1,0 +1,17 @@
+check_PROGRAMS += tests/intercept/arrays tests/intercept/pointers tests/intercept/exchange
+
+check_PROGRAMS += tests/intercept/load_locally tests/intercept/without_libmpi
+tests_intercept_load_locally_LDADD = -ldl
+tests_intercept_without_libmpi_LDADD = -ldl
+
+INTERCEPT_MODULE = -module -avoid-version -rpath /nowhere
+check_LTLIBRARIES += tests/intercept/profiler.la tests/intercept/other_mpi.la \
+    tests/intercept/exchange_module.la
+tests_intercept_profiler_la_LDFLAGS = $(INTERCEPT_MODULE)
+tests_intercept_other_mpi_la_LDFLAGS = $(INTERCEPT_MODULE)
+tests_intercept_exchange_module_la_SOURCES = tests/intercept/exchange.c
+tests_intercept_exchange_module_la_CFLAGS = $(AM_CFLAGS)
+tests_intercept_exchange_module_la_LDFLAGS = $(INTERCEPT_MODULE)
+tests_intercept_exchange_module_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
+
+EXTRA_DIST += tests/intercept/runs.txt tests/intercept/call_table.py

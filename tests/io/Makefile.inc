@@ -1,0 +1,2 @@
+check_PROGRAMS += tests/io/files
+EXTRA_DIST += tests/io/runs.txt

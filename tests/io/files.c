@@ -1,0 +1,369 @@
+/* MPI-IO from and into device memory. Files are made and checked with POSIX calls. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "../support/harness.h"
+
+#define NAME "file.dat"
+#define LARGE (17 * MIB + 24) /* past the size at which transfers go in chunks */
+
+enum {
+    SEED = 5
+};
+
+static MPI_File open_file(MPI_Comm comm)
+{
+    MPI_File file = MPI_FILE_NULL;
+    EXPECT_EQ(MPI_File_open(comm, NAME, MPI_MODE_RDWR, MPI_INFO_NULL, &file), MPI_SUCCESS);
+    return file;
+}
+
+/* Leaves the file holding `bytes` of the pattern. */
+static void make_file(size_t bytes)
+{
+    char *contents = test_alloc(bytes + 1);
+    pattern_write(contents, SEED, 0, bytes);
+    int file = open(NAME, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    EXPECT_EQ(write(file, contents, bytes), bytes);
+    close(file);
+    free(contents);
+}
+
+static void expect_file(const void *expected, size_t bytes)
+{
+    char *contents = test_alloc(bytes + 1);
+    int file = open(NAME, O_RDONLY);
+    EXPECT_EQ(read(file, contents, bytes + 1), bytes);
+    EXPECT(memcmp(contents, expected, bytes) == 0);
+    close(file);
+    free(contents);
+}
+
+static void expect_count(const MPI_Status *status, MPI_Datatype type, size_t expected)
+{
+    int count = -1;
+    MPI_Get_count(status, type, &count);
+    EXPECT_EQ(count, expected);
+}
+
+enum way {
+    WAY_PLAIN,
+    WAY_AT,
+    WAY_ALL,
+    WAY_AT_ALL,
+    WAY_NONBLOCKING,
+    WAY_NONBLOCKING_AT,
+    WAY_NONBLOCKING_ALL,
+    WAY_NONBLOCKING_AT_ALL,
+    WAY_SPLIT_ALL,
+    WAY_SPLIT_AT_ALL,
+    /* These use the shared file pointer. */
+    WAY_ORDERED,
+    WAY_SPLIT_ORDERED,
+    WAY_SHARED,
+    WAY_NONBLOCKING_SHARED,
+    WAYS
+};
+
+/* Defines read_by and write_by, which access `count` bytes at `offset` in any of the ways. */
+#define DEFINE_ACCESS(verb)                                                                        \
+    static int verb##_by(enum way way, MPI_File file, MPI_Offset offset, void *data, int count,    \
+                         MPI_Status *status)                                                       \
+    {                                                                                              \
+        MPI_Request request = MPI_REQUEST_NULL;                                                    \
+        MPI_File_seek(file, offset, MPI_SEEK_SET);                                                 \
+        switch (way) {                                                                             \
+        case WAY_PLAIN:                                                                            \
+            return MPI_File_##verb(file, data, count, MPI_BYTE, status);                           \
+        case WAY_AT:                                                                               \
+            return MPI_File_##verb##_at(file, offset, data, count, MPI_BYTE, status);              \
+        case WAY_ALL:                                                                              \
+            return MPI_File_##verb##_all(file, data, count, MPI_BYTE, status);                     \
+        case WAY_AT_ALL:                                                                           \
+            return MPI_File_##verb##_at_all(file, offset, data, count, MPI_BYTE, status);          \
+        case WAY_ORDERED:                                                                          \
+            return MPI_File_##verb##_ordered(file, data, count, MPI_BYTE, status);                 \
+        case WAY_SHARED:                                                                           \
+            return MPI_File_##verb##_shared(file, data, count, MPI_BYTE, status);                  \
+        case WAY_SPLIT_ALL:                                                                        \
+            MPI_File_##verb##_all_begin(file, data, count, MPI_BYTE);                              \
+            return MPI_File_##verb##_all_end(file, data, status);                                  \
+        case WAY_SPLIT_AT_ALL:                                                                     \
+            MPI_File_##verb##_at_all_begin(file, offset, data, count, MPI_BYTE);                   \
+            return MPI_File_##verb##_at_all_end(file, data, status);                               \
+        case WAY_SPLIT_ORDERED:                                                                    \
+            MPI_File_##verb##_ordered_begin(file, data, count, MPI_BYTE);                          \
+            return MPI_File_##verb##_ordered_end(file, data, status);                              \
+        case WAY_NONBLOCKING:                                                                      \
+            MPI_File_i##verb(file, data, count, MPI_BYTE, &request);                               \
+            break;                                                                                 \
+        case WAY_NONBLOCKING_AT:                                                                   \
+            MPI_File_i##verb##_at(file, offset, data, count, MPI_BYTE, &request);                  \
+            break;                                                                                 \
+        case WAY_NONBLOCKING_ALL:                                                                  \
+            MPI_File_i##verb##_all(file, data, count, MPI_BYTE, &request);                         \
+            break;                                                                                 \
+        case WAY_NONBLOCKING_AT_ALL:                                                               \
+            MPI_File_i##verb##_at_all(file, offset, data, count, MPI_BYTE, &request);              \
+            break;                                                                                 \
+        default:                                                                                   \
+            MPI_File_i##verb##_shared(file, data, count, MPI_BYTE, &request);                      \
+        }                                                                                          \
+        return MPI_Wait(&request, status);                                                         \
+    }
+
+DEFINE_ACCESS(read)
+DEFINE_ACCESS(write)
+
+typedef int access_function(enum way, MPI_File, MPI_Offset, void *, int, MPI_Status *);
+
+/* Each rank accesses its own block of the file. Unordered shared access goes a rank at a time. */
+static void access_blocks(access_function *access, enum way way, const struct buffer *buffer)
+{
+    MPI_File file = open_file(MPI_COMM_WORLD);
+    for (int turn = 0; turn < test_ranks; turn++) {
+        if (turn == (way >= WAY_SHARED ? test_rank : 0))
+            EXPECT_EQ(access(way, file, (MPI_Offset)(test_rank * buffer->size), buffer->data,
+                             (int)buffer->size, MPI_STATUS_IGNORE),
+                      MPI_SUCCESS);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    MPI_File_close(&file);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* The last of several ranks uses host memory, so collectives mix the two kinds. */
+static void every_call_writes_and_reads_back(void)
+{
+    size_t block = 70001;
+    char *whole = test_alloc(block * test_ranks);
+    enum mem_kind kind = test_rank > 0 && test_rank == test_ranks - 1 ? MEM_HOST : MEM_DEVICE;
+    for (enum way way = 0; way < WAYS; way++) {
+        test_context("way %d", way);
+        if (test_rank == 0)
+            make_file(0);
+        MPI_Barrier(MPI_COMM_WORLD);
+        pattern_write(whole, way, 0, block * test_ranks);
+        struct buffer buffer = buffer_from(kind, whole + test_rank * block, block);
+        access_blocks(write_by, way, &buffer);
+        expect_file(whole, block * test_ranks);
+        buffer_clear(&buffer);
+        access_blocks(read_by, way, &buffer);
+        EXPECT_CONTENTS(&buffer, whole + test_rank * block);
+        buffer_free(&buffer);
+    }
+    free(whole);
+}
+
+/* Hosts differ in what they count, and in what they leave past the end of the file, so the same
+ * call on host memory gives the expected values. */
+static void compare_short_read(enum way way, size_t present, size_t asked)
+{
+    struct buffer buffers[] = {buffer_new(MEM_HOST, asked), buffer_new(MEM_DEVICE, asked)};
+    int counts[2];
+    MPI_Offset positions[2];
+    for (int index = 0; index < 2; index++) {
+        MPI_Status status = {0};
+        MPI_File file = open_file(MPI_COMM_SELF);
+        EXPECT_EQ(read_by(way, file, 0, buffers[index].data, (int)asked, &status), MPI_SUCCESS);
+        MPI_Get_count(&status, MPI_BYTE, &counts[index]);
+        MPI_File_get_position(file, &positions[index]);
+        MPI_File_close(&file);
+    }
+    EXPECT_EQ(counts[1], counts[0]);
+    EXPECT_EQ(positions[1], positions[0]);
+    EXPECT_PATTERN(&buffers[1], SEED, present);
+    buffer_free(&buffers[0]);
+    buffer_free(&buffers[1]);
+}
+
+static void short_read_writes_only_what_was_read(void)
+{
+    static const enum way ways[] = {WAY_PLAIN, WAY_AT, WAY_AT_ALL, WAY_SPLIT_ALL, WAY_SHARED};
+    make_file(1000);
+    for (int index = 0; index < LENGTH(ways); index++) {
+        /* Open MPI 4.1.4 never finishes a split read that meets the end of the file. */
+        if (ways[index] == WAY_SPLIT_ALL && test_mpi_is("Open MPI 4"))
+            continue;
+        test_context("way %d", ways[index]);
+        compare_short_read(ways[index], 1000, 5000);
+    }
+    make_file(5 * MIB + 3);
+    for (enum way way = WAY_PLAIN; way <= WAY_AT; way++) {
+        test_context("large, way %d", way);
+        compare_short_read(way, 5 * MIB + 3, LARGE);
+    }
+}
+
+static void large_transfer_needs_bounded_memory(void)
+{
+    size_t bytes = 3 * LARGE;
+    char *expected = test_alloc(100 + bytes);
+    pattern_write(expected + 100, SEED, 0, bytes);
+    struct buffer buffer = buffer_from(MEM_DEVICE, expected + 100, bytes);
+    MPI_Status status;
+    make_file(0);
+    MPI_File file = open_file(MPI_COMM_SELF);
+    EXPECT_EQ(write_by(WAY_AT, file, 100, buffer.data, (int)bytes, &status), MPI_SUCCESS);
+    expect_count(&status, MPI_BYTE, bytes);
+    buffer_clear(&buffer);
+    EXPECT_EQ(read_by(WAY_PLAIN, file, 100, buffer.data, (int)bytes, &status), MPI_SUCCESS);
+    expect_count(&status, MPI_BYTE, bytes);
+    EXPECT_PATTERN(&buffer, SEED, bytes);
+    MPI_File_close(&file);
+    expect_file(expected, 100 + bytes);
+    if (!test_is_bare()) {
+        EXPECT(test_counter("peak.pinned") < bytes / 2);
+        EXPECT_EQ(test_counter("fallbacks.pinned_limit"), 0);
+    }
+    buffer_free(&buffer);
+    free(expected);
+}
+
+/* Memory holds 3 ints of every 4. The etype is 3 ints, which does not divide a chunk, and the view
+ * shows the first half of each pair of stripes. */
+static void check_view_and_derived_type(int stripes)
+{
+    enum {
+        STRIPE = 3 * 1001
+    };
+    int triples = stripes * STRIPE / 3;
+    MPI_Datatype etype, stripe, filetype, memory;
+    MPI_Type_contiguous(3, MPI_INT, &etype);
+    MPI_Type_contiguous(STRIPE / 3, etype, &stripe);
+    MPI_Type_create_resized(stripe, 0, (MPI_Aint)sizeof(int) * 2 * STRIPE, &filetype);
+    MPI_Type_create_resized(etype, 0, 4 * sizeof(int), &memory);
+    MPI_Type_commit(&etype);
+    MPI_Type_commit(&filetype);
+    MPI_Type_commit(&memory);
+
+    size_t bytes = sizeof(int) * 4 * triples, file_bytes = sizeof(int) * (2 * stripes - 1) * STRIPE;
+    int *values = test_alloc(bytes), *in_file = test_alloc(file_bytes);
+    memset(values, BUFFER_BLANK, bytes);
+    for (int index = 0; index < 3 * triples; index++) {
+        values[index / 3 * 4 + index % 3] = index + 1;
+        in_file[index / STRIPE * 2 * STRIPE + index % STRIPE] = index + 1;
+    }
+    /* Zeroes everywhere first, so that the holes have known contents. */
+    make_file(0);
+    EXPECT_EQ(truncate(NAME, (off_t)file_bytes), 0);
+
+    struct buffer buffer = buffer_from(MEM_DEVICE, values, bytes);
+    MPI_Status status;
+    MPI_Offset position;
+    MPI_File file = open_file(MPI_COMM_SELF);
+    MPI_File_set_view(file, 0, etype, filetype, "native", MPI_INFO_NULL);
+    EXPECT_EQ(MPI_File_write(file, buffer.data, triples, memory, &status), MPI_SUCCESS);
+    expect_count(&status, memory, triples);
+    MPI_File_get_position(file, &position);
+    EXPECT_EQ(position, triples);
+    buffer_clear(&buffer);
+    EXPECT_EQ(MPI_File_read_at(file, 0, buffer.data, triples, memory, &status), MPI_SUCCESS);
+    expect_count(&status, memory, triples);
+    EXPECT_CONTENTS(&buffer, values);
+    MPI_File_close(&file);
+    expect_file(in_file, file_bytes);
+
+    buffer_free(&buffer);
+    free(values);
+    free(in_file);
+    MPI_Type_free(&etype);
+    MPI_Type_free(&stripe);
+    MPI_Type_free(&filetype);
+    MPI_Type_free(&memory);
+}
+
+static void views_and_derived_types_keep_their_gaps(void)
+{
+    check_view_and_derived_type(3);
+    check_view_and_derived_type(1100);
+}
+
+static void write_waits_for_the_default_stream(void)
+{
+    if (test_skip_if_bare())
+        return;
+    static const size_t sizes[] = {1000, LARGE};
+    for (int index = 0; index < LENGTH(sizes); index++) {
+        struct buffer buffer = buffer_new(MEM_DEVICE, sizes[index]);
+        char *expected = memset(test_alloc(buffer.size), 7, buffer.size);
+        make_file(0);
+        MPI_File file = open_file(MPI_COMM_SELF);
+        stream_delay(0, 0.05);
+        CUDA_OK(cudaMemsetAsync(buffer.data, 7, buffer.size, 0));
+        write_by(WAY_AT, file, 0, buffer.data, (int)buffer.size, MPI_STATUS_IGNORE);
+        MPI_File_close(&file);
+        expect_file(expected, buffer.size);
+        free(expected);
+        buffer_free(&buffer);
+    }
+}
+
+/* A limit on the size of files stands in for a full disk. Hosts report it as an error or as a
+ * short count. */
+static void failed_write_reaches_the_caller(void)
+{
+    static const size_t sizes[] = {7 * MIB, LARGE};
+    struct rlimit before, limited;
+    getrlimit(RLIMIT_FSIZE, &before);
+    limited = (struct rlimit){6 * MIB, before.rlim_max};
+    (void)signal(SIGXFSZ, SIG_IGN);
+    for (int index = 0; index < LENGTH(sizes); index++) {
+        int classes[2], counts[2] = {0, 0};
+        for (enum mem_kind kind = MEM_HOST; kind <= MEM_DEVICE; kind++) {
+            struct buffer buffer = buffer_new(kind, sizes[index]);
+            MPI_Status status = {0};
+            make_file(0);
+            MPI_File file = open_file(MPI_COMM_SELF);
+            setrlimit(RLIMIT_FSIZE, &limited);
+            int code = write_by(WAY_AT, file, 0, buffer.data, (int)buffer.size, &status);
+            setrlimit(RLIMIT_FSIZE, &before);
+            classes[kind] = test_error_class(code);
+            if (code == MPI_SUCCESS)
+                MPI_Get_count(&status, MPI_BYTE, &counts[kind]);
+            MPI_File_close(&file);
+            buffer_free(&buffer);
+        }
+        EXPECT_EQ(classes[MEM_DEVICE], classes[MEM_HOST]);
+        EXPECT(classes[MEM_DEVICE] != MPI_SUCCESS || counts[MEM_DEVICE] <= (int)(6 * MIB));
+    }
+}
+
+static void refused_read_leaves_the_buffer_alone(void)
+{
+    static const size_t sizes[] = {100, LARGE};
+    MPI_File file;
+    make_file(100);
+    MPI_File_open(MPI_COMM_SELF, NAME, MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    for (int index = 0; index < LENGTH(sizes); index++) {
+        struct buffer buffer = buffer_new(MEM_DEVICE, sizes[index]);
+        EXPECT_CLASS(read_by(WAY_AT, file, 0, buffer.data, (int)buffer.size, MPI_STATUS_IGNORE),
+                     MPI_ERR_ACCESS);
+        EXPECT_BLANK(&buffer);
+        buffer_free(&buffer);
+    }
+    MPI_File_close(&file);
+}
+
+static void forbidden_write_is_an_error_of_the_file(void)
+{
+    struct buffer buffer = buffer_new(MEM_DEVICE, 100);
+    make_file(0);
+    MPI_File file = open_file(MPI_COMM_SELF);
+    EXPECT(write_by(WAY_AT, file, 0, buffer.data, 100, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+    MPI_File_close(&file);
+    expect_file("", 0);
+    buffer_free(&buffer);
+}
+
+TEST_MAIN(TEST_CASE(large_transfer_needs_bounded_memory),
+          TEST_CASE(every_call_writes_and_reads_back),
+          TEST_CASE(short_read_writes_only_what_was_read),
+          TEST_CASE(views_and_derived_types_keep_their_gaps),
+          TEST_CASE(write_waits_for_the_default_stream), TEST_CASE(failed_write_reaches_the_caller),
+          TEST_CASE(refused_read_leaves_the_buffer_alone),
+          TEST_CASE_BY_NAME(forbidden_write_is_an_error_of_the_file))
