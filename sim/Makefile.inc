@@ -18,7 +18,8 @@ sim_libcuda_la_LDFLAGS = -version-info 1:0:0 -export-symbols-regex '^(cu[A-Z]|gp
 
 # The toolkit's library versions each symbol with its own soname.
 sim_libcudart_la_SOURCES = \
-    sim/runtime/device.c sim/runtime/memory.c sim/runtime/runtime.h sim/runtime/stream.c
+    sim/runtime/device.c sim/runtime/launch.c sim/runtime/memory.c \
+    sim/runtime/runtime.h sim/runtime/stream.c
 sim_libcudart_la_LIBADD = sim/libcuda.la
 sim_libcudart_la_LDFLAGS = -version-info $(CUDA_MAJOR):0:0 -Wl,--default-symver -Wl,-z,defs -pthread
 

@@ -39,13 +39,14 @@ static CUresult allocate_visible(enum region_kind kind, struct context *context,
 {
     if (bytes == 0)
         return CUDA_ERROR_INVALID_VALUE;
-    void *base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *base = mmap(NULL, whole_granules(bytes), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED)
         return CUDA_ERROR_OUT_OF_MEMORY;
     if (region_find(base))
         misuse("memory was unmapped while it was still registered");
     if (!add_visible(kind, context, base, bytes)) {
-        munmap(base, bytes);
+        munmap(base, whole_granules(bytes));
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     *pointer = base;

@@ -143,10 +143,12 @@ void region_remove(struct region *region)
     size_t position = position_of(region->base);
     memmove(regions + position, regions + position + 1,
             (--count - position) * sizeof(struct region *));
-    if (region_is_hidden(region))
+    if (region_is_hidden(region)) {
         reserve(region->base, region->bytes);
-    if (region->kind != REGION_REGISTERED)
         munmap(region->view, region->bytes);
+    } else if (region->kind != REGION_REGISTERED) {
+        munmap(region->base, whole_granules(region->bytes));
+    }
     if (region->kind == REGION_DEVICE || region->kind == REGION_POOL)
         backing_give(&region->backing);
     free(region);

@@ -47,6 +47,14 @@ static inline bool region_is_host(const struct region *region)
     return region->kind >= REGION_PINNED;
 }
 
+/* Managed and pinned memory take whole granules of address space, as on hardware. */
+static const size_t GRANULE = (size_t)2 << 20;
+
+static inline size_t whole_granules(size_t bytes)
+{
+    return (bytes + GRANULE - 1) / GRANULE * GRANULE;
+}
+
 /* Records a copy of `model` under a new id. A hidden kind gets the lowest free device address,
  * aligned as asked, and a view, both with nothing mapped yet. NULL if memory is short. */
 struct region *region_add(const struct region *model, size_t alignment);

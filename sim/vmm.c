@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-static const size_t GRANULE = (size_t)2 << 20;
-
 struct physical {
     struct backing backing;
     int references; /* the handle, and each mapping */
