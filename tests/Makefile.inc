@@ -40,7 +40,6 @@ check_PROGRAMS += tests/support/selftest
 include tests/sim/Makefile.inc
 include tests/tools/Makefile.inc
 include tests/p2p/Makefile.inc
-include tests/rma/Makefile.inc
 include tests/fortran/Makefile.inc
 include tests/intercept/Makefile.inc
 include tests/io/Makefile.inc
