@@ -5,3 +5,7 @@ noinst_PROGRAMS += examples/ring examples/allreduce_by_hand examples/send_with_p
 examples_ring_LDADD = $(EXAMPLE_LIBS)
 examples_allreduce_by_hand_LDADD = $(EXAMPLE_LIBS)
 examples_send_with_posted_receive_LDADD = $(EXAMPLE_LIBS)
+
+noinst_PROGRAMS += examples/atomic_counter examples/put_beside_irecv
+examples_atomic_counter_LDADD = $(EXAMPLE_LIBS)
+examples_put_beside_irecv_LDADD = $(EXAMPLE_LIBS)

@@ -1,0 +1,17 @@
+RMA_FIXTURE = tests/rma/fixture.c tests/rma/fixture.h
+EXTRA_DIST += tests/rma/runs.txt
+
+check_PROGRAMS += tests/rma/accumulates
+tests_rma_accumulates_SOURCES = tests/rma/accumulates.c $(RMA_FIXTURE)
+
+check_PROGRAMS += tests/rma/epochs
+tests_rma_epochs_SOURCES = tests/rma/epochs.c $(RMA_FIXTURE)
+
+check_PROGRAMS += tests/rma/threads
+tests_rma_threads_SOURCES = tests/rma/threads.c $(RMA_FIXTURE)
+
+check_PROGRAMS += tests/rma/transfers
+tests_rma_transfers_SOURCES = tests/rma/transfers.c $(RMA_FIXTURE)
+
+check_PROGRAMS += tests/rma/windows
+tests_rma_windows_SOURCES = tests/rma/windows.c $(RMA_FIXTURE)

@@ -1,0 +1,52 @@
+/* One-sided calls from several threads of a rank. */
+#include <pthread.h>
+
+#include "fixture.h"
+
+enum {
+    THREADS = 3,
+    TURNS = 25
+};
+
+struct worker {
+    pthread_t thread;
+    MPI_Win win;
+    int index;
+    struct buffer words; /* the constant 1, then a result */
+};
+
+/* Each thread has a counter of its own, so its flush must deliver exactly the turn's number. */
+static void *count_up(void *argument)
+{
+    struct worker *worker = argument;
+    for (int turn = 0; turn < TURNS; turn++) {
+        MPI_Fetch_and_op(worker->words.data, buffer_at(&worker->words, sizeof(int)), MPI_INT,
+                         next_rank(), worker->index, MPI_SUM, worker->win);
+        MPI_Win_flush(next_rank(), worker->win);
+        EXPECT_BYTES(&worker->words, sizeof(int), &turn, sizeof turn);
+    }
+    return NULL;
+}
+
+PLACED_CASE(each_threads_flush_delivers_its_result)
+{
+    struct exposed exposed =
+        exposed_new(window, (int[THREADS]){0}, THREADS * sizeof(int), sizeof(int));
+    struct worker workers[THREADS];
+    epoch_open(EPOCH_LOCK_ALL, exposed.win);
+    for (int i = 0; i < THREADS; i++) {
+        workers[i] = (struct worker){.win = exposed.win,
+                                     .index = i,
+                                     .words = buffer_from(own, (int[]){1, -1}, 2 * sizeof(int))};
+        EXPECT_EQ(pthread_create(&workers[i].thread, NULL, count_up, &workers[i]), 0);
+    }
+    for (int i = 0; i < THREADS; i++) {
+        pthread_join(workers[i].thread, NULL);
+        buffer_free(&workers[i].words);
+    }
+    epoch_close(EPOCH_LOCK_ALL, exposed.win);
+    EXPECT_CONTENTS(&exposed.memory, ((int[]){TURNS, TURNS, TURNS}));
+    exposed_free(&exposed);
+}
+
+TEST_MAIN_THREADED(TEST_CASE(each_threads_flush_delivers_its_result))

@@ -1,0 +1,256 @@
+/* MPI_Put and MPI_Get. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "fixture.h"
+
+/* Puts into the next rank's blank window, then reads that back. */
+static void round_trip(struct exposed *exposed, enum mem_kind own, enum epoch epoch, int bytes)
+{
+    size_t size = exposed->memory.size;
+    struct buffer out = buffer_new(own, size);
+    struct buffer back = buffer_new(own, size);
+    buffer_fill(&out, bytes + test_rank);
+    buffer_clear(&exposed->memory);
+
+    epoch_open(epoch, exposed->win);
+    MPI_Put(out.data, bytes, MPI_BYTE, next_rank(), 0, bytes, MPI_BYTE, exposed->win);
+    epoch_close(epoch, exposed->win);
+    EXPECT_PATTERN(&exposed->memory, bytes + previous_rank(), bytes);
+
+    epoch_open(epoch, exposed->win);
+    MPI_Get(back.data, bytes, MPI_BYTE, next_rank(), 0, bytes, MPI_BYTE, exposed->win);
+    epoch_close(epoch, exposed->win);
+    EXPECT_PATTERN(&back, bytes + test_rank, bytes);
+    buffer_free(&out);
+    buffer_free(&back);
+}
+
+PLACED_CASE(data_arrives_in_every_kind_of_epoch)
+{
+    struct exposed exposed = exposed_new(window, NULL, 5000, 1);
+    for (enum epoch epoch = 0; epoch < EPOCHS; epoch++)
+        round_trip(&exposed, own, epoch, 4001 + (int)epoch);
+    exposed_free(&exposed);
+}
+
+PLACED_CASE(every_size_arrives)
+{
+    static const int sizes[] = {0, 1, 7, 128 * KIB, 128 * KIB + 1, MIB, MIB + 3};
+    struct exposed exposed = exposed_new(window, NULL, MIB + 100, 1);
+    for (int i = 0; i < LENGTH(sizes); i++)
+        round_trip(&exposed, own, EPOCH_FENCE, sizes[i]);
+    exposed_free(&exposed);
+}
+
+static void every_kind_of_memory_serves_both_ends(void)
+{
+    for (enum mem_kind kind = MEM_PINNED; kind < MEM_KINDS; kind++) {
+        test_context("%s", mem_kind_name(kind));
+        struct exposed same = exposed_new(kind, NULL, 300 * KIB, 1);
+        struct exposed device = exposed_new(MEM_DEVICE, NULL, 300 * KIB, 1);
+        round_trip(&same, MEM_DEVICE, EPOCH_LOCK, 299 * KIB);
+        round_trip(&device, kind, EPOCH_LOCK, 299 * KIB);
+        exposed_free(&same);
+        exposed_free(&device);
+    }
+}
+
+static void check_strides(enum mem_kind window, enum mem_kind own, int own_stride, int far_stride)
+{
+    enum {
+        ITEMS = 1000,
+        SHIFT = 5,
+        ROOM = 3 * ITEMS + SHIFT
+    };
+    int mine[ROOM];
+    int in_window[ROOM];
+    int read_back[ROOM];
+    memset(in_window, BUFFER_BLANK, sizeof in_window);
+    memset(read_back, BUFFER_BLANK, sizeof read_back);
+    for (int i = 0; i < ROOM; i++)
+        mine[i] = 10000 * test_rank + i;
+    for (int i = 0; i < ITEMS; i++) {
+        int at = i * own_stride;
+        in_window[SHIFT + i * far_stride] = 10000 * previous_rank() + at;
+        read_back[at] = mine[at];
+    }
+    struct exposed exposed = exposed_new(window, NULL, sizeof mine, sizeof(int));
+    struct buffer out = buffer_from(own, mine, sizeof mine);
+    struct buffer back = buffer_new(own, sizeof mine);
+
+    for (int reading = 0; reading < 2; reading++) {
+        MPI_Datatype near = strided(ITEMS, own_stride, MPI_INT);
+        MPI_Datatype far = strided(ITEMS, far_stride, MPI_INT);
+        epoch_open(EPOCH_FENCE, exposed.win);
+        if (reading)
+            MPI_Get(back.data, 1, near, next_rank(), SHIFT, 1, far, exposed.win);
+        else
+            MPI_Put(out.data, 1, near, next_rank(), SHIFT, 1, far, exposed.win);
+        MPI_Type_free(&near);
+        MPI_Type_free(&far);
+        epoch_close(EPOCH_FENCE, exposed.win);
+    }
+    EXPECT_CONTENTS(&exposed.memory, in_window);
+    EXPECT_CONTENTS(&back, read_back);
+    buffer_free(&out);
+    buffer_free(&back);
+    exposed_free(&exposed);
+}
+
+PLACED_CASE(derived_types_leave_gaps_alone_and_may_be_freed_early)
+{
+    check_strides(window, own, 1, 3);
+    check_strides(window, own, 2, 1);
+    check_strides(window, own, 2, 3);
+}
+
+PLACED_CASE(each_flush_delivers_a_get)
+{
+    char contents[600];
+    pattern_write(contents, test_rank, 0, sizeof contents);
+    struct exposed exposed = exposed_new(window, contents, sizeof contents, 1);
+    MPI_Win win = exposed.win;
+    epoch_open(EPOCH_LOCK_ALL, win);
+    for (int form = 0; form < 4; form++) {
+        struct buffer in = buffer_new(own, sizeof contents);
+        MPI_Get(in.data, 500, MPI_BYTE, next_rank(), 0, 500, MPI_BYTE, win);
+        if (form < 2)
+            (form ? MPI_Win_flush : MPI_Win_flush_local)(next_rank(), win);
+        else
+            (form == 2 ? MPI_Win_flush_all : MPI_Win_flush_local_all)(win);
+        EXPECT_PATTERN(&in, next_rank(), 500);
+        buffer_free(&in);
+    }
+    epoch_close(EPOCH_LOCK_ALL, win);
+    exposed_free(&exposed);
+}
+
+PLACED_CASE(requests_complete_by_wait_or_by_flush)
+{
+    enum {
+        BYTES = 200 << 10
+    };
+    struct exposed exposed = exposed_new(window, NULL, BYTES, 1);
+    struct buffer data = buffer_new(own, BYTES);
+    MPI_Request request;
+    buffer_fill(&data, test_rank);
+    epoch_open(EPOCH_LOCK_ALL, exposed.win);
+    MPI_Rput(data.data, BYTES, MPI_BYTE, next_rank(), 0, BYTES, MPI_BYTE, exposed.win, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    buffer_clear(&data);
+    MPI_Win_flush(next_rank(), exposed.win);
+
+    MPI_Rget(data.data, BYTES, MPI_BYTE, next_rank(), 0, BYTES, MPI_BYTE, exposed.win, &request);
+    for (int done = 0; !done;)
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    EXPECT_PATTERN(&data, test_rank, BYTES);
+
+    buffer_clear(&data);
+    MPI_Rget(data.data, BYTES, MPI_BYTE, next_rank(), 0, BYTES, MPI_BYTE, exposed.win, &request);
+    MPI_Win_flush(next_rank(), exposed.win);
+    EXPECT_PATTERN(&data, test_rank, BYTES);
+    buffer_clear(&data);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_BLANK(&data);
+    epoch_close(EPOCH_LOCK_ALL, exposed.win);
+    buffer_free(&data);
+    exposed_free(&exposed);
+}
+
+/* Each step reads what the next rank read into its own window in the step before. */
+static void result_in_own_window_is_exposed_by_the_same_fence(void)
+{
+    enum {
+        STEPS = 3
+    };
+    for (enum mix mix = 0; mix < MIXES; mix++) {
+        test_context("mix %d", (int)mix);
+        int cells[STEPS + 1] = {100 + test_rank};
+        struct exposed exposed = exposed_new(mix_kind(mix), cells, sizeof cells, sizeof(int));
+        MPI_Win_fence(0, exposed.win);
+        for (int step = 1; step <= STEPS; step++) {
+            MPI_Get(buffer_at(&exposed.memory, step * sizeof(int)), 1, MPI_INT, next_rank(),
+                    step - 1, 1, MPI_INT, exposed.win);
+            MPI_Win_fence(0, exposed.win);
+            cells[step] = 100 + (test_rank + step) % test_ranks;
+        }
+        EXPECT_CONTENTS(&exposed.memory, cells);
+        exposed_free(&exposed);
+    }
+}
+
+PLACED_CASE(put_to_self_is_seen_after_a_flush)
+{
+    struct exposed exposed = exposed_new(window, NULL, 100, 1);
+    struct buffer out = buffer_new(own, 100);
+    buffer_fill(&out, 3);
+    MPI_Win_lock(MPI_LOCK_SHARED, test_rank, 0, exposed.win);
+    MPI_Put(out.data, 90, MPI_BYTE, test_rank, 0, 90, MPI_BYTE, exposed.win);
+    MPI_Win_flush(test_rank, exposed.win);
+    EXPECT_PATTERN(&exposed.memory, 3, 90);
+    MPI_Win_unlock(test_rank, exposed.win);
+    buffer_free(&out);
+    exposed_free(&exposed);
+}
+
+PLACED_CASE(other_ranks_may_expose_nothing)
+{
+    struct buffer memory = buffer_new(window, test_ranks);
+    struct buffer own_byte = buffer_from(own, &(char){(char)test_rank}, 1);
+    MPI_Win win;
+    MPI_Win_create(test_rank % 2 ? NULL : memory.data, test_rank == 0 ? test_ranks : 0, 1,
+                   MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    epoch_open(EPOCH_LOCK_ALL, win);
+    MPI_Put(own_byte.data, 1, MPI_BYTE, 0, test_rank, 1, MPI_BYTE, win);
+    MPI_Put(own_byte.data, 0, MPI_BYTE, next_rank(), 0, 0, MPI_BYTE, win);
+    MPI_Get(memory.data, 1, MPI_BYTE, MPI_PROC_NULL, 0, 1, MPI_BYTE, win);
+    epoch_close(EPOCH_LOCK_ALL, win);
+    for (int rank = 0; rank < test_ranks; rank++)
+        EXPECT_BYTES(&memory, rank, &(char){(char)(test_rank == 0 ? rank : BUFFER_BLANK)}, 1);
+    MPI_Win_free(&win);
+    buffer_free(&own_byte);
+    buffer_free(&memory);
+}
+
+static void device_buffers_reach_allocated_and_dynamic_windows(void)
+{
+    enum {
+        BYTES = 512 /* MPICH 4.0.2 misplaces allocated windows of odd sizes. */
+    };
+    struct exposed exposed = {.memory = {.size = BYTES, .kind = MEM_HOST}};
+    MPI_Win_allocate(BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &exposed.memory.data, &exposed.win);
+    struct buffer data = buffer_new(MEM_DEVICE, BYTES);
+    char expected[BYTES];
+    pattern_write(expected, previous_rank(), 0, BYTES);
+    buffer_fill(&data, test_rank);
+    epoch_open(EPOCH_FENCE, exposed.win);
+    MPI_Put(data.data, BYTES, MPI_BYTE, next_rank(), 0, BYTES, MPI_BYTE, exposed.win);
+    epoch_close(EPOCH_FENCE, exposed.win);
+    EXPECT_CONTENTS(&exposed.memory, expected);
+    MPI_Win_free(&exposed.win);
+
+    MPI_Win win;
+    MPI_Aint address;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_attach(win, expected, sizeof expected);
+    MPI_Get_address(expected, &address);
+    MPI_Sendrecv_replace(&address, 1, MPI_AINT, previous_rank(), 0, next_rank(), 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    buffer_clear(&data);
+    epoch_open(EPOCH_LOCK, win);
+    MPI_Get(data.data, BYTES, MPI_BYTE, next_rank(), address, BYTES, MPI_BYTE, win);
+    epoch_close(EPOCH_LOCK, win);
+    EXPECT_PATTERN(&data, test_rank, BYTES);
+    MPI_Win_detach(win, expected);
+    MPI_Win_free(&win);
+    buffer_free(&data);
+}
+
+TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_arrives),
+          TEST_CASE(every_kind_of_memory_serves_both_ends),
+          TEST_CASE(derived_types_leave_gaps_alone_and_may_be_freed_early),
+          TEST_CASE(each_flush_delivers_a_get), TEST_CASE(requests_complete_by_wait_or_by_flush),
+          TEST_CASE(result_in_own_window_is_exposed_by_the_same_fence),
+          TEST_CASE(put_to_self_is_seen_after_a_flush), TEST_CASE(other_ranks_may_expose_nothing),
+          TEST_CASE(device_buffers_reach_allocated_and_dynamic_windows))
