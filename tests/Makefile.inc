@@ -43,3 +43,5 @@ include tests/p2p/Makefile.inc
 include tests/fortran/Makefile.inc
 include tests/intercept/Makefile.inc
 include tests/io/Makefile.inc
+include tests/threads/Makefile.inc
+include tests/differential/Makefile.inc

@@ -6,13 +6,14 @@ import argparse
 import hashlib
 import re
 import shlex
+import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-from .execute import CASE_LINE, Outcome, execute
+from .execute import CASE_LINE, Outcome, execute, stop_all
 from .launch import TESTS, Launcher
 from .runs import ListError, Run, read_runs
 
@@ -121,11 +122,15 @@ def run_all(runs: list[Run], launcher: Launcher, arguments: argparse.Namespace) 
         finally:
             for future in futures:
                 future.cancel()
+            stop_all()
     return outcomes
 
 
 def main() -> int:
     arguments = parse_arguments()
+    # Unwinding ends the launchers, which are in sessions of their own.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit("tests/run: interrupted"))
     try:
         launcher = make_launcher(arguments)
         runs = [run for run in read_runs(TESTS) if is_chosen(run, arguments, launcher)]

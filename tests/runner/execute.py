@@ -10,7 +10,8 @@ import signal
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from .launch import Launcher
@@ -19,6 +20,7 @@ from .runs import Run
 DEFAULT_TIMEOUT = 120
 CASE_LINE = re.compile(r"^case (started|passed|failed|skipped) (.*)\n", re.MULTILINE)
 FAILED_EXPECTATION = "expectation failed"
+RUNNING: set[subprocess.Popen[bytes]] = set()
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Outcome:
     seconds: float = 0.0
     command: str = ""
     output: str = ""
+    traces: dict[str, str] = field(default_factory=dict)
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
@@ -76,18 +79,14 @@ def judge(outcome: Outcome, status: int | None) -> None:
         outcome.failures.append(problem)
 
 
-def execute(launcher: Launcher, run: Run, timeout_scale: float) -> Outcome:
+def launch(launcher: Launcher, run: Run, program: Path, timeout_scale: float) -> Outcome:
     outcome = Outcome(run)
-    program = launcher.find_program(run)
-    if program is None:
-        (outcome.skips if "optional" in run.options else outcome.failures).append("not built")
-        return outcome
-
     began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="gpumpi.") as folder, tempfile.TemporaryFile() as log:
         scratch = Path(folder)
         command = launcher.command(run, program, scratch)
-        process = subprocess.Popen(
+        status = None
+        with subprocess.Popen(
             command,
             cwd=scratch,
             env=launcher.environment(run, scratch),
@@ -95,17 +94,56 @@ def execute(launcher: Launcher, run: Run, timeout_scale: float) -> Outcome:
             stdout=log,
             stderr=log,
             start_new_session=True,
-        )
-        status = None
-        with process:
+        ) as process:
+            RUNNING.add(process)
             try:
                 limit = int(run.options.get("timeout", DEFAULT_TIMEOUT))
                 status = process.wait(limit * timeout_scale)
             except subprocess.TimeoutExpired:
                 stop(process)
+            RUNNING.remove(process)
         log.seek(0)
         outcome.output = log.read().decode(errors="replace")
+        outcome.traces = {path.name: path.read_text() for path in scratch.glob("trace.*")}
     outcome.seconds = time.monotonic() - began
     outcome.command = shlex.join(command)
     judge(outcome, status)
     return outcome
+
+
+def compare(outcome: Outcome, reference: Outcome) -> None:
+    """Fails the outcome with each trace's first line that differs from the reference's."""
+    differences = []
+    for name, trace in sorted(reference.traces.items()):
+        lines = zip_longest(trace.splitlines(), outcome.traces.get(name, "").splitlines())
+        for expected, actual in islice((pair for pair in lines if pair[0] != pair[1]), 1):
+            differences.append(f"{name} without gpumpi: {expected}\n{name} with it: {actual}\n")
+    outcome.output = "".join(differences) + outcome.output
+    outcome.seconds += reference.seconds
+    if not outcome.failures and (differences or not reference.traces):
+        outcome.passed = 0
+        outcome.failures.append("the traces differ" if differences else "wrote no trace")
+
+
+def execute(launcher: Launcher, run: Run, timeout_scale: float) -> Outcome:
+    program = launcher.find_program(run)
+    if program is None and "optional" in run.options:
+        return Outcome(run, skips=["not built"])
+    if program is None:
+        return Outcome(run, failures=["not built"])
+    if "compare" not in run.options:
+        return launch(launcher, run, program, timeout_scale)
+
+    reference = launch(replace(launcher, driver="bare", wrapper=[]), run, program, timeout_scale)
+    if reference.failures:
+        reference.failures = [f"without gpumpi: {each}" for each in reference.failures]
+        return reference
+    outcome = launch(launcher, run, program, timeout_scale)
+    compare(outcome, reference)
+    outcome.traces.clear()
+    return outcome
+
+
+def stop_all() -> None:
+    for process in list(RUNNING):
+        stop(process)

@@ -22,6 +22,7 @@ OPTIONS = {
     "driver": r"none",
     "fatal": r".+",
     "output": r".+",
+    "compare": r"yes",
     "quiet": r"yes",
     "optional": r"yes",
     "long": r"yes",
