@@ -6,7 +6,6 @@
 struct window {
     MPI_Count position;
     MPI_Count bytes;
-    bool cut_short; /* The data needs more. What happens then is up to the host MPI. */
 };
 
 /* False if there is nothing to stage, or an argument is invalid and the host MPI will say so. */
@@ -15,17 +14,22 @@ static bool involves_device(struct buffer_arg data, struct packed_arg packed)
     if (!*packed.position.pointer || !*packed.pointer || data.count <= 0)
         return false;
     MPI_Count position = array_at(packed.position, 0);
-    if (position < 0 || position > packed.size)
+    if (position < 0 || packed.size < 0)
         return false;
-    return !memory_is_host((char *)*packed.pointer + position) ||
+    return !memory_is_host(*packed.pointer) ||
            !view_would_be_host(*data.pointer, data.count, *data.type);
 }
 
-static struct window window_for(struct packed_arg packed, MPI_Count wanted)
+/* MPICH does not check this, and would run past the image. */
+static int find_window(struct packed_arg packed, MPI_Count bytes, struct window *window)
 {
-    MPI_Count position = array_at(packed.position, 0);
-    MPI_Count room = packed.size - position;
-    return (struct window){position, wanted < room ? wanted : room, wanted > room};
+    *window = (struct window){array_at(packed.position, 0), bytes};
+    if (bytes <= packed.size - window->position)
+        return 0;
+    return fail(MPI_ERR_TRUNCATE,
+                "%s: the data takes %lld bytes from position %lld, but the size given is %lld; "
+                "check the count and the size",
+                packed.name, (long long)bytes, (long long)window->position, (long long)packed.size);
 }
 
 static int open_window(struct view *view, struct packed_arg packed, struct window window)
@@ -34,17 +38,15 @@ static int open_window(struct view *view, struct packed_arg packed, struct windo
                      MPI_BYTE);
 }
 
-/* Lets the host MPI do the call on images. If it stops early, the rest must keep its contents. */
+/* Lets the host MPI do the call on images. */
 static void stage_both(struct call *call, struct buffer_arg data, enum access access,
                        struct packed_arg packed, struct window window)
 {
-    bool packs = access == ACCESS_READ;
-    enum access write = window.cut_short ? ACCESS_UPDATE : ACCESS_WRITE;
     MPI_Datatype byte = MPI_BYTE;
     char *first = (char *)*packed.pointer + window.position;
-    call_buffer(call, data, packs ? ACCESS_READ : write);
+    call_buffer(call, data, access);
     call_buffer(call, (struct buffer_arg){packed.name, (void **)&first, window.bytes, &byte},
-                packs ? write : ACCESS_READ);
+                access == ACCESS_READ ? ACCESS_WRITE : ACCESS_READ);
     /* The host MPI adds the position again, which keeps its checks and messages as they were. */
     *packed.pointer = (void *)((uintptr_t)first - (uintptr_t)window.position);
 }
@@ -83,11 +85,13 @@ void describe_pack(struct call *call, struct buffer_arg data, enum access access
                    struct packed_arg packed)
 {
     struct view view;
+    struct window window = {0};
     if (call->error || !involves_device(data, packed))
         return;
     call->error = view_open(&view, data.name, *data.pointer, data.count, *data.type);
-    struct window window = window_for(packed, (MPI_Count)view.bytes);
-    if (view_on_device(&view) && !window.cut_short && call->origin.comm != MPI_COMM_NULL)
+    if (!call->error)
+        call->error = find_window(packed, (MPI_Count)view.bytes, &window);
+    if (!call->error && view_on_device(&view) && call->origin.comm != MPI_COMM_NULL)
         call->error = pack_on_device(call, &view, access, packed, window);
     view_close(&view);
     if (!call->error && !call->served)
@@ -98,6 +102,7 @@ void describe_pack_external(struct call *call, const char *representation, struc
                             enum access access, struct packed_arg packed)
 {
     struct datatype *type = NULL;
+    struct window window = {0};
     if (call->error || !representation || !involves_device(data, packed))
         return;
     call->error = datatype_get(*data.type, &type);
@@ -112,5 +117,7 @@ void describe_pack_external(struct call *call, const char *representation, struc
     call->error = host.Pack_external_size(representation, (int)data.count, *data.type, &bytes);
 #endif
     if (!call->error)
-        stage_both(call, data, access, packed, window_for(packed, bytes));
+        call->error = find_window(packed, bytes, &window);
+    if (!call->error)
+        stage_both(call, data, access, packed, window);
 }
