@@ -69,7 +69,6 @@ static int measure(MPI_Datatype handle, struct datatype *type)
     TRY(host.Type_get_true_extent_x(handle, &type->true_lower_bound, &type->true_extent));
     TRY(recipe_is_predefined(handle, &type->predefined));
     type->size = (size_t)size;
-    type->dense = size == type->true_extent;
     return 0;
 }
 
@@ -97,7 +96,7 @@ static int learn(MPI_Datatype handle, struct datatype **type)
     TRY(map_reserve(&derived));
     *type = malloc(sizeof **type);
     if (!*type)
-        return fail(MPI_ERR_NO_MEM, "datatype: no memory for its record");
+        return fail_no_memory();
     **type = measured;
     return map_put(&derived, MAP_KEY(handle), *type);
 }
@@ -215,7 +214,8 @@ int datatype_gapless(struct datatype *type, MPI_Datatype *gapless)
 {
     const struct layout *layout = NULL;
     *gapless = type->handle;
-    if (type->dense && type->true_lower_bound == 0 && type->extent == (MPI_Count)type->size) {
+    if (type->true_lower_bound == 0 && type->true_extent == type->extent &&
+        type->extent == (MPI_Count)type->size) {
         if (type->predefined)
             return 0;
         TRY(datatype_layout(type, &layout));

@@ -17,7 +17,6 @@ struct datatype {
     MPI_Count true_lower_bound, true_extent;
     bool predefined;
     /* Private to src/datatype. */
-    bool dense;       /* One of it is `size` adjacent bytes, perhaps out of order. */
     bool owns_handle; /* The program has freed the type, and the host MPI has not been told. */
     atomic_size_t references;
     _Atomic(struct layout *) layout;

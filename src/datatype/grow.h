@@ -6,11 +6,6 @@
 
 #include "core/error.h"
 
-static inline int analysis_out_of_memory(void)
-{
-    return fail(MPI_ERR_NO_MEM, "datatype: no memory to analyse it");
-}
-
 /* `array` is the address of the pointer. Makes room for an item at index `count`. */
 static inline int grow(void *array, size_t *capacity, size_t count, size_t item_bytes)
 {
@@ -20,7 +15,7 @@ static inline int grow(void *array, size_t *capacity, size_t count, size_t item_
     __builtin_memcpy((void *)&items, array, sizeof items);
     items = reallocarray(items, 2 * count + 4, item_bytes);
     if (!items)
-        return analysis_out_of_memory();
+        return fail_no_memory();
     __builtin_memcpy(array, (void *)&items, sizeof items);
     *capacity = 2 * count + 4;
     return 0;

@@ -204,7 +204,7 @@ int layout_build(const struct recipe *recipe, struct layout **layout)
     struct builder builder = {.recipe = recipe,
                               .layout = calloc(1, sizeof **layout),
                               .pieces = calloc(recipe->count, sizeof *builder.pieces)};
-    int error = builder.layout && builder.pieces ? build(&builder) : analysis_out_of_memory();
+    int error = builder.layout && builder.pieces ? build(&builder) : fail_no_memory();
     if (error)
         layout_free(builder.layout);
     else

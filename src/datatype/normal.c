@@ -121,54 +121,49 @@ int sequence_add(const struct layout *layout, struct sequence *sequence, struct 
     return 0;
 }
 
-static ptrdiff_t distance_before(const struct sequence *sequence, size_t index)
+/* Looks at every `step`th piece. If those fall into equal groups that are evenly spaced within,
+ * returns how many make a group; else 0. */
+static size_t find_period(const struct piece *pieces, size_t count, size_t step)
 {
-    return sequence->pieces[index].displacement - sequence->pieces[index - 1].displacement;
-}
-
-/* If the pieces are alike and fall into equal groups that are evenly spaced within, returns the
- * length of a group; else 0. */
-static size_t find_period(const struct sequence *sequence)
-{
-    ptrdiff_t stride = distance_before(sequence, 1);
-    size_t period = 2;
-    while (period < sequence->count && distance_before(sequence, period) == stride)
-        period++;
-    if (sequence->count % period)
-        return 0;
-    for (size_t i = 1; i < sequence->count; i++)
-        if (!same_shape(sequence->pieces[i], sequence->pieces[0]) ||
-            (i % period && distance_before(sequence, i) != stride))
+    ptrdiff_t stride = pieces[step].displacement - pieces[0].displacement;
+    size_t period = 0;
+    for (size_t i = 2; i < count / step; i++) {
+        bool follows =
+            pieces[i * step].displacement - pieces[(i - 1) * step].displacement == stride;
+        if (!follows && !period)
+            period = i;
+        else if (!follows && i % period)
             return 0;
-    return period;
+    }
+    if (!period)
+        return count / step;
+    return count / step % period ? 0 : period;
 }
 
-/* Turns each group into one strided piece, so a list that spells out an array's face loses one
- * dimension a round. */
-static int fold(struct layout *layout, struct sequence *sequence, size_t period)
+/* Whether the pieces are alike and spell out the points of an array of some dimension. */
+static bool is_grid(const struct piece *pieces, size_t count)
 {
-    struct piece group = sequence->pieces[0];
-    TRY(piece_repeat(layout, &group, (MPI_Count)period, distance_before(sequence, 1)));
-    sequence->count /= period;
-    for (size_t i = 0; i < sequence->count; i++) {
-        group.displacement = sequence->pieces[i * period].displacement;
-        sequence->pieces[i] = group;
-    }
-    return 0;
+    size_t step = 1;
+    for (size_t i = 1; i < count; i++)
+        if (!same_shape(pieces[i], pieces[0]))
+            return false;
+    while (step && step < count)
+        step *= find_period(pieces, count, step);
+    return step != 0;
 }
 
 int sequence_join(struct layout *layout, struct sequence *sequence, struct piece *joined)
 {
-    while (sequence->count > 1) {
-        size_t period = find_period(sequence);
-        if (!period)
-            break;
-        TRY(fold(layout, sequence, period));
-    }
+    const struct piece *pieces = sequence->pieces;
     size_t count = sequence->count;
     sequence->count = 0;
-    if (count > 1)
-        return make_node(layout, sequence->pieces, count, 0, joined);
-    *joined = count ? sequence->pieces[0] : EMPTY_PIECE;
+    if (!is_grid(pieces, count))
+        return make_node(layout, pieces, count, 0, joined);
+    *joined = count ? pieces[0] : EMPTY_PIECE;
+    for (size_t step = 1, period = 0; step < count; step *= period) {
+        period = find_period(pieces, count, step);
+        TRY(piece_repeat(layout, joined, (MPI_Count)period,
+                         pieces[step].displacement - pieces[0].displacement));
+    }
     return 0;
 }

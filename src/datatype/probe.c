@@ -78,6 +78,9 @@ int probes_choose(struct layout *layout)
 {
     struct search search = {.layout = layout};
     struct span span = piece_span(layout, layout->one);
+    /* A type that descends past the start of its allocation is known by its first byte. */
+    if (layout->one.displacement != span.low)
+        TRY(add_probe(&search, layout->one.displacement));
     if (!layout->addressed || span.high - span.low < ONE_OBJECT)
         return add_probe(&search, span.low);
     int error = examine(&search, layout->one);

@@ -88,7 +88,7 @@ static int read_contents(struct frame *frame, const struct envelope *e)
     int error = 0;
     if (!integers || !addresses || !large_counts || !step->arguments || !step->parts ||
         !frame->types)
-        error = analysis_out_of_memory();
+        error = fail_no_memory();
     else
 #ifdef HOST_HAS_Type_get_contents_c
         error = host.Type_get_contents_c(step->handle, e->integers, e->addresses, e->large_counts,

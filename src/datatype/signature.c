@@ -118,7 +118,7 @@ static int join(struct workshop *shop, const struct series *series, size_t count
                               .types = calloc(2 * count, sizeof(MPI_Datatype))};
     int error = members.lengths && members.displacements && members.types
                     ? join_members(shop, &members, series, count, &joined->type)
-                    : analysis_out_of_memory();
+                    : fail_no_memory();
     joined->size = members.size;
     joined->copies = 1;
     free(members.lengths);
@@ -145,7 +145,7 @@ static int squeeze_derived(struct workshop *shop, const struct recipe *recipe,
     struct series *parts = calloc(step->part_count, sizeof *parts);
     size_t count = 0;
     if (!parts)
-        return analysis_out_of_memory();
+        return fail_no_memory();
     for (size_t i = 0; i < step->part_count; i++) {
         struct series part = done[step->parts[i]];
         part.copies *= copies_of_part(recipe, step, i);
@@ -180,7 +180,7 @@ int signature_gapless(const struct recipe *recipe, MPI_Datatype *gapless)
 {
     struct workshop shop = {0};
     struct series *done = calloc(recipe->count, sizeof *done);
-    int error = done ? squeeze(&shop, recipe, done) : analysis_out_of_memory();
+    int error = done ? squeeze(&shop, recipe, done) : fail_no_memory();
     if (!error)
         *gapless = shop.made[--shop.count];
     while (shop.count)

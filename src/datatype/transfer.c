@@ -71,7 +71,7 @@ static int move_foreign(const struct transfer *transfer, struct context *context
         return move_aside(*transfer, context);
     char *bounce = malloc(transfer->bytes < BOUNCE_BYTES ? transfer->bytes : BOUNCE_BYTES);
     if (!bounce)
-        return fail(MPI_ERR_NO_MEM, "buffer: no host memory to pack it in");
+        return fail_no_memory();
     int error = bounce_parts(transfer, context, (struct spot){bounce, PLACE_PAGEABLE});
     free(bounce);
     return error;

@@ -10,7 +10,8 @@
 #include "datatype/stretch.h"
 
 enum {
-    PAGE = 4096 /* divides the size of every page and mapping */
+    PAGE = 4096, /* divides the size of every page and mapping */
+    MANY_COPIES = 64
 };
 
 /* The span of `count` of the type, from the host MPI's bounds. False if it overflows. */
@@ -40,8 +41,6 @@ static bool is_host(const void *buffer, MPI_Count count, struct datatype *type)
     struct span span;
     if (type->size == 0)
         return true;
-    if (type->predefined || type->dense)
-        return memory_is_host(displace(buffer, type->true_lower_bound));
     if (outer_span(type, count, &span) &&
         memory_is_plainly_host(displace(buffer, span.low), (size_t)(span.high - span.low)))
         return true;
@@ -133,6 +132,19 @@ static bool cpu_would_fault(char *address)
     return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
 }
 
+/* Many copies of several runs are elements of parallel arrays, and the first and last copies meet
+ * every allocation. Returns where to go on from packed byte `offset`. */
+static size_t skip_inner_copies(const struct view *view, size_t offset)
+{
+    struct piece piece = view_piece(view);
+    if (piece.node == NO_NODE)
+        return offset;
+    const struct node *node = &view_layout(view)->nodes[piece.node];
+    size_t last = piece.bytes - node->size;
+    bool arrays = node->runs > 1 && piece.bytes / node->size > MANY_COPIES;
+    return arrays && offset >= node->size && offset < last ? last : offset;
+}
+
 /* Visits every allocation of a view that is built from addresses. */
 static int survey(struct view *view, const char *name)
 {
@@ -140,7 +152,8 @@ static int survey(struct view *view, const char *name)
     uintptr_t readable_page = UINTPTR_MAX;
     view->memory = stretch.memory;
     view->scattered = true;
-    for (size_t offset = 0; offset < view->bytes; offset += stretch.bytes) {
+    for (size_t offset = 0; offset < view->bytes;
+         offset = skip_inner_copies(view, offset + stretch.bytes)) {
         TRY(stretch_at(view, name, offset, &stretch));
         if (stretch.memory.kind != MEMORY_HOST) {
             if (!view_on_device(view))
@@ -218,7 +231,8 @@ static int classify(struct view *view, const char *name)
         view->contiguous = view->base;
         return 0;
     }
-    if (type->predefined && type->dense && span.high - span.low == bytes) {
+    if (type->predefined && (MPI_Count)type->size == type->true_extent &&
+        span.high - span.low == bytes) {
         view->contiguous = view->base;
         return classify_contiguous(view, name);
     }
