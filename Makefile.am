@@ -29,6 +29,11 @@ libgpumpi_wrap_la_LIBADD = -lunwind -ldl
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	    $(NVCC) -std=c++17 -O3 $(CUDA_GENCODE) -I$(srcdir)/src -fatbin $< -o $@
 
+# CUDA sources of tests, examples and benchmarks. A program with nothing else needs -lstdc++.
+.cu.$(OBJEXT):
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O2 $(CUDA_GENCODE) $(MPI_CPPFLAGS) \
+	    -DMPICH_SKIP_MPICXX -DOMPI_SKIP_MPICXX -c $< -o $@
+
 include src/core/Makefile.inc
 include src/device/Makefile.inc
 include src/ptrquery/Makefile.inc

@@ -8,6 +8,10 @@ noinst_PROGRAMS += bench/bench-p2p
 bench_bench_p2p_SOURCES = bench/p2p.c
 bench_bench_p2p_LDADD = $(BENCH_LIBS)
 
+noinst_PROGRAMS += bench/bench-datatype
+bench_bench_datatype_SOURCES = bench/datatype.c bench/datatype_kernels.cu bench/datatype_kernels.h
+bench_bench_datatype_LDADD = $(BENCH_LIBS) -lstdc++
+
 EXTRA_DIST += bench/run bench/stacks.ini bench/runner/__init__.py bench/runner/command.py \
     bench/runner/config.py bench/runner/launch.py bench/runner/markdown.py bench/runner/model.py \
     bench/runner/plan.py bench/runner/plots.py

@@ -9,3 +9,6 @@ examples_send_with_posted_receive_LDADD = $(EXAMPLE_LIBS)
 noinst_PROGRAMS += examples/atomic_counter examples/put_beside_irecv
 examples_atomic_counter_LDADD = $(EXAMPLE_LIBS)
 examples_put_beside_irecv_LDADD = $(EXAMPLE_LIBS)
+noinst_PROGRAMS += examples/stencil
+examples_stencil_SOURCES = examples/stencil.cu
+examples_stencil_LDADD = $(MPI_LIBS) $(CUDART_LIBS) -lstdc++
