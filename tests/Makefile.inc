@@ -45,3 +45,5 @@ include tests/intercept/Makefile.inc
 include tests/io/Makefile.inc
 include tests/threads/Makefile.inc
 include tests/differential/Makefile.inc
+include tests/datatype/Makefile.inc
+include tests/memory/Makefile.inc

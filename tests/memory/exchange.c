@@ -1,0 +1,63 @@
+#include "exchange.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void pass(const struct buffer *buffer, uint64_t seed, int count, MPI_Datatype type)
+{
+    if (test_rank == 0) {
+        buffer_fill(buffer, seed);
+        MPI_Send(buffer->data, count, type, 1, 0, MPI_COMM_WORLD);
+    } else {
+        buffer_clear(buffer);
+        MPI_Recv(buffer->data, count, type, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+void expect_whole_arrives(const struct buffer *buffer, uint64_t seed)
+{
+    pass(buffer, seed, (int)buffer->size, MPI_BYTE);
+    EXPECT_PATTERN(buffer, seed, buffer->size);
+}
+
+/* The start, the middle, where a VMM buffer's mappings meet, and the end. */
+void expect_selection_arrives(const struct buffer *buffer, uint64_t seed)
+{
+    int size = (int)buffer->size;
+    int lengths[] = {size / 6, 32, 16};
+    int places[] = {0, size / 2 - 16, size - 16};
+    MPI_Datatype type;
+    MPI_Type_indexed(LENGTH(places), lengths, places, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    pass(buffer, seed, 1, type);
+    MPI_Type_free(&type);
+    if (test_rank == 0)
+        return;
+    char *expected = test_alloc(buffer->size);
+    memset(expected, BUFFER_BLANK, buffer->size);
+    for (int i = 0; i < LENGTH(places); i++)
+        pattern_write(expected + places[i], seed, (size_t)places[i], (size_t)lengths[i]);
+    EXPECT_CONTENTS(buffer, expected);
+    free(expected);
+}
+
+void expect_traffic(enum mem_kind from, enum mem_kind to)
+{
+    size_t sizes[] = {SMALL, LARGE};
+    for (int i = 0; i < LENGTH(sizes); i++) {
+        struct buffer buffer = buffer_new(test_rank ? to : from, sizes[i]);
+        test_context("%zu bytes from %s to %s", sizes[i], mem_kind_name(from), mem_kind_name(to));
+        expect_whole_arrives(&buffer, 1);
+        expect_selection_arrives(&buffer, 2);
+        buffer_free(&buffer);
+    }
+}
+
+bool has_two_devices(void)
+{
+    int devices = 0;
+    CUDA_OK(cudaGetDeviceCount(&devices));
+    if (devices < 2)
+        test_skip("needs two GPUs");
+    return devices >= 2;
+}

@@ -1,0 +1,22 @@
+/* One message from rank 0 to rank 1, with the sizes and shapes that take different routes. */
+#ifndef GPUMPI_TESTS_MEMORY_EXCHANGE_H
+#define GPUMPI_TESTS_MEMORY_EXCHANGE_H
+
+#include "../support/harness.h"
+
+#define SMALL ((size_t)96)
+#define LARGE (6 * MIB)
+
+/* Rank 0 fills its buffer with the pattern and sends it; rank 1 expects it in its own. */
+void expect_whole_arrives(const struct buffer *buffer, uint64_t seed);
+
+/* The same for an irregular selection of its bytes, which takes a kernel and a table. */
+void expect_selection_arrives(const struct buffer *buffer, uint64_t seed);
+
+/* Both, small and large, in new buffers of the current device. */
+void expect_traffic(enum mem_kind from, enum mem_kind to);
+
+/* Whether the process sees two GPUs. If not, the case is marked as skipped. */
+bool has_two_devices(void);
+
+#endif
