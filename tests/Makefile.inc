@@ -47,3 +47,4 @@ include tests/threads/Makefile.inc
 include tests/differential/Makefile.inc
 include tests/datatype/Makefile.inc
 include tests/memory/Makefile.inc
+include tests/rma/Makefile.inc

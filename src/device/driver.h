@@ -12,6 +12,7 @@
 /* Field, version of its type, and suffix of the exported symbol. */
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(cuCtxGetCurrent, 4000, "")                                                                   \
+    X(cuCtxGetDevice, 2000, "")                                                                    \
     X(cuCtxGetId, 12000, "")                                                                       \
     X(cuCtxPopCurrent, 4000, "_v2")                                                                \
     X(cuCtxPushCurrent, 4000, "_v2")                                                               \

@@ -1,0 +1,64 @@
+#include "rma/operands.h"
+
+#include "staging/admit.h"
+
+int operands_open(const struct origin *origin, const struct rma_access *access,
+                  struct view views[RMA_ROLES], bool stage[RMA_ROLES])
+{
+    for (int role = 0; role < RMA_ROLES; role++) {
+        views[role] = (struct view){0};
+        stage[role] = false;
+    }
+    const struct context *awaited = NULL;
+    for (int role = 0; role < RMA_ROLES; role++) {
+        const struct rma_buffer *buffer = &access->buffers[role];
+        struct view *view = &views[role];
+        if (!operand_is_used(access, role))
+            continue;
+        TRY(view_open(view, buffer->name, buffer->at, buffer->count, buffer->type));
+        TRY(admit(origin, FAMILY_RMA, buffer->name, view, &stage[role]));
+        if (view_on_device(view) && (view->mixed || view->memory.context != awaited)) {
+            TRY(view_await_user_work(view));
+            awaited = view->memory.context;
+        }
+    }
+    return 0;
+}
+
+void operands_close(struct view views[RMA_ROLES])
+{
+    for (int role = 0; role < RMA_ROLES; role++)
+        view_close(&views[role]);
+}
+
+#define BUFFER(role)                                                                               \
+    access->buffers[role].at, (host_count)access->buffers[role].count, access->buffers[role].type
+#define TARGET target->rank, target->displacement, (host_count)target->count, target->type
+#define FORWARD(plain, with_request, ...)                                                          \
+    (access->has_request ? HOST_LARGE(with_request)(__VA_ARGS__, access->win, access->request)     \
+                         : HOST_LARGE(plain)(__VA_ARGS__, access->win))
+
+int operands_forward(const struct rma_access *access)
+{
+    const struct rma_buffer *buffers = access->buffers;
+    const struct rma_target *target = &access->target;
+    switch (access->verb) {
+    case RMA_PUT:
+        return FORWARD(Put, Rput, BUFFER(RMA_SOURCE), TARGET);
+    case RMA_GET:
+        return FORWARD(Get, Rget, BUFFER(RMA_RESULT), TARGET);
+    case RMA_ACCUMULATE:
+        return FORWARD(Accumulate, Raccumulate, BUFFER(RMA_SOURCE), TARGET, access->op);
+    case RMA_GET_ACCUMULATE:
+        return FORWARD(Get_accumulate, Rget_accumulate, BUFFER(RMA_SOURCE), BUFFER(RMA_RESULT),
+                       TARGET, access->op);
+    case RMA_FETCH_AND_OP:
+        return host.Fetch_and_op(buffers[RMA_SOURCE].at, buffers[RMA_RESULT].at, target->type,
+                                 target->rank, target->displacement, access->op, access->win);
+    case RMA_COMPARE_AND_SWAP:
+        break;
+    }
+    return host.Compare_and_swap(buffers[RMA_SOURCE].at, buffers[RMA_COMPARE].at,
+                                 buffers[RMA_RESULT].at, target->type, target->rank,
+                                 target->displacement, access->win);
+}

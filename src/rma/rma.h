@@ -1,0 +1,88 @@
+/* One-sided communication for any mix of host and device memory. After the origin, each function
+ * takes the arguments of the MPI function it is named after, and each raises its own errors.
+ */
+#ifndef GPUMPI_RMA_RMA_H
+#define GPUMPI_RMA_RMA_H
+
+#include <stdbool.h>
+
+#include "core/error.h"
+
+enum rma_verb {
+    RMA_PUT,
+    RMA_GET,
+    RMA_ACCUMULATE,
+    RMA_GET_ACCUMULATE,
+    RMA_FETCH_AND_OP,
+    RMA_COMPARE_AND_SWAP
+};
+
+/* What an operation does with a buffer of the calling rank. */
+enum rma_role {
+    RMA_SOURCE,  /* reads it and applies it to the target */
+    RMA_COMPARE, /* reads it and compares it with the target */
+    RMA_RESULT,  /* stores the target's old contents in it; MPI_Get calls this origin_addr */
+    RMA_ROLES
+};
+
+struct rma_buffer {
+    const char *name; /* of the parameter; NULL if the operation has no such buffer */
+    void *at;
+    MPI_Count count;
+    MPI_Datatype type;
+};
+
+#define RMA_BUFFER(buffer, count, type)                                                            \
+    {                                                                                              \
+#buffer, (void *)(buffer), (count), (type)                                                 \
+    }
+
+struct rma_target {
+    int rank;
+    MPI_Aint displacement;
+    MPI_Count count;
+    MPI_Datatype type;
+};
+
+struct rma_access {
+    enum rma_verb verb;
+    struct rma_buffer buffers[RMA_ROLES];
+    struct rma_target target;
+    MPI_Op op;
+    MPI_Win win;
+    bool has_request;
+    MPI_Request *request;
+};
+
+#define RMA_REQUEST(pointer) .has_request = true, .request = (pointer)
+
+/* MPI_Put, MPI_Get, the accumulates, the atomics and their request forms. */
+int rma_access(const struct origin *origin, const struct rma_access *access);
+
+int rma_win_create(const struct origin *origin, void *base, MPI_Aint size, MPI_Aint disp_unit,
+                   MPI_Info info, MPI_Comm comm, MPI_Win *win);
+int rma_win_free(const struct origin *origin, MPI_Win *win);
+int rma_win_attach(const struct origin *origin, MPI_Win win, void *base, MPI_Aint size);
+int rma_win_get_attr(MPI_Win win, int keyval, void *value, int *flag);
+
+int rma_win_fence(const struct origin *origin, int assertions, MPI_Win win);
+int rma_win_post(const struct origin *origin, MPI_Group group, int assertions, MPI_Win win);
+int rma_win_start(const struct origin *origin, MPI_Group group, int assertions, MPI_Win win);
+int rma_win_complete(const struct origin *origin, MPI_Win win);
+int rma_win_wait(const struct origin *origin, MPI_Win win);
+int rma_win_test(const struct origin *origin, MPI_Win win, int *flag);
+
+int rma_win_lock(const struct origin *origin, int lock_type, int rank, int assertions, MPI_Win win);
+int rma_win_unlock(const struct origin *origin, int rank, MPI_Win win);
+int rma_win_lock_all(const struct origin *origin, int assertions, MPI_Win win);
+int rma_win_unlock_all(const struct origin *origin, MPI_Win win);
+int rma_win_flush(const struct origin *origin, int rank, MPI_Win win);
+int rma_win_flush_local(const struct origin *origin, int rank, MPI_Win win);
+int rma_win_flush_all(const struct origin *origin, MPI_Win win);
+int rma_win_flush_local_all(const struct origin *origin, MPI_Win win);
+int rma_win_sync(const struct origin *origin, MPI_Win win);
+
+/* MPI_Barrier. Programs count on it to order their own use of a window with other ranks'. */
+int rma_barrier(const struct origin *origin, MPI_Comm comm);
+
+#endif

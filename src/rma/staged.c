@@ -1,0 +1,310 @@
+#include "rma/staged.h"
+
+#include <stdlib.h>
+
+#include "core/report.h"
+#include "core/settings.h"
+#include "rma/elements.h"
+#include "rma/operands.h"
+#include "rma/window.h"
+#include "staging/pool.h"
+#include "staging/progress.h"
+#include "staging/request.h"
+
+enum {
+    BUDGET_BYTES = 16 << 20, /* for one window */
+    LEAST_CHARGE = 16 << 10  /* of an access to the budget, which bounds their number too */
+};
+
+struct image {
+    struct view view;
+    struct block block;
+    size_t bytes;
+    /* If set, the block starts with a C array of these, and the packed bytes come after it. */
+    struct datatype *padded;
+};
+
+struct staged_access {
+    struct request request; /* first, so that the two convert */
+    struct staged_access *previous, *next;
+    struct staged_queue *queue; /* NULL once delivered */
+    bool program_has_request;
+    enum rma_verb verb;
+    int target;
+    uint64_t serial;
+    size_t charge;
+    struct image images[RMA_ROLES];
+};
+
+static struct staged_access *idle_records;
+
+static struct staged_access *take_record(void)
+{
+    job_lock();
+    struct staged_access *record = idle_records;
+    if (record)
+        idle_records = record->next;
+    job_unlock();
+    if (!record)
+        record = malloc(sizeof *record);
+    if (record)
+        *record = (struct staged_access){0};
+    return record;
+}
+
+static void give_record(struct staged_access *record)
+{
+    job_lock();
+    record->next = idle_records;
+    idle_records = record;
+    job_unlock();
+}
+
+static size_t element_count(const struct image *image)
+{
+    return image->view.bytes / image->padded->size;
+}
+
+static struct spot packed_part(const struct image *image)
+{
+    return spot_plus(image->block.spot, image->bytes - image->view.bytes);
+}
+
+/* Chooses the image's layout, and changes the count and type of `buffer` to describe it. */
+static int lay_out(struct image *image, enum rma_verb verb, struct rma_buffer *buffer)
+{
+    struct datatype *element = NULL;
+    image->bytes = image->view.bytes;
+    if (verb != RMA_PUT && verb != RMA_GET)
+        TRY(elements_type(image->view.type, &element));
+    if (!elements_are_padded(element))
+        return datatype_gapless(image->view.type, &buffer->type);
+    image->padded = element;
+    image->bytes += element_count(image) * (size_t)element->extent;
+    buffer->count = (MPI_Count)element_count(image);
+    buffer->type = element->handle;
+    return 0;
+}
+
+static int fill(const struct image *image)
+{
+    TRY(view_fetch(&image->view, 0, image->view.bytes, packed_part(image)));
+    if (!image->padded)
+        return 0;
+    return elements_pad(image->padded, element_count(image), image->block.spot.at,
+                        packed_part(image).at);
+}
+
+static int store(struct image *image)
+{
+    pool_refresh(&image->block, image->view.memory.context);
+    if (image->padded)
+        TRY(elements_pack(image->padded, element_count(image), image->block.spot.at,
+                          packed_part(image).at));
+    return view_store(&image->view, 0, image->view.bytes, packed_part(image));
+}
+
+static void release_images(struct staged_access *record)
+{
+    for (int role = 0; role < RMA_ROLES; role++) {
+        struct image *image = &record->images[role];
+        if (image->block.spot.at)
+            pool_give(&image->block, image->bytes);
+        view_close(&image->view);
+    }
+}
+
+static void enqueue(struct staged_queue *queue, struct staged_access *record)
+{
+    record->queue = queue;
+    record->serial = queue->issued++;
+    record->previous = queue->last;
+    *(queue->last ? &queue->last->next : &queue->first) = record;
+    queue->last = record;
+    queue->bytes += record->charge;
+}
+
+/* Call with the lock held. */
+static int deliver(struct staged_access *record, bool succeeded)
+{
+    struct staged_queue *queue = record->queue;
+    *(record->previous ? &record->previous->next : &queue->first) = record->next;
+    *(record->next ? &record->next->previous : &queue->last) = record->previous;
+    queue->bytes -= record->charge;
+    record->queue = NULL;
+
+    struct image *result = &record->images[RMA_RESULT];
+    int error = succeeded && result->block.spot.at ? store(result) : 0;
+    release_images(record);
+    if (!record->program_has_request)
+        give_record(record);
+    return error;
+}
+
+uint64_t staged_issued(const struct staged_queue *queue)
+{
+    job_lock();
+    uint64_t issued = queue->issued;
+    job_unlock();
+    return issued;
+}
+
+int staged_deliver(struct staged_queue *queue, int target, uint64_t issued)
+{
+    int first_error = 0;
+    job_lock();
+    if (queue->sources.capacity)
+        map_clear(&queue->sources, NULL);
+    struct staged_access *next = NULL;
+    for (struct staged_access *record = queue->first; record && record->serial < issued;
+         record = next) {
+        next = record->next;
+        int error = target == EVERY_TARGET || target == record->target ? deliver(record, true) : 0;
+        first_error = first_error ? first_error : error;
+    }
+    job_unlock();
+    return first_error;
+}
+
+/* A flush or an unlock may have delivered it already. */
+static int finish_request(struct request *request)
+{
+    struct staged_access *record = (struct staged_access *)request;
+    job_lock();
+    int error = record->queue ? deliver(record, request->error == 0) : 0;
+    job_unlock();
+    return error;
+}
+
+static void forget_request(struct request *request)
+{
+    struct staged_access *record = (struct staged_access *)request;
+    job_lock();
+    record->program_has_request = false;
+    if (!record->queue)
+        give_record(record);
+    job_unlock();
+}
+
+static void abandon_request(struct request *request)
+{
+    host.Request_free(&request->handle);
+    forget_request(request);
+}
+
+static const struct request_kind request_kind = {
+    .finish = finish_request, .abandon = abandon_request, .destroy = forget_request};
+
+static bool over_budget(const struct staged_queue *queue)
+{
+    job_lock();
+    size_t bytes = queue->bytes;
+    job_unlock();
+    return bytes > BUDGET_BYTES || bytes > settings.pinned_limit / 2;
+}
+
+/* In a passive-target epoch, accesses can be completed early. */
+static int complete_early(struct window *window)
+{
+    uint64_t issued = staged_issued(&window->staged);
+    progress_block();
+    int error = host.Win_flush_local_all(window->handle);
+    progress_unblock();
+    return error ? error : staged_deliver(&window->staged, EVERY_TARGET, issued);
+}
+
+/* In an active-target epoch they cannot. But there a source may not change until the epoch ends,
+ * so one image serves every access that reads it. */
+static void *shared_source(const struct staged_queue *queue, const struct staged_access *record)
+{
+    const struct view *view = &record->images[RMA_SOURCE].view;
+    job_lock();
+    const struct staged_access *earlier = map_get(&queue->sources, MAP_KEY(view->base));
+    const struct image *image = earlier ? &earlier->images[RMA_SOURCE] : NULL;
+    bool same = image && earlier->verb == record->verb && image->view.type == view->type &&
+                image->view.count == view->count;
+    void *at = same ? image->block.spot.at : NULL;
+    job_unlock();
+    return at;
+}
+
+/* Replaces one device buffer of `access`. */
+static int make_image(struct window *window, struct staged_access *record, enum rma_role role,
+                      bool sharing, struct rma_access *access)
+{
+    struct image *image = &record->images[role];
+    struct rma_buffer *buffer = &access->buffers[role];
+    /* Other ranks may read such a result as soon as their fence returns, so it cannot wait here. */
+    if (role == RMA_RESULT && window->fenced) {
+        void *alias;
+        TRY(exposure_alias(window->exposure, &image->view, &alias));
+        if (alias) {
+            buffer->at = alias;
+            return 0;
+        }
+    }
+    TRY(lay_out(image, access->verb, buffer));
+    buffer->at = role == RMA_SOURCE && sharing ? shared_source(&window->staged, record) : NULL;
+    if (buffer->at)
+        return 0;
+    TRY(pool_take(image->view.memory.context, image->bytes, &image->block));
+    record->charge += image->bytes < LEAST_CHARGE ? LEAST_CHARGE : image->bytes;
+    buffer->at = image->block.spot.at;
+    return role == RMA_RESULT ? 0 : fill(image);
+}
+
+static int issue(struct window *window, const struct origin *origin, struct staged_access *record,
+                 bool sharing, struct rma_access access)
+{
+    struct view views[RMA_ROLES];
+    bool stage[RMA_ROLES];
+    int error = operands_open(origin, &access, views, stage);
+    for (int role = 0; role < RMA_ROLES; role++) {
+        record->images[role].view = views[role];
+        if (error || !stage[role])
+            continue;
+        error = make_image(window, record, role, sharing, &access);
+        report_transfer(origin, ROUTE_WHOLE, views[role].bytes);
+    }
+    return error ? error : operands_forward(&access);
+}
+
+int staged_access(struct window *window, const struct origin *origin,
+                  const struct rma_access *access)
+{
+    struct staged_queue *queue = &window->staged;
+    bool sharing = over_budget(queue);
+    if (sharing && window->host_locks) {
+        TRY(complete_early(window));
+        sharing = false;
+    }
+
+    struct staged_access *record = take_record();
+    if (!record)
+        return fail(MPI_ERR_NO_MEM, "origin_addr: no memory to stage the operation");
+    record->verb = access->verb;
+    record->target = access->target.rank;
+    int error = issue(window, origin, record, sharing, *access);
+    if (error || record->charge == 0) {
+        release_images(record);
+        give_record(record);
+        return error;
+    }
+
+    record->program_has_request = access->has_request;
+    const struct image *source = &record->images[RMA_SOURCE];
+    job_lock();
+    enqueue(queue, record);
+    /* Without room in the map, the image is just not shared. */
+    if (sharing && !access->has_request && source->block.spot.at && source->view.base)
+        (void)map_put(&queue->sources, MAP_KEY(source->view.base), record);
+    job_unlock();
+    if (!access->has_request)
+        return 0;
+    record->request.kind = &request_kind;
+    record->request.origin = *origin;
+    error = request_track_or_finish(&record->request, *access->request);
+    if (error)
+        forget_request(&record->request);
+    return error;
+}

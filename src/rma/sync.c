@@ -1,0 +1,288 @@
+/* Window synchronisation. Around the host MPI's call, each function does what applies of
+ *
+ *   before: publish this rank's memory; finish its copies to direct targets
+ *   after:  deliver staged results; refresh this rank's memory
+ */
+#include "rma/direct.h"
+#include "rma/rma.h"
+#include "rma/window.h"
+#include "staging/progress.h"
+
+/* A host call that can wait for a peer. */
+#define BLOCKING(call) (progress_block(), unblock(call))
+
+static int unblock(int result)
+{
+    progress_unblock();
+    return result;
+}
+
+static int fence(struct window *window, int assertions)
+{
+    if (window->direct)
+        TRY(direct_finish(window->direct));
+    else
+        TRY(exposure_publish(window->exposure));
+    uint64_t issued = staged_issued(&window->staged);
+    TRY(BLOCKING(host.Win_fence(assertions, window->handle)));
+    window->fenced = !(assertions & MPI_MODE_NOSUCCEED);
+
+    int error = staged_deliver(&window->staged, EVERY_TARGET, issued);
+    if (!window->direct)
+        return error ? error : exposure_refresh(window->exposure);
+    /* Direct accesses land at once, so this rank's memory must be ready, staged results included,
+     * before any rank leaves. The host's fence need not hold them back. */
+    if (!error)
+        error = exposure_publish(window->exposure);
+    direct_fence(window->direct, window->fenced);
+    return error;
+}
+
+int rma_win_fence(const struct origin *origin, int assertions, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    if (!window)
+        return BLOCKING(host.Win_fence(assertions, win));
+    return error_raise(origin, fence(window, assertions));
+}
+
+static int post(struct window *window, MPI_Group group, int assertions)
+{
+    TRY(exposure_publish(window->exposure));
+    TRY(BLOCKING(host.Win_post(group, assertions, window->handle)));
+    return window->direct ? direct_post(window->direct, group) : 0;
+}
+
+int rma_win_post(const struct origin *origin, MPI_Group group, int assertions, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    if (!window)
+        return BLOCKING(host.Win_post(group, assertions, win));
+    return error_raise(origin, post(window, group, assertions));
+}
+
+int rma_win_start(const struct origin *origin, MPI_Group group, int assertions, MPI_Win win)
+{
+    TRY(BLOCKING(host.Win_start(group, assertions, win)));
+    struct window *window = window_find(win);
+    if (!window)
+        return MPI_SUCCESS;
+    window->fenced = false;
+    return window->direct ? error_raise(origin, direct_start(window->direct, group)) : MPI_SUCCESS;
+}
+
+static int complete(struct window *window)
+{
+    if (window->direct)
+        TRY(direct_complete(window->direct));
+    uint64_t issued = staged_issued(&window->staged);
+    TRY(BLOCKING(host.Win_complete(window->handle)));
+    return staged_deliver(&window->staged, EVERY_TARGET, issued);
+}
+
+int rma_win_complete(const struct origin *origin, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    return window ? error_raise(origin, complete(window)) : BLOCKING(host.Win_complete(win));
+}
+
+static int refresh(const struct origin *origin, MPI_Win win)
+{
+    struct window *window = window_find_with_device_memory(win);
+    return window ? error_raise(origin, exposure_refresh(window->exposure)) : MPI_SUCCESS;
+}
+
+int rma_win_wait(const struct origin *origin, MPI_Win win)
+{
+    TRY(BLOCKING(host.Win_wait(win)));
+    return refresh(origin, win);
+}
+
+int rma_win_test(const struct origin *origin, MPI_Win win, int *flag)
+{
+    progress_poll();
+    TRY(host.Win_test(win, flag));
+    if (!*flag)
+        return MPI_SUCCESS;
+    progress_settle();
+    return refresh(origin, win);
+}
+
+static int merge(struct window *window)
+{
+    TRY(exposure_publish(window->exposure));
+    return exposure_refresh(window->exposure);
+}
+
+static bool includes_self(const struct window *window, int target)
+{
+    return window->exposure && (target == EVERY_TARGET || target == window->rank);
+}
+
+static bool involves_host(const struct window *window, int target)
+{
+    if (!window->direct)
+        return true;
+    if (target == EVERY_TARGET)
+        return direct_has_host_targets(window->direct);
+    return !direct_serves(window->direct, target);
+}
+
+static bool involves_direct(const struct window *window, int target)
+{
+    return target == EVERY_TARGET ? window->direct != NULL : direct_serves(window->direct, target);
+}
+
+static int host_lock(int lock_type, int target, int assertions, MPI_Win win)
+{
+    if (target == EVERY_TARGET)
+        return BLOCKING(host.Win_lock_all(assertions, win));
+    return BLOCKING(host.Win_lock(lock_type, target, assertions, win));
+}
+
+static int lock(int lock_type, int target, int assertions, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    if (window && involves_direct(window, target))
+        TRY(direct_lock(window->direct, lock_type, target, assertions));
+    if (!window || involves_host(window, target)) {
+        TRY(host_lock(lock_type, target, assertions, win));
+        if (!window)
+            TRY(window_get(win, &window));
+        window->host_locks++;
+    }
+    window->fenced = false;
+    return includes_self(window, target) ? merge(window) : 0;
+}
+
+/* A rank that is not valid stays with the host MPI, so that it is never taken for EVERY_TARGET. */
+int rma_win_lock(const struct origin *origin, int lock_type, int rank, int assertions, MPI_Win win)
+{
+    if (rank < 0)
+        return host.Win_lock(lock_type, rank, assertions, win);
+    return error_raise(origin, lock(lock_type, rank, assertions, win));
+}
+
+int rma_win_lock_all(const struct origin *origin, int assertions, MPI_Win win)
+{
+    return error_raise(origin, lock(MPI_LOCK_SHARED, EVERY_TARGET, assertions, win));
+}
+
+enum completion {
+    FLUSH_LOCAL,
+    FLUSH,
+    UNLOCK
+};
+
+static int host_complete_one(enum completion how, int rank, MPI_Win win)
+{
+    if (how == UNLOCK)
+        return BLOCKING(host.Win_unlock(rank, win));
+    return BLOCKING((how == FLUSH ? host.Win_flush : host.Win_flush_local)(rank, win));
+}
+
+static int host_complete(enum completion how, int target, MPI_Win win)
+{
+    if (target != EVERY_TARGET)
+        return host_complete_one(how, target, win);
+    if (how == UNLOCK)
+        return BLOCKING(host.Win_unlock_all(win));
+    return BLOCKING((how == FLUSH ? host.Win_flush_all : host.Win_flush_local_all)(win));
+}
+
+static int complete_in_host(struct window *window, enum completion how, int target)
+{
+    /* Read first: another thread may start such an update during the host's call. */
+    bool self_updated = how != FLUSH_LOCAL && includes_self(window, target) &&
+                        atomic_exchange(&window->exposure->self_updated, false);
+    uint64_t issued = staged_issued(&window->staged);
+    TRY(host_complete(how, target, window->handle));
+    if (how == UNLOCK)
+        window->host_locks--;
+    TRY(staged_deliver(&window->staged, target, issued));
+    return self_updated ? exposure_refresh(window->exposure) : 0;
+}
+
+static int complete_passive(struct window *window, enum completion how, int target)
+{
+    if (how == UNLOCK && includes_self(window, target))
+        TRY(exposure_publish(window->exposure));
+    if (how != UNLOCK && target == EVERY_TARGET && window->direct) {
+        /* These apply to whichever targets are locked, of either kind. */
+        if (!window->host_locks)
+            return direct_flush(window->direct, target);
+        TRY(direct_finish(window->direct));
+    } else if (involves_direct(window, target)) {
+        TRY((how == UNLOCK ? direct_unlock : direct_flush)(window->direct, target));
+    }
+    return involves_host(window, target) ? complete_in_host(window, how, target) : 0;
+}
+
+static int complete_all(const struct origin *origin, enum completion how, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    if (!window)
+        return host_complete(how, EVERY_TARGET, win);
+    return error_raise(origin, complete_passive(window, how, EVERY_TARGET));
+}
+
+static int complete_one(const struct origin *origin, enum completion how, int rank, MPI_Win win)
+{
+    struct window *window = rank < 0 ? NULL : window_find(win);
+    if (!window)
+        return host_complete_one(how, rank, win);
+    return error_raise(origin, complete_passive(window, how, rank));
+}
+
+int rma_win_unlock(const struct origin *origin, int rank, MPI_Win win)
+{
+    return complete_one(origin, UNLOCK, rank, win);
+}
+
+int rma_win_flush(const struct origin *origin, int rank, MPI_Win win)
+{
+    return complete_one(origin, FLUSH, rank, win);
+}
+
+int rma_win_flush_local(const struct origin *origin, int rank, MPI_Win win)
+{
+    return complete_one(origin, FLUSH_LOCAL, rank, win);
+}
+
+int rma_win_unlock_all(const struct origin *origin, MPI_Win win)
+{
+    return complete_all(origin, UNLOCK, win);
+}
+
+int rma_win_flush_all(const struct origin *origin, MPI_Win win)
+{
+    return complete_all(origin, FLUSH, win);
+}
+
+int rma_win_flush_local_all(const struct origin *origin, MPI_Win win)
+{
+    return complete_all(origin, FLUSH_LOCAL, win);
+}
+
+int rma_win_sync(const struct origin *origin, MPI_Win win)
+{
+    progress_poll();
+    struct window *window = window_find_with_device_memory(win);
+    if (!window)
+        return host.Win_sync(win);
+    /* Some hosts refuse the call outside an epoch of their own. */
+    if (window->direct && !window->host_locks)
+        direct_sync();
+    else
+        TRY(host.Win_sync(win));
+    return error_raise(origin, merge(window));
+}
+
+int rma_barrier(const struct origin *origin, MPI_Comm comm)
+{
+    if (!exposure_exists())
+        return BLOCKING(host.Barrier(comm));
+    int error = exposure_publish_all();
+    TRY(BLOCKING(host.Barrier(comm)));
+    return error_raise(origin, error ? error : exposure_refresh_all());
+}

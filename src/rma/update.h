@@ -1,0 +1,28 @@
+/* The arithmetic of accumulates and atomics on device memory. The caller keeps other updates of the
+ * target out until it has finished the lane.
+ */
+#ifndef GPUMPI_RMA_UPDATE_H
+#define GPUMPI_RMA_UPDATE_H
+
+#include "rma/lane.h"
+
+/* The views of buffers that the call does not use are closed. With `compare`, the target is changed
+ * only if it holds the same bytes. */
+struct update {
+    MPI_Op op;
+    const struct view *target, *source, *compare, *result;
+    struct datatype *element; /* set by update_check if the operation computes */
+};
+
+struct pairing {
+    MPI_Op op;
+    const struct datatype *element;
+};
+
+/* Refuses an operation that does not apply to the target's type. `checked` starts zeroed, and
+ * remembers the last pairing that was found valid. Call with the job lock held. */
+int update_check(struct update *update, struct pairing *checked);
+
+int update_apply(struct lane *lane, const struct update *update);
+
+#endif
