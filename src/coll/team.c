@@ -40,12 +40,10 @@ void team_close(struct team *team)
 static void wait_one_turn(unsigned *turns)
 {
     enum {
-        TURNS_PER_PROBE = 16,
         UNUSED_TAG = 32767
     };
     int found;
-    if (*turns % TURNS_PER_PROBE == TURNS_PER_PROBE - 1)
-        host.Iprobe(job.rank, UNUSED_TAG, job.world, &found, MPI_STATUS_IGNORE);
+    host.Iprobe(job.rank, UNUSED_TAG, job.world, &found, MPI_STATUS_IGNORE);
     progress_turn(turns);
 }
 
