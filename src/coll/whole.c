@@ -10,7 +10,13 @@ struct run {
     char *at;
     MPI_Count count;
     MPI_Datatype type;
-    enum access access;
+    unsigned access;
+};
+
+/* Beside the bits of `enum access`: a block that stays in place. Nothing of it is copied, but host
+ * MPIs read it and write it back, so it must not reach them as device memory. */
+enum {
+    ACCESS_KEPT = ACCESS_UPDATE + 1
 };
 
 /* A walk over the runs of one argument. */
@@ -40,11 +46,13 @@ static bool walk_begin(struct walk *walk, const struct collective *c, const stru
     return true;
 }
 
-static enum access access_to(const struct walk *walk, int block)
+static unsigned access_to(const struct walk *walk, int block)
 {
     const struct collective *c = walk->collective;
     bool read = c->send.blocks == walk->blocks && side_uses(c, &c->send, block);
     bool written = c->recv.blocks == walk->blocks && side_uses(c, &c->recv, block);
+    if (!read && !written && c->keeps_own)
+        return ACCESS_KEPT;
     return (read ? ACCESS_READ : 0) | (written ? ACCESS_WRITE : 0);
 }
 
@@ -227,6 +235,8 @@ static int bind_run(const struct walk *walk, const struct run *run, struct spot 
 static int bind_runs(struct walk walk, const struct image *image, struct spot memory)
 {
     while (walk_next(&walk)) {
+        if (walk.run.access == ACCESS_KEPT)
+            continue;
         int error = bind_run(&walk, &walk.run, spot_plus(memory, image->offsets[walk.run.first]));
         if (error != -MPI_ERR_BUFFER || !blocks_vary(walk.blocks)) {
             TRY(error);
