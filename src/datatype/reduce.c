@@ -1,6 +1,7 @@
 #include "datatype/reduce.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -77,6 +78,12 @@ static const struct group *group_by_name(MPI_Datatype type)
     int length;
     if (!predefined || host.Type_get_name(type, name, &length))
         return NULL;
+
+#if defined MPICH_VERSION && defined MPIX_C_FLOAT16
+    /* MPICH 4 leaves this one without a name. */
+    if (type == MPIX_C_FLOAT16)
+        length = snprintf(name, sizeof name, "MPIX_C_FLOAT16");
+#endif
 
     /* "MPI_INT" becomes " INT ". */
     char *word = strchr(name, '_');
