@@ -23,3 +23,7 @@ bench_bench_rma_LDADD = $(BENCH_LIBS)
 noinst_PROGRAMS += bench/bench-io
 bench_bench_io_SOURCES = bench/io.c
 bench_bench_io_LDADD = $(BENCH_LIBS)
+
+noinst_PROGRAMS += bench/bench-coll
+bench_bench_coll_SOURCES = bench/coll.c bench/coll_kernels.cu bench/coll_kernels.h
+bench_bench_coll_LDADD = $(BENCH_LIBS) -lstdc++

@@ -1,0 +1,16 @@
+#include "coll_kernels.h"
+
+static __global__ void relax(const double *in, double *out, int count, double *scalar)
+{
+    int index = blockIdx.x * blockDim.x + threadIdx.x;
+    if (index < count)
+        out[index] = in[index] + 1;
+    if (index == 0)
+        *scalar = out[0];
+}
+
+void launch_relaxation(const double *in, double *out, int count, double *scalar)
+{
+    const int threads = 256;
+    relax<<<(count + threads - 1) / threads, threads>>>(in, out, count, scalar);
+}
