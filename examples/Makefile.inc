@@ -12,3 +12,7 @@ examples_put_beside_irecv_LDADD = $(EXAMPLE_LIBS)
 noinst_PROGRAMS += examples/stencil
 examples_stencil_SOURCES = examples/stencil.cu
 examples_stencil_LDADD = $(MPI_LIBS) $(CUDART_LIBS) -lstdc++
+
+noinst_PROGRAMS += examples/allreduce examples/device_displacements
+examples_allreduce_LDADD = $(EXAMPLE_LIBS)
+examples_device_displacements_LDADD = $(EXAMPLE_LIBS)

@@ -48,3 +48,4 @@ include tests/differential/Makefile.inc
 include tests/datatype/Makefile.inc
 include tests/memory/Makefile.inc
 include tests/rma/Makefile.inc
+include tests/coll/Makefile.inc

@@ -1,0 +1,212 @@
+/* Large blocking collectives: the data is right, and it took the route that it should have. */
+#include <stdio.h>
+
+#include "trial.h"
+
+enum {
+    INTS = 17002 /* a little over 64 KiB a block, and no multiple of 16 bytes */
+};
+
+static const enum collective regular[] = {BCAST,    GATHER, SCATTER,   ALLGATHER,
+                                          ALLTOALL, REDUCE, ALLREDUCE, REDUCE_SCATTER_BLOCK};
+static const enum collective irregular[] = {GATHERV, SCATTERV, ALLGATHERV, ALLTOALLV};
+
+/* A bit for each route. */
+enum {
+    WHOLE = 1,
+    IPC = 2,
+    RELAY = 4,
+    CHUNKS = 8,
+    ANY_ROUTE = 0
+};
+
+static void read_counters(unsigned long long transfers[4])
+{
+    transfers[0] = test_counter("transfers.whole");
+    transfers[1] = test_counter("transfers.ipc");
+    transfers[2] = test_counter("transfers.relay");
+    transfers[3] = test_counter("transfers.messages");
+}
+
+/* The ranks took at least one of the `routes`, and no other. */
+static void run_by(const struct trial *trial, unsigned routes)
+{
+    if (test_is_bare() || routes == ANY_ROUTE) {
+        trial_run(trial);
+        return;
+    }
+    unsigned long long before[4], after[4];
+    read_counters(before);
+    if (!trial_run(trial))
+        return;
+    read_counters(after);
+    unsigned taken = 0;
+    for (int route = 0; route < LENGTH(before); route++)
+        taken |= (unsigned)(after[route] > before[route]) << route;
+    MPI_Allreduce(MPI_IN_PLACE, &taken, 1, MPI_UNSIGNED, MPI_BOR, trial->comm);
+    EXPECT_EQ(taken & ~routes, 0);
+    EXPECT(taken != 0 || (trial->in_place && trial->comm == MPI_COMM_SELF));
+}
+
+static void run_each(struct trial trial, const enum collective *collectives, int count,
+                     unsigned routes)
+{
+    int size;
+    MPI_Comm_size(trial.comm, &size);
+    for (int i = 0; i < count; i++) {
+        trial.collective = collectives[i];
+        if (collective_reduces(trial.collective))
+            trial.send.gaps = false;
+        trial.root = (i + 1) % size;
+        trial.in_place = false;
+        run_by(&trial, routes);
+
+        /* These two overwrite their input, so one of their buffers needs a copy. */
+        bool copies = trial.collective >= ALLTOALL && trial.collective != REDUCE &&
+                      trial.collective != ALLREDUCE;
+        trial.root = test_mpi_is("MPICH 4.0") && trial.collective == REDUCE ? 0 : (i + 2) % size;
+        trial.in_place = collective_has_in_place(trial.collective);
+        run_by(&trial, routes == IPC && copies ? IPC | RELAY : routes);
+    }
+}
+
+static void run_regular(struct trial trial, unsigned routes)
+{
+    run_each(trial, regular, LENGTH(regular), routes);
+}
+
+static void run_all(struct trial trial, unsigned routes)
+{
+    run_regular(trial, routes);
+    run_each(trial, irregular, LENGTH(irregular), routes);
+}
+
+static struct trial in_memory(enum mem_kind kind)
+{
+    return (struct trial){
+        .comm = MPI_COMM_WORLD, .ints = INTS, .send.kind = kind, .recv.kind = kind};
+}
+
+static struct trial with_gaps_on_some_ranks(void)
+{
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.send.gaps = test_rank % 2;
+    trial.recv.gaps = test_rank < 2;
+    return trial;
+}
+
+static void node_payload_stays_on_the_gpu(void)
+{
+    struct trial trial = in_memory(MEM_DEVICE);
+    run_all(trial, IPC);
+    trial.ints = 17024;
+    trial.form = FORMS > BLOCKING_LARGE ? BLOCKING_LARGE : BLOCKING;
+    run_all(trial, IPC);
+}
+
+static void node_relays_what_peers_cannot_map(void)
+{
+    static const enum mem_kind kinds[] = {MEM_POOL, MEM_VMM, MEM_MANAGED};
+    run_all(in_memory(kinds[test_rank % LENGTH(kinds)]), RELAY);
+    run_all(with_gaps_on_some_ranks(), IPC | RELAY);
+}
+
+static void node_serves_any_communicator(void)
+{
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.comm = MPI_COMM_SELF;
+    run_regular(trial, IPC);
+    MPI_Comm_split(MPI_COMM_WORLD, test_rank == 1, -test_rank, &trial.comm);
+    if (test_rank != 1)
+        run_regular(trial, IPC);
+    MPI_Comm_free(&trial.comm);
+}
+
+static void node_stages_whole_when_a_rank_has_host_buffers(void)
+{
+    run_regular(in_memory(test_rank == 1 ? MEM_HOST : MEM_DEVICE), WHOLE);
+    run_regular(in_memory(MEM_DEVICE), IPC);
+}
+
+static void node_stages_small_calls_whole(void)
+{
+    struct trial trial = in_memory(MEM_DEVICE);
+    run_by(&trial, IPC);
+    trial.ints = 100;
+    run_all(trial, WHOLE);
+}
+
+static void only_own_buffers_are_exported(void)
+{
+    run_all(in_memory(MEM_DEVICE), RELAY);
+}
+
+static void all_is_staged_whole(void)
+{
+    run_all(in_memory(MEM_DEVICE), WHOLE);
+}
+
+static void all_goes_in_chunks(void)
+{
+    run_regular(in_memory(MEM_DEVICE), CHUNKS);
+    run_regular(with_gaps_on_some_ranks(), CHUNKS);
+}
+
+static void network_has_a_node_step(void)
+{
+    static const enum collective combined[] = {BCAST, REDUCE, ALLREDUCE};
+    run_each(in_memory(MEM_DEVICE), combined, LENGTH(combined), IPC);
+    run_each(with_gaps_on_some_ranks(), combined, LENGTH(combined), IPC | RELAY);
+    struct trial trial = in_memory(MEM_POOL);
+    trial.ints = 17024;
+    for (trial.root = 0; trial.root < test_ranks; trial.root++) {
+        trial.collective = BCAST;
+        run_by(&trial, RELAY);
+        trial.collective = REDUCE;
+        run_by(&trial, RELAY);
+    }
+}
+
+static void network_chunks_any_mix_of_memory(void)
+{
+    run_regular(in_memory(MEM_DEVICE), IPC | CHUNKS);
+    run_regular(in_memory(test_rank == 1 ? MEM_HOST : MEM_DEVICE), CHUNKS);
+}
+
+/* Must come first, with chunks of 16 KiB. Staging whole would pin all 4 MiB twice over. */
+static void network_staging_memory_is_bounded(void)
+{
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.ints = 1 << 20;
+    trial.collective = ALLREDUCE;
+    run_by(&trial, IPC | CHUNKS);
+    if (!test_is_bare())
+        EXPECT(test_counter("peak.pinned") < 4 * MIB);
+}
+
+/* For runs in which a driver call is made to fail or a limit is too low. */
+static void a_slower_route_steps_in(void)
+{
+    run_all(in_memory(test_rank == 0 ? MEM_POOL : MEM_DEVICE), ANY_ROUTE);
+    static const char *const reasons[] = {"pinned_limit", "pin_refused", "device_memory",
+                                          "ipc_refused", "no_kernels"};
+    unsigned long long fallbacks = 0;
+    for (int i = 0; i < LENGTH(reasons); i++) {
+        char name[64];
+        snprintf(name, sizeof name, "fallbacks.%s", reasons[i]);
+        fallbacks += test_counter(name);
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &fallbacks, 1, MPI_UNSIGNED_LONG_LONG, MPI_SUM, MPI_COMM_WORLD);
+    EXPECT(fallbacks > 0);
+}
+
+TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_relays_what_peers_cannot_map),
+          TEST_CASE(node_serves_any_communicator),
+          TEST_CASE(node_stages_whole_when_a_rank_has_host_buffers),
+          TEST_CASE(node_stages_small_calls_whole),
+          TEST_CASE_BY_NAME(only_own_buffers_are_exported), TEST_CASE_BY_NAME(all_is_staged_whole),
+          TEST_CASE_BY_NAME(all_goes_in_chunks),
+          TEST_CASE_BY_NAME(network_staging_memory_is_bounded),
+          TEST_CASE_BY_NAME(network_has_a_node_step),
+          TEST_CASE_BY_NAME(network_chunks_any_mix_of_memory),
+          TEST_CASE_BY_NAME(a_slower_route_steps_in))
