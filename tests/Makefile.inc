@@ -38,6 +38,8 @@ EXTRA_DIST += tests/README.md tests/run tests/runner/__init__.py tests/runner/cl
 check_PROGRAMS += tests/support/selftest
 
 include tests/sim/Makefile.inc
+include tests/faults/Makefile.inc
+include tests/model/Makefile.inc
 include tests/tools/Makefile.inc
 include tests/p2p/Makefile.inc
 include tests/fortran/Makefile.inc

@@ -1,0 +1,129 @@
+/* Preloaded to withhold resources from gpumpi, and from nothing else in the process.
+ *
+ *   TEST_FAIL_ALLOCATION=N    its Nth request for memory or a shared file fails; N+ means from then
+ * on TEST_SHM=full             /dev/shm has no room TEST_SHM=filling          it has room only for
+ * the start of each file TEST_SHM=private          each process has a /dev/shm of its own
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static uintptr_t code_begin, code_end;
+
+static int find_code(struct dl_phdr_info *file, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    for (int i = 0; strstr(file->dlpi_name, "libgpumpi_wrap") && i < file->dlpi_phnum; i++) {
+        if (file->dlpi_phdr[i].p_type == PT_LOAD && file->dlpi_phdr[i].p_flags & PF_X) {
+            code_begin = file->dlpi_addr + file->dlpi_phdr[i].p_vaddr;
+            code_end = code_begin + file->dlpi_phdr[i].p_memsz;
+        }
+    }
+    return 0;
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    dl_iterate_phdr(find_code, NULL);
+}
+
+static bool is_gpumpi(const void *caller)
+{
+    return (uintptr_t)caller >= code_begin && (uintptr_t)caller < code_end;
+}
+
+static bool refuses(const char *function, const void *caller)
+{
+    static atomic_long requests;
+    const char *setting = is_gpumpi(caller) ? getenv("TEST_FAIL_ALLOCATION") : NULL;
+    if (!setting)
+        return false;
+    char *rest;
+    long first = strtol(setting, &rest, 10);
+    long request = ++requests;
+    if (request == first)
+        dprintf(STDERR_FILENO, "failing %s at libgpumpi_wrap's code + %#zx\n", function,
+                (size_t)((uintptr_t)caller - code_begin));
+    if (request < first || (request > first && *rest != '+'))
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+static bool shm_is(const char *state, const void *caller)
+{
+    const char *setting = is_gpumpi(caller) ? getenv("TEST_SHM") : NULL;
+    return setting && strcmp(setting, state) == 0;
+}
+
+static void *next(void *_Atomic *cache, const char *name)
+{
+    if (!*cache)
+        *cache = dlsym(RTLD_NEXT, name);
+    return *cache;
+}
+
+#define CALLER __builtin_return_address(0)
+#define NEXT(name) ((__typeof__(&(name)))next(&real, #name))
+
+#define MAY_REFUSE(type, name, parameters, arguments, refusal)                                     \
+    type name parameters                                                                           \
+    {                                                                                              \
+        static void *_Atomic real;                                                                 \
+        return refuses(#name, CALLER) ? (refusal) : NEXT(name) arguments;                          \
+    }
+
+/* clang-format off */
+MAY_REFUSE(void *, malloc, (size_t size), (size), NULL)
+MAY_REFUSE(void *, calloc, (size_t nmemb, size_t size), (nmemb, size), NULL)
+MAY_REFUSE(void *, realloc, (void *ptr, size_t size), (ptr, size), NULL)
+MAY_REFUSE(void *, reallocarray, (void *ptr, size_t nmemb, size_t size), (ptr, nmemb, size), NULL)
+MAY_REFUSE(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size), NULL)
+MAY_REFUSE(void *, mmap, (void *addr, size_t len, int prot, int flags, int fd, off_t offset),
+           (addr, len, prot, flags, fd, offset), MAP_FAILED)
+MAY_REFUSE(int, ftruncate, (int fd, off_t length), (fd, length), -1)
+/* clang-format on */
+
+int posix_fallocate(int fd, off_t offset, off_t len)
+{
+    static void *_Atomic real;
+    if (refuses("posix_fallocate", CALLER) || shm_is("full", CALLER) ||
+        (shm_is("filling", CALLER) && offset > 0))
+        return ENOSPC;
+    return NEXT(posix_fallocate)(fd, offset, len);
+}
+
+static const char *as_seen(const char *name, const void *caller, char own[NAME_MAX])
+{
+    (void)snprintf(own, NAME_MAX, "%s.%d", name, (int)getpid());
+    return shm_is("private", caller) ? own : name;
+}
+
+int shm_open(const char *name, int oflag, mode_t mode)
+{
+    static void *_Atomic real;
+    char own[NAME_MAX];
+    if (refuses("shm_open", CALLER))
+        return -1;
+    name = as_seen(name, CALLER, own);
+    int file = NEXT(shm_open)(name, oflag, mode);
+    if (is_gpumpi(CALLER) && file >= 0 && oflag & O_CREAT)
+        dprintf(STDERR_FILENO, "created /dev/shm%s with mode %o\n", name, (unsigned)mode);
+    return file;
+}
+
+int shm_unlink(const char *name)
+{
+    static void *_Atomic real;
+    char own[NAME_MAX];
+    return NEXT(shm_unlink)(as_seen(name, CALLER, own));
+}

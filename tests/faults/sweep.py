@@ -1,0 +1,142 @@
+"""Runs the workload again and again, each time with one more thing going wrong.
+
+Every run must end with the right data or with a named MPI error: never with wrong data, a crash, a
+hang, or a file left in /dev/shm. Without --all, a sample of the runs is made.
+"""
+
+import argparse
+import itertools
+import os
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from runner.execute import FAILED_EXPECTATION, execute
+from runner.launch import TESTS, Launcher
+from runner.runs import parse
+
+BUILD = Path(os.environ["TEST_BUILD"])
+OUTSIDE_PRELOADS = [
+    each for each in os.environ["TEST_PRELOAD"].split(":") if not each.startswith(str(BUILD))
+]
+LAUNCHER = Launcher(BUILD, os.environ["TEST_MPIEXEC"], "sim", OUTSIDE_PRELOADS, [])
+
+NAMED_ERROR = re.compile(r"^gpumpi: rank \d+: MPI_\w+: \S+", re.MULTILINE)
+CRASH = re.compile(r"Segmentation fault|Bus error|[Ss]ignal:? (6|7|11|Abort)|Assertion|Sanitizer")
+# Anything else that the simulated driver says is a misuse of it.
+MISUSE = re.compile(r"^gpumpi-sim\[\d+\]: (?!failing )", re.MULTILINE)
+SHARED_FILE = re.compile(r"^created (\S+) with mode (\d+)", re.MULTILINE)
+
+
+def launch(*words):
+    shim = "LD_PRELOAD=$BUILD/tests/faults/.libs/libscarcity.so"
+    common = ["workload", shim, "GPUMPI_SIM_FAIL_FROM=libgpumpi", "timeout=40"]
+    return execute(LAUNCHER, parse("faults", [*common, *words]), 1)
+
+
+def problem_with(outcome):
+    output = outcome.output
+    if any("timed out" in each for each in outcome.failures):
+        return "a hang"
+    if FAILED_EXPECTATION in output:
+        return "wrong data"
+    if CRASH.search(output) or MISUSE.search(output):
+        return "a crash, or misuse of the driver"
+    if outcome.failures and not NAMED_ERROR.search(output):
+        return "failure without a named error"
+    if any(Path(path).exists() for path, _ in SHARED_FILE.findall(output)):
+        return "a file left in /dev/shm"
+    return None
+
+
+def report(name, problem, *outcomes):
+    if problem:
+        for outcome in outcomes:
+            print(f"{name}: {problem}\n{outcome.command}")
+            print(re.sub(r"(?m)^", "  | ", outcome.output[-3000:]))
+    print(f"case {'failed' if problem else 'passed'} {name}", flush=True)
+
+
+def fail_in_turn(setting, uses, words):
+    """Fails each of the uses, up to the first that the workload does not reach."""
+    reached = 0
+    for use in uses:
+        outcome = launch(setting.format(use), *words)
+        if "failing " not in outcome.output:
+            if outcome.failures:
+                report(setting.format(use), "failure with no fault", outcome)
+            break
+        report(" ".join([setting.format(use), *words]), problem_with(outcome), outcome)
+        reached += 1
+    return reached
+
+
+def growing():
+    """Polling calls are made thousands of times, so later uses are only sampled."""
+    use = 1
+    while use < 1000:
+        yield use
+        use += 1 + use // 3
+
+
+def sweep_calls(everything, words):
+    table = (TESTS.parent / "src/device/driver.h").read_text()
+    reached = 0
+    for index, call in enumerate(re.findall(r"X\((cu\w+),", table)):
+        for rank in (0, 1) if everything else (index % 2,):
+            setting = f"{rank}:GPUMPI_SIM_FAIL={call}:{{}}"
+            reached += fail_in_turn(setting, growing() if everything else [1], words)
+            if everything:
+                fail_in_turn(setting + "+", [1, 3], words)
+    report("most_calls_are_reached", None if reached >= 20 else f"only {reached} were")
+
+
+def sweep_allocations(everything, words):
+    reached = 0
+    for rank in (0, 1):
+        setting = f"{rank}:TEST_FAIL_ALLOCATION={{}}"
+        uses = itertools.count(1) if everything else itertools.count(1 + 7 * rank, 14)
+        reached += fail_in_turn(setting, uses, words)
+        if everything:
+            fail_in_turn(setting + "+", growing(), words)
+    report("allocations_are_reached", None if reached >= 4 else f"only {reached} were")
+
+
+def kill_a_rank(_everything, words):
+    outcome = launch("cases=messages_arrive,collectives*,window*,rank_dies_during_a_transfer", *words)
+    files = SHARED_FILE.findall(outcome.output)
+    problem = None
+    if "case started rank_dies" not in outcome.output or not outcome.failures or not files:
+        problem = "no rank died while sharing memory"
+    elif any(Path(path).exists() or mode != "600" for path, mode in files):
+        problem = "a shared file was left behind, or was open to other users"
+    report("killed_rank_leaves_nothing", problem, outcome)
+
+
+def run_two_jobs(_everything, words):
+    with ThreadPoolExecutor(2) as pool:
+        jobs = list(pool.map(lambda job: launch(f"TEST_JOB={job}", *words), (1, 2)))
+    first, second = (set(SHARED_FILE.findall(job.output)) for job in jobs)
+    apart = first and second and not first & second and not any(job.failures for job in jobs)
+    report("two_jobs_do_not_meet", None if apart else "they met, or one failed", *jobs)
+
+
+def main():
+    sweeps = {
+        "calls": sweep_calls,
+        "allocations": sweep_allocations,
+        "kill": kill_a_rank,
+        "two-jobs": run_two_jobs,
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sweep", choices=sweeps)
+    parser.add_argument("words", nargs="*", help="more words of runs.txt for each launch")
+    parser.add_argument("--all", action="store_true")
+    arguments = parser.parse_intermixed_args()
+    sweeps[arguments.sweep](arguments.all, arguments.words)
+
+
+main()
