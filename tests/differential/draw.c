@@ -4,13 +4,15 @@ static uint64_t state;
 
 void draw_from(uint64_t seed)
 {
-    state = seed * 0x9E3779B97F4A7C15U + 1;
+    state = seed << 32;
 }
 
 int draw(int choices)
 {
-    state = state * 6364136223846793005U + 1442695040888963407U;
-    return (int)((state >> 33) % (uint64_t)choices);
+    uint64_t mixed = ++state;
+    for (int round = 0; round < 3; round++)
+        mixed = (mixed ^ mixed >> 31) * 0x9E3779B97F4A7C15U;
+    return (int)((mixed >> 32) % (uint64_t)choices);
 }
 
 bool chance(int percent)
