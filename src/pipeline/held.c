@@ -68,14 +68,14 @@ void held_remove(struct held *held)
     TAILQ_REMOVE(&queue, held, link);
 }
 
-/* Only the host MPI can make a message handle, so an empty message to self stands in. */
-static int make_handle(MPI_Message *message)
+/* Only the host MPI can make a message handle, so an empty message to self stands in. Its send
+ * is kept until it is received: freeing that early corrupts the requests of MPICH 4.0. */
+static int make_handle(struct held *held, MPI_Message *message)
 {
-    MPI_Request request;
-    if (host.Isend(NULL, 0, MPI_BYTE, 0, 1, job.self, &request) != MPI_SUCCESS ||
+    if (host.Isend(NULL, 0, MPI_BYTE, 0, 1, job.self, &held->stand_in) != MPI_SUCCESS ||
         host.Mprobe(0, 1, job.self, message, MPI_STATUS_IGNORE) != MPI_SUCCESS)
         return fail(MPI_ERR_INTERN, "the host MPI could not make a message handle");
-    return host.Request_free(&request);
+    return 0;
 }
 
 int held_match(struct held *held, MPI_Message *message)
@@ -87,7 +87,7 @@ int held_match(struct held *held, MPI_Message *message)
         return 0;
     }
     TRY(map_reserve(&matched));
-    TRY(make_handle(message));
+    TRY(make_handle(held, message));
     held_remove(held);
     return map_put(&matched, MAP_KEY(*message), held);
 }
@@ -95,7 +95,9 @@ int held_match(struct held *held, MPI_Message *message)
 struct held *held_redeem(MPI_Message *message)
 {
     struct held *held = map_remove(&matched, MAP_KEY(*message));
-    if (held)
+    if (held) {
         host.Mrecv(NULL, 0, MPI_BYTE, message, MPI_STATUS_IGNORE);
+        host.Wait(&held->stand_in, MPI_STATUS_IGNORE);
+    }
     return held;
 }

@@ -13,6 +13,7 @@
 #include "pipeline/offer.h"
 
 struct held {
+    MPI_Request stand_in; /* the send behind the handle that held_match made */
     TAILQ_ENTRY(held) link;
     struct communicator *communicator;
     MPI_Status status;   /* as the program is to see it */
