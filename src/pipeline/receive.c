@@ -170,12 +170,22 @@ int receive_conclude(const struct origin *origin, const struct p2p_args *args, i
     return posting_conclude(&posting, error ? error : inbound_resume(&posting, arrived), status);
 }
 
+int receive_from_nobody(const struct p2p_args *args, MPI_Status *status)
+{
+    return HOST_LARGE(Recv)(args->buffer, (host_count)args->count, args->type, MPI_PROC_NULL,
+                            args->tag, args->comm, status);
+}
+
 /* Sets `*driven` as try_host_irecv does. */
 static int try_host_recv(const struct origin *origin, const struct p2p_args *args,
                          MPI_Status *status, bool *driven)
 {
     int result;
     MPI_Status arrived = {0};
+    if (args->peer == MPI_PROC_NULL) {
+        *driven = false;
+        return receive_from_nobody(args, status);
+    }
     if (receive_may_block(args)) {
         *driven = false;
         progress_block();

@@ -12,4 +12,7 @@ bool receive_may_block(const struct p2p_args *args);
 int receive_conclude(const struct origin *origin, const struct p2p_args *args, int host_result,
                      const MPI_Status *arrived, MPI_Status *status);
 
+/* A blocking receive from MPI_PROC_NULL. MPICH 4.0 gives the right status only in this form. */
+int receive_from_nobody(const struct p2p_args *args, MPI_Status *status);
+
 #endif

@@ -147,6 +147,10 @@ int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
     TRY(error_raise(origin, both_are_hosts(origin, send, receive, &hosts)));
     if (hosts && (!offers_in_use || receive_may_block(receive)))
         return host_sendrecv(origin, send, receive, replace, status);
+    if (receive->peer == MPI_PROC_NULL) {
+        TRY(receive_from_nobody(receive, status));
+        return p2p_send(origin, SEND_STANDARD, send);
+    }
     if (replace) {
         TRY(error_raise(origin, start_exchange(origin, send, receive, true, &request)));
         return completion_wait(&request, status);

@@ -168,7 +168,9 @@ VARIANT_CASE(proc_null_touches_nothing)
 
     /* A shift along a line: each rank has one real neighbour. */
     MPI_Sendrecv(BYTES(out), test_rank == SENDER ? RECEIVER : MPI_PROC_NULL, TAG, BYTES(in),
-                 test_rank == SENDER ? MPI_PROC_NULL : SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+                 test_rank == SENDER ? MPI_PROC_NULL : SENDER, TAG, WORLD, &statuses[0]);
+    if (test_rank == SENDER)
+        EXPECT_STATUS(&statuses[0], MPI_PROC_NULL, MPI_ANY_TAG, 0);
     EXPECT_PATTERN(&in, v->seed, test_rank == SENDER ? 0 : v->size);
     FINISH(&out, v);
     buffer_free(&in);

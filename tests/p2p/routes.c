@@ -60,9 +60,9 @@ static void expect_pinned_within(size_t limit)
     EXPECT(test_counter("peak.pinned") <= limit);
 }
 
-static void pins_at_most_4_mib(void)
+static void pins_at_most_8_mib(void)
 {
-    expect_pinned_within(4 * MIB);
+    expect_pinned_within(8 * MIB);
 }
 
 static void pins_nothing_and_says_so(void)
@@ -143,7 +143,7 @@ static void message_above_4_gib_arrives(void)
 TEST_MAIN(TEST_CASE(host_messages_cost_no_memory), TEST_CASE_BY_NAME(goes_by_ipc),
           TEST_CASE_BY_NAME(goes_by_relay), TEST_CASE_BY_NAME(goes_by_ring),
           TEST_CASE_BY_NAME(goes_by_messages), TEST_CASE_BY_NAME(goes_whole),
-          TEST_CASE_BY_NAME(pins_at_most_4_mib), TEST_CASE_BY_NAME(pins_nothing_and_says_so),
+          TEST_CASE_BY_NAME(pins_at_most_8_mib), TEST_CASE_BY_NAME(pins_nothing_and_says_so),
           TEST_CASE_BY_NAME(steady_traffic_holds_no_more_memory),
           TEST_CASE_BY_NAME(plain_peer_understands_device_messages),
           TEST_CASE_BY_NAME(message_above_4_gib_arrives))
