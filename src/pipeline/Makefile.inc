@@ -33,4 +33,6 @@ libgpumpi_wrap_la_SOURCES += \
 	src/pipeline/send.c \
 	src/pipeline/sendrecv.c \
 	src/pipeline/supply.c \
-	src/pipeline/supply.h
+	src/pipeline/supply.h \
+	src/pipeline/truncation.c \
+	src/pipeline/truncation.h

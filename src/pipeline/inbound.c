@@ -5,6 +5,7 @@
 #include "core/recycler.h"
 #include "pipeline/intake.h"
 #include "pipeline/route.h"
+#include "pipeline/truncation.h"
 
 struct inbound {
     struct operation operation;
@@ -14,6 +15,7 @@ struct inbound {
     struct block image;   /* where that puts the bytes, unless it uses the program's buffer */
     MPI_Status status;
     int error;
+    bool raises_itself; /* See truncation_would_be_fatal. */
     bool taking_in;
     struct intake intake;
 };
@@ -97,9 +99,9 @@ static bool find_offer(struct inbound *receive, struct offer *offer)
 static void accept(struct inbound *receive, int host_result)
 {
     int cancelled = 0;
-    int class = MPI_SUCCESS;
+    int class = -host_result;
     struct offer offer;
-    if (host_result != MPI_SUCCESS)
+    if (host_result > 0)
         host.Error_class(host_result, &class);
     host.Test_cancelled(&receive->status, &cancelled);
     if (cancelled || (class != MPI_SUCCESS && class != MPI_ERR_TRUNCATE))
@@ -108,7 +110,10 @@ static void accept(struct inbound *receive, int host_result)
         pool_give(&receive->image, 0);
         accept_offer(receive, &offer);
     } else if (receive->image.slab) {
-        accept_image(receive, smaller((size_t)status_bytes(&receive->status), receive->view.bytes));
+        size_t bytes = (size_t)status_bytes(&receive->status);
+        if (bytes > receive->view.bytes)
+            check_fit(receive, bytes);
+        accept_image(receive, smaller(bytes, receive->view.bytes));
     }
 }
 
@@ -117,14 +122,15 @@ static bool envelope_has_arrived(struct inbound *receive)
     int done = 0;
     if (receive->envelope == MPI_REQUEST_NULL)
         return true;
-    int result = host.Test(&receive->envelope, &done, &receive->status);
+    int result = (receive->raises_itself ? truncation_test : host.Test)(&receive->envelope, &done,
+                                                                        &receive->status);
     if (!done && result == MPI_SUCCESS)
         return false;
     /* An adopted request that is persistent is still there. */
     if (receive->envelope != MPI_REQUEST_NULL && receive->operation.freed)
         host.Request_free(&receive->envelope);
     receive->envelope = MPI_REQUEST_NULL;
-    receive->error = receive->error ? receive->error : result;
+    note_error(receive, result);
     accept(receive, result);
     return true;
 }
@@ -193,33 +199,36 @@ static int begin(const struct posting *posting, struct inbound **started)
     return error;
 }
 
-/* Says where the host MPI is to put the bytes. A large image is usually left untouched, since an
- * offer comes instead, so it is pinned only while large payloads are what comes. */
-static int aim(struct inbound *receive, const struct posting *posting, void **buffer,
-               MPI_Datatype *type)
+static int post_into(struct inbound *receive, const struct posting *posting, MPI_Message *message,
+                     void *buffer, MPI_Count count, MPI_Datatype type)
 {
-    const struct view *view = &receive->view;
-    *buffer = posting->buffer;
-    *type = posting->type->handle;
-    if (!view_on_device(view))
-        return 0;
-    bool pin = view->bytes <= LARGEST_WHOLE || large_payloads_come || !offers_in_use;
-    TRY(datatype_gapless(view->type, type));
-    TRY(pool_take(pin ? view->memory.context : NULL, view->bytes, &receive->image));
-    *buffer = receive->image.spot.at;
-    return 0;
+    if (message)
+        return HOST_LARGE(Imrecv)(buffer, (host_count)count, type, message, &receive->envelope);
+    return HOST_LARGE(Irecv)(buffer, (host_count)count, type, posting->peer, posting->tag,
+                             posting->communicator->handle, &receive->envelope);
 }
 
+/* A large image is usually left untouched, since an offer comes instead, so it is pinned only while
+ * large payloads are what comes. */
 static int post(struct inbound *receive, const struct posting *posting, MPI_Message *message)
 {
-    void *buffer;
-    MPI_Datatype type;
-    host_count count = (host_count)posting->count;
-    TRY(aim(receive, posting, &buffer, &type));
-    if (message)
-        return HOST_LARGE(Imrecv)(buffer, count, type, message, &receive->envelope);
-    return HOST_LARGE(Irecv)(buffer, count, type, posting->peer, posting->tag,
-                             posting->communicator->handle, &receive->envelope);
+    const struct view *view = &receive->view;
+    MPI_Datatype type = posting->type->handle;
+    receive->raises_itself = truncation_would_be_fatal(posting->communicator->handle);
+    if (!view_on_device(view))
+        return post_into(receive, posting, message, posting->buffer, posting->count, type);
+
+    bool guarded = truncation_can_overrun(posting->communicator->handle);
+    bool pin = view->bytes <= LARGEST_WHOLE || large_payloads_come || !offers_in_use;
+    TRY(pool_take(pin ? view->memory.context : NULL,
+                  view->bytes + (guarded ? TRUNCATION_GUARD_BYTES : 0), &receive->image));
+    TRY(guarded ? truncation_guarded_type(view->bytes, &type)
+                : datatype_gapless(view->type, &type));
+    int error = post_into(receive, posting, message, receive->image.spot.at,
+                          guarded ? 1 : posting->count, type);
+    if (guarded)
+        host.Type_free(&type);
+    return error;
 }
 
 static int receive_held(struct inbound *receive, const struct posting *posting, struct held *held)

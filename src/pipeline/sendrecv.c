@@ -4,6 +4,7 @@
 #include "pipeline/inbound.h"
 #include "pipeline/outbound.h"
 #include "pipeline/receive.h"
+#include "pipeline/truncation.h"
 #include "staging/completion.h"
 #include "staging/progress.h"
 
@@ -151,8 +152,8 @@ int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
         TRY(receive_from_nobody(receive, status));
         return p2p_send(origin, SEND_STANDARD, send);
     }
-    if (replace) {
-        TRY(error_raise(origin, start_exchange(origin, send, receive, true, &request)));
+    if (replace || truncation_would_be_fatal(send->comm)) {
+        TRY(error_raise(origin, start_exchange(origin, send, receive, replace, &request)));
         return completion_wait(&request, status);
     }
 

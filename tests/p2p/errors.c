@@ -107,6 +107,34 @@ VARIANT_CASE(truncation_on_the_host_is_reported_once_and_contained)
         truncate_every_way(v);
 }
 
+/* A pending receive makes the blocking one poll, as it does for device memory anyway. */
+VARIANT_CASE(blocking_truncation_goes_to_the_communicators_own_handler)
+{
+    MPI_Comm comm;
+    MPI_Request pending;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    struct buffer idle = buffer_new(v->receive_kind, TINY);
+    MPI_Irecv(BYTES(idle), SENDER, TAG + 1, comm, &pending);
+    if (test_rank == SENDER) {
+        struct buffer buffer = variant_buffer(v, 0);
+        EXPECT_CLASS(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
+        EXPECT_CLASS(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
+        buffer_free(&buffer);
+    } else {
+        struct buffer buffer = buffer_new(v->receive_kind, 16);
+        EXPECT_CLASS(by_recv(&buffer, comm), MPI_ERR_TRUNCATE);
+        EXPECT_CLASS(MPI_Sendrecv(NULL, 0, MPI_BYTE, MPI_PROC_NULL, TAG, BYTES(buffer), SENDER, TAG,
+                                  comm, MPI_STATUS_IGNORE),
+                     MPI_ERR_TRUNCATE);
+        buffer_free(&buffer);
+    }
+    MPI_Cancel(&pending);
+    MPI_Wait(&pending, MPI_STATUS_IGNORE);
+    buffer_free(&idle);
+    MPI_Comm_free(&comm);
+}
+
 static void truncation_is_fatal_by_default(void)
 {
     struct buffer buffer = patterned(MEM_DEVICE, test_rank == SENDER ? LARGE : MEDIUM, 1);
@@ -165,6 +193,7 @@ static void forbidden_send_is_fatal(void)
 
 TEST_MAIN(TEST_CASE(truncation_on_the_device_is_reported_once_and_contained),
           TEST_CASE(truncation_on_the_host_is_reported_once_and_contained),
+          TEST_CASE(blocking_truncation_goes_to_the_communicators_own_handler),
           TEST_CASE(bad_arguments_give_the_hosts_error_classes),
           TEST_CASE_BY_NAME(truncation_is_fatal_by_default),
           TEST_CASE_BY_NAME(forbidden_pointers_return_an_error),
