@@ -38,7 +38,8 @@ static void call_on_integers(struct operation *op, int count, MPI_Comm comm, boo
         COLLECTIVE(Allreduce, Iallreduce, MPI_IN_PLACE, in, count, type, reduce);
         break;
     case 2:
-        COLLECTIVE(Reduce, Ireduce, in, out, count, type, reduce, root);
+        /* MPICH 4.0.2 itself writes to the receive buffer of a rank that leads a node. */
+        COLLECTIVE(Reduce, Ireduce, in, rank == root ? out : NULL, count, type, reduce, root);
         break;
     case 3:
         COLLECTIVE(Scan, Iscan, in, out, count, type, reduce);
