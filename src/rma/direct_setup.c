@@ -1,5 +1,6 @@
 /* Agreeing on the direct route, and giving it up. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/job.h"
 #include "core/report.h"
@@ -68,6 +69,11 @@ static struct context *choose_context(const struct view *device)
     return context_any();
 }
 
+static bool may_use_gpu(const struct card *card, const struct context *context)
+{
+    return !card->on_device || memcmp(&card->name.gpu, &context->gpu, sizeof context->gpu) == 0;
+}
+
 static bool map_peers(struct direct *direct, const struct card *cards, const struct view *device)
 {
     struct context *context = choose_context(device);
@@ -81,6 +87,8 @@ static bool map_peers(struct direct *direct, const struct card *cards, const str
         peer->bytes = (size_t)card->size;
         peer->disp_unit = card->disp_unit;
         direct->has_host_targets |= peer->in_host;
+        if (rank != direct->rank && may_use_gpu(card, context))
+            direct->lane.gpu_is_shared = true;
         if (!card->on_device)
             continue;
         peer->base = device && rank == direct->rank

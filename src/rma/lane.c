@@ -138,8 +138,8 @@ int lane_copy(struct lane *lane, const struct view *to, const struct view *from)
 {
     if (from->bytes == 0)
         return 0;
-    bool bounces = lane->stream->context->gpu_is_shared && to->contiguous && from->contiguous &&
-                   from->bytes <= MOST_TO_BOUNCE;
+    bool bounces =
+        lane->gpu_is_shared && to->contiguous && from->contiguous && from->bytes <= MOST_TO_BOUNCE;
     if (lane_reaches(lane, to) && lane_reaches(lane, from) && !bounces)
         TRY(copy_on_device(lane, to, from));
     else

@@ -22,9 +22,10 @@ struct loan {
     size_t bytes;
 };
 
-/* Set `stream` and zero the rest. */
+/* Set the first two fields and zero the rest. */
 struct lane {
     struct stream *stream;
+    bool gpu_is_shared; /* with another rank of the window, as far as is known */
     bool busy;
     int loan_count;
     size_t loan_bytes;

@@ -152,8 +152,7 @@ int update_apply(struct lane *lane, const struct update *update)
 {
     size_t bytes = update->source->bytes;
     bool fetches = update->result->bytes > 0;
-    bool small =
-        bytes <= (lane->stream->context->gpu_is_shared ? MOST_ON_HOST_IF_SHARED : MOST_ON_HOST);
+    bool small = bytes <= (lane->gpu_is_shared ? MOST_ON_HOST_IF_SHARED : MOST_ON_HOST);
     /* Such a call needs the old contents once, for both the result and the arithmetic. */
     if (fetches && small && bytes == update->target->bytes)
         return apply_on_host(lane, update, true);

@@ -25,6 +25,18 @@ static int combined(MPI_Op op, int old, int operand)
     return op == MPI_REPLACE ? operand : old;
 }
 
+/* Open MPI 4.1 (osc pt2pt) corrupts its heap when MPI_Get_accumulate has a target type with gaps,
+ * on plain host memory too. So there only direct windows fetch from one. Collective. */
+static bool can_fetch_around_gaps(const struct exposed *exposed)
+{
+    int *model = NULL;
+    int found = 0;
+    MPI_Win_get_attr(exposed->win, MPI_WIN_MODEL, &model, &found);
+    int direct = exposed->memory.kind == MEM_DEVICE && *model == MPI_WIN_UNIFIED && !test_is_bare();
+    MPI_Allreduce(MPI_IN_PLACE, &direct, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    return direct || !test_mpi_is("Open MPI 4.1");
+}
+
 static int *spread(int (*value)(int, int), int rank, int count, int stride)
 {
     size_t bytes = (size_t)count * stride * sizeof(int);
@@ -93,8 +105,10 @@ PLACED_CASE(large_and_strided_arrays_accumulate)
     static const struct shape shapes[] = {
         {70000, 1, 1}, {50, 2, 3}, {17000, 1, 2}, {17000, 2, 1}, {17000, 3, 2}};
     struct exposed exposed = exposed_new(window, NULL, 70000 * sizeof(int), sizeof(int));
+    bool gaps_too = can_fetch_around_gaps(&exposed);
     for (int i = 0; i < LENGTH(shapes); i++)
-        check_accumulate(&exposed, own, MPI_SUM, i % 2 == 0, shapes[i]);
+        check_accumulate(&exposed, own, MPI_SUM,
+                         i % 2 == 0 && (gaps_too || shapes[i].far_stride == 1), shapes[i]);
     check_accumulate(&exposed, own, MPI_REPLACE, true, shapes[0]);
     exposed_free(&exposed);
 }
@@ -109,14 +123,20 @@ PLACED_CASE(pairs_with_padding_find_the_location)
     struct exposed exposed = exposed_new(window, mine, sizeof mine, sizeof *mine);
     struct buffer source = buffer_from(own, offered, sizeof offered);
     struct buffer result = buffer_new(own, sizeof mine);
+    bool fetches = can_fetch_around_gaps(&exposed);
     epoch_open(EPOCH_LOCK, exposed.win);
-    MPI_Get_accumulate(source.data, 3, MPI_DOUBLE_INT, result.data, 3, MPI_DOUBLE_INT, next_rank(),
-                       0, 3, MPI_DOUBLE_INT, MPI_MAXLOC, exposed.win);
+    if (!fetches)
+        MPI_Accumulate(source.data, 3, MPI_DOUBLE_INT, next_rank(), 0, 3, MPI_DOUBLE_INT,
+                       MPI_MAXLOC, exposed.win);
+    else
+        MPI_Get_accumulate(source.data, 3, MPI_DOUBLE_INT, result.data, 3, MPI_DOUBLE_INT,
+                           next_rank(), 0, 3, MPI_DOUBLE_INT, MPI_MAXLOC, exposed.win);
     epoch_close(EPOCH_LOCK, exposed.win);
     for (int i = 0; i < 3; i++) {
         size_t data_bytes = sizeof(double) + sizeof(int);
         EXPECT_BYTES(&exposed.memory, i * sizeof *best, &best[i], data_bytes);
-        EXPECT_BYTES(&result, i * sizeof *mine, &mine[i], data_bytes);
+        if (fetches)
+            EXPECT_BYTES(&result, i * sizeof *mine, &mine[i], data_bytes);
     }
     buffer_free(&source);
     buffer_free(&result);

@@ -28,7 +28,7 @@ static void *count_up(void *argument)
     return NULL;
 }
 
-PLACED_CASE(each_threads_flush_delivers_its_result)
+static void count_in_threads(enum mem_kind window, enum mem_kind own)
 {
     struct exposed exposed =
         exposed_new(window, (int[THREADS]){0}, THREADS * sizeof(int), sizeof(int));
@@ -47,6 +47,14 @@ PLACED_CASE(each_threads_flush_delivers_its_result)
     epoch_close(EPOCH_LOCK_ALL, exposed.win);
     EXPECT_CONTENTS(&exposed.memory, ((int[]){TURNS, TURNS, TURNS}));
     exposed_free(&exposed);
+}
+
+static void each_threads_flush_delivers_its_result(void)
+{
+    if (test_mpi_is("Open MPI 4.1"))
+        test_skip("osc pt2pt refuses MPI_Win_create under MPI_THREAD_MULTIPLE");
+    else
+        for_each_placement(count_in_threads);
 }
 
 TEST_MAIN_THREADED(TEST_CASE(each_threads_flush_delivers_its_result))
