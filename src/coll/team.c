@@ -35,15 +35,9 @@ void team_close(struct team *team)
     *team = (struct team){0};
 }
 
-/* A peer may be held up by a request of the host MPI that only this process can advance. A probe
- * makes the host advance them all, unless it is on a communicator of one rank. */
 static void wait_one_turn(unsigned *turns)
 {
-    enum {
-        UNUSED_TAG = 32767
-    };
-    int found;
-    host.Iprobe(job.rank, UNUSED_TAG, job.world, &found, MPI_STATUS_IGNORE);
+    progress_host();
     progress_turn(turns);
 }
 

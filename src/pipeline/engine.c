@@ -8,6 +8,9 @@
  * requests outstanding. */
 #define VISITS_PER_POLL 32
 
+/* A transfer on a node makes no host call of its own while it waits. */
+#define ROTATIONS_PER_HOST_CALL 16
+
 static TAILQ_HEAD(, operation) queue = TAILQ_HEAD_INITIALIZER(queue);
 static int depended_on_count;
 
@@ -73,6 +76,9 @@ void engine_advance(struct operation *operation)
 /* Rotating the queue, rather than walking it, stays right when it changes under `advance`. */
 static void rotate(int visits, bool draining)
 {
+    static unsigned rotations;
+    if (++rotations % ROTATIONS_PER_HOST_CALL == 0)
+        progress_host();
     for (; visits > 0 && !TAILQ_EMPTY(&queue); visits--) {
         struct operation *operation = TAILQ_FIRST(&queue);
         TAILQ_REMOVE(&queue, operation, link);

@@ -10,8 +10,7 @@ static const double COURTESY_SECONDS = 0.002;
 /* A program that loops on these calls counts on them to advance its other communication. */
 static void advance_others(void)
 {
-    int found;
-    host.Iprobe(0, 0, job.self, &found, MPI_STATUS_IGNORE);
+    progress_host();
     progress_poll();
 }
 

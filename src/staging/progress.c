@@ -2,6 +2,14 @@
 
 struct progress progress;
 
+/* A probe makes the host advance everything, unless it is on a communicator of one rank. */
+void progress_host(void)
+{
+    int found;
+    if (job.agreed)
+        host.Iprobe(job.rank, 0, job.world, &found, MPI_STATUS_IGNORE);
+}
+
 int progress_wait(MPI_Request *request, MPI_Status *status)
 {
     for (unsigned turns = 0; !progress_is_idle(); progress_turn(&turns)) {

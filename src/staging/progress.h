@@ -71,6 +71,10 @@ static inline void progress_unblock(void)
     progress_settle();
 }
 
+/* Lets the host MPI advance. A loop that watches only shared memory must call it now and then: the
+ * peer may be waiting for something that the host MPI has queued here. */
+void progress_host(void);
+
 /* Waits for a request of the host MPI that gpumpi made for itself, polling meanwhile. */
 int progress_wait(MPI_Request *request, MPI_Status *status);
 

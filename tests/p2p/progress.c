@@ -256,7 +256,36 @@ static void callbacks_can_communicate(void)
     MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
 }
 
-TEST_MAIN(TEST_CASE(send_finishes_while_the_receiver_is_blocked),
+/* The host MPI's word that the offer has matched is stuck behind the receiver's own sends, and
+ * only further calls of the receiver's into the host MPI get it out. */
+static void receive_finishes_behind_a_backlog_of_host_sends(void)
+{
+    enum {
+        BACKLOG = 1000
+    };
+    static char note[3000];
+    static MPI_Request requests[BACKLOG];
+    static MPI_Status statuses[BACKLOG];
+    const struct variant v = {LARGE, MEM_POOL, MEM_DEVICE, 77};
+    struct buffer buffer = variant_buffer(&v, 0);
+    barrier();
+    if (test_rank == SENDER) {
+        MPI_Isend(BYTES(buffer), RECEIVER, TAG, WORLD, &requests[0]);
+        test_sleep(0.3);
+        MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+        for (int i = 0; i < BACKLOG; i++)
+            MPI_Recv(note, sizeof note, MPI_BYTE, RECEIVER, TAG, WORLD, MPI_STATUS_IGNORE);
+    } else {
+        for (int i = 0; i < BACKLOG; i++)
+            MPI_Isend(note, sizeof note, MPI_BYTE, SENDER, TAG, WORLD, &requests[i]);
+        MPI_Recv(BYTES(buffer), SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+        MPI_Waitall(BACKLOG, requests, statuses);
+    }
+    FINISH(&buffer, &v);
+}
+
+TEST_MAIN(TEST_CASE(receive_finishes_behind_a_backlog_of_host_sends),
+          TEST_CASE(send_finishes_while_the_receiver_is_blocked),
           TEST_CASE(receive_finishes_while_the_sender_is_blocked),
           TEST_CASE(message_of_many_chunks_finishes_while_either_side_is_blocked),
           TEST_CASE(transfer_interrupted_at_any_point_finishes),
