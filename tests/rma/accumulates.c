@@ -26,7 +26,8 @@ static int combined(MPI_Op op, int old, int operand)
 }
 
 /* Open MPI 4.1 (osc pt2pt) corrupts its heap when MPI_Get_accumulate has a target type with gaps,
- * on plain host memory too. So there only direct windows fetch from one. Collective. */
+ * padded pairs included, on plain host memory too. So there only direct windows fetch from one.
+ * Collective. */
 static bool can_fetch_around_gaps(const struct exposed *exposed)
 {
     int *model = NULL;
@@ -121,22 +122,20 @@ PLACED_CASE(pairs_with_padding_find_the_location)
     } mine[3] = {{1, 10}, {5, 11}, {3, 12}}, offered[3] = {{2, 20}, {4, 21}, {3, 2}};
     const struct pair best[3] = {{2, 20}, {5, 11}, {3, 2}};
     struct exposed exposed = exposed_new(window, mine, sizeof mine, sizeof *mine);
+    if (!can_fetch_around_gaps(&exposed)) {
+        exposed_free(&exposed);
+        return;
+    }
     struct buffer source = buffer_from(own, offered, sizeof offered);
     struct buffer result = buffer_new(own, sizeof mine);
-    bool fetches = can_fetch_around_gaps(&exposed);
     epoch_open(EPOCH_LOCK, exposed.win);
-    if (!fetches)
-        MPI_Accumulate(source.data, 3, MPI_DOUBLE_INT, next_rank(), 0, 3, MPI_DOUBLE_INT,
-                       MPI_MAXLOC, exposed.win);
-    else
-        MPI_Get_accumulate(source.data, 3, MPI_DOUBLE_INT, result.data, 3, MPI_DOUBLE_INT,
-                           next_rank(), 0, 3, MPI_DOUBLE_INT, MPI_MAXLOC, exposed.win);
+    MPI_Get_accumulate(source.data, 3, MPI_DOUBLE_INT, result.data, 3, MPI_DOUBLE_INT, next_rank(),
+                       0, 3, MPI_DOUBLE_INT, MPI_MAXLOC, exposed.win);
     epoch_close(EPOCH_LOCK, exposed.win);
     for (int i = 0; i < 3; i++) {
         size_t data_bytes = sizeof(double) + sizeof(int);
         EXPECT_BYTES(&exposed.memory, i * sizeof *best, &best[i], data_bytes);
-        if (fetches)
-            EXPECT_BYTES(&result, i * sizeof *mine, &mine[i], data_bytes);
+        EXPECT_BYTES(&result, i * sizeof *mine, &mine[i], data_bytes);
     }
     buffer_free(&source);
     buffer_free(&result);

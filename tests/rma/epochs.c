@@ -235,10 +235,10 @@ static void direct_target_need_not_call_mpi(void)
 }
 
 /* The lock's holder needs a large message of the rank that waits for the lock. */
-ROUTED_CASE(waiting_for_a_lock_advances_pending_sends)
+static void send_while_waiting_for_a_lock(enum mem_kind kind, enum mem_kind message_kind)
 {
     struct exposed exposed = exposed_new(kind, NULL, 64, 1);
-    struct buffer message = buffer_new(MEM_POOL, 3 * MIB);
+    struct buffer message = buffer_new(message_kind, 3 * MIB);
     if (test_rank == 0) {
         MPI_Request request;
         buffer_fill(&message, 8);
@@ -255,6 +255,12 @@ ROUTED_CASE(waiting_for_a_lock_advances_pending_sends)
     }
     buffer_free(&message);
     exposed_free(&exposed);
+}
+
+ROUTED_CASE(waiting_for_a_lock_advances_pending_sends)
+{
+    send_while_waiting_for_a_lock(kind, MEM_HOST);
+    send_while_waiting_for_a_lock(kind, MEM_POOL);
 }
 
 TEST_MAIN(TEST_CASE(put_waits_for_the_post), TEST_CASE(put_waits_for_the_opening_fence),
