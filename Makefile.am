@@ -13,7 +13,8 @@ noinst_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 SIM_KERNELS =
-EXTRA_DIST = autogen.sh scripts/common.sh scripts/demo scripts/lint scripts/test
+EXTRA_DIST = autogen.sh scripts/common.sh scripts/coverage scripts/demo scripts/lint \
+    scripts/plant-faults scripts/sanitize scripts/test
 
 lib_LTLIBRARIES = libgpumpi_wrap.la
 libgpumpi_wrap_la_SOURCES =
