@@ -1,0 +1,29 @@
+pkgconfigdir = $(libdir)/pkgconfig
+cmakedir = $(libdir)/cmake/gpumpi
+moduledir = $(datadir)/modulefiles
+
+pkgconfig_DATA = packaging/gpumpi.pc
+cmake_DATA = packaging/gpumpi-config.cmake packaging/gpumpi-config-version.cmake
+module_DATA = packaging/gpumpi
+
+PACKAGING_TEMPLATES = packaging/gpumpi.pc.in packaging/gpumpi-config.cmake.in \
+    packaging/gpumpi-config-version.cmake.in packaging/modulefile.in
+EXTRA_DIST += $(PACKAGING_TEMPLATES) packaging/spack/package.py
+CLEANFILES += $(pkgconfig_DATA) $(cmake_DATA) $(module_DATA)
+
+# Installed files know only the ways between installed folders, so that the tree can be moved.
+way = $(shell realpath -ms --relative-to='$(1)' '$(2)')
+FILL_TEMPLATE = $(MKDIR_P) $(@D) && sed \
+    -e 's|@PACKAGE[@]|$(PACKAGE)|g' -e 's|@VERSION[@]|$(VERSION)|g' \
+    -e "s|@bin_to_lib[@]|$(call way,$(bindir),$(libdir))|g" \
+    -e "s|@bin_to_libexec[@]|$(call way,$(bindir),$(pkglibexecdir))|g" \
+    -e "s|@lib_to_include[@]|$(call way,$(libdir),$(includedir))|g" \
+    -e "s|@module_to_bin[@]|$(call way,$(moduledir),$(bindir))|g" \
+    -e "s|@module_to_lib[@]|$(call way,$(moduledir),$(libdir))|g" \
+    -e "s|@module_to_man[@]|$(call way,$(moduledir),$(mandir))|g" $< >$@
+
+$(pkgconfig_DATA) $(cmake_DATA): %: %.in Makefile
+	$(AM_V_GEN)$(FILL_TEMPLATE)
+
+packaging/gpumpi: packaging/modulefile.in Makefile
+	$(AM_V_GEN)$(FILL_TEMPLATE)
