@@ -34,6 +34,10 @@ for cuda_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do
     CUDA_GENCODE="$CUDA_GENCODE -gencode arch=compute_$cuda_arch,code=sm_$cuda_arch"
 done
 
+AC_DEFINE_UNQUOTED([CUDA_ARCHITECTURES], ["$with_cuda_arch"], [The GPUs that kernels are built for.])
+AS_IF([test ! -f "$CUDA_HOME/include/nvtx3/nvToolsExt.h"],
+    [AC_MSG_ERROR([no include/nvtx3 in $CUDA_HOME; install the CUDA Toolkit's NVTX package])])
+
 AC_SUBST([CUDA_HOME])
 AC_SUBST([CUDA_MAJOR])
 AC_SUBST([CUDA_LIBDIR])

@@ -16,3 +16,14 @@ libgpumpi_wrap_la_SOURCES += \
 	src/core/settings.h \
 	src/core/slab.c \
 	src/core/slab.h
+
+libgpumpi_wrap_la_SOURCES += \
+    src/core/backend.c src/core/backend.h \
+    src/core/report_write.c src/core/report_write.h \
+    src/core/settings_file.c src/core/settings_file.h \
+    src/core/settings_value.c src/core/settings_value.h \
+    src/core/tally.c src/core/tally.h \
+    src/core/trace.c src/core/trace.h \
+    src/core/watchdog.c src/core/watchdog.h
+libgpumpi_wrap_la_CPPFLAGS += -DLIB_TO_SYSCONF='"$(call way,$(libdir),$(sysconfdir))"'
+include_HEADERS = include/gpumpi.h

@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/rollcall.h"
 #include "core/settings.h"
+#include "core/watchdog.h"
 
 enum {
     MAX_FINISHERS = 32,
@@ -94,6 +95,8 @@ void job_relax(unsigned *turns)
 {
     if (*turns < TURNS_BEFORE_YIELDING)
         ++*turns;
+    else if (atomic_load_explicit(&watchdog_asks, memory_order_relaxed))
+        watchdog_answer();
     else
         sched_yield();
 }

@@ -3,14 +3,14 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "gpumpi.h"
+#include "core/trace.h"
 
-static const char *const route_names[ROUTE_COUNT] = {"whole", "ring",     "ipc",
-                                                     "relay", "messages", "passthrough"};
-static const char *const fallback_names[FALLBACK_COUNT] = {
-    "spill",         "pinned_limit", "pin_refused", "device_memory",
-    "shared_memory", "ipc_refused",  "no_kernels"};
-static const char *const gauge_names[GAUGE_COUNT] = {"pinned", "device", "mapped"};
+const char *const route_names[ROUTE_COUNT] = {"whole", "ring",     "ipc",
+                                              "relay", "messages", "passthrough"};
+const char *const fallback_names[FALLBACK_COUNT] = {"spill",         "pinned_limit",  "pin_refused",
+                                                    "device_memory", "shared_memory", "ipc_refused",
+                                                    "no_kernels"};
+const char *const gauge_names[GAUGE_COUNT] = {"pinned", "device", "mapped"};
 static const char *const wait_names[] = {"default_stream"};
 
 static atomic_ullong transfers[ROUTE_COUNT], bytes_moved[ROUTE_COUNT], fallbacks[FALLBACK_COUNT];
@@ -32,9 +32,10 @@ static const struct {
 
 void report_transfer(const struct origin *origin, enum route route, size_t bytes)
 {
-    (void)origin;
     transfers[route]++;
     bytes_moved[route] += bytes;
+    if (tracing)
+        trace_transfer(origin->call, route, bytes);
 }
 
 void report_fallback(enum fallback fallback)
@@ -54,8 +55,16 @@ void report_user_wait(double seconds)
     waited[0] += (unsigned long long)(seconds * 1e9);
 }
 
-__attribute__((visibility("default"))) int gpumpi_counter(const char *name,
-                                                          unsigned long long *value)
+void report_totals(struct totals *totals)
+{
+    totals->user_wait = waited[0];
+    for (int fallback = 0; fallback < FALLBACK_COUNT; fallback++)
+        totals->fallbacks[fallback] = fallbacks[fallback];
+    for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
+        totals->peaks[gauge] = peak[gauge];
+}
+
+bool report_counter(const char *name, unsigned long long *value)
 {
     for (size_t group = 0; group < sizeof groups / sizeof *groups; group++) {
         size_t length = strlen(groups[group].prefix);
@@ -64,9 +73,9 @@ __attribute__((visibility("default"))) int gpumpi_counter(const char *name,
         for (int index = 0; index < groups[group].count; index++) {
             if (strcmp(name + length, groups[group].names[index]) == 0) {
                 *value = groups[group].values[index];
-                return 0;
+                return true;
             }
         }
     }
-    return -1;
+    return false;
 }

@@ -46,4 +46,19 @@ void report_gauge(enum gauge gauge, size_t bytes);
 /* Records time that the CPU spent waiting for the program's own GPU work. */
 void report_user_wait(double seconds);
 
+extern const char *const route_names[ROUTE_COUNT];
+extern const char *const fallback_names[FALLBACK_COUNT];
+extern const char *const gauge_names[GAUGE_COUNT];
+
+struct totals {
+    unsigned long long fallbacks[FALLBACK_COUNT];
+    unsigned long long peaks[GAUGE_COUNT];
+    unsigned long long user_wait; /* in nanoseconds */
+};
+
+void report_totals(struct totals *totals);
+
+/* Reads a counter by its name in gpumpi.h. Returns false if there is none. */
+bool report_counter(const char *name, unsigned long long *value);
+
 #endif

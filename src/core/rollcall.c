@@ -13,7 +13,7 @@
 
 enum {
     ROLLCALL_TAG = 32749,
-    ANSWER_BYTES = 512
+    ANSWER_BYTES = 512 + SETTINGS_MAX_VALUE
 };
 
 #define GREETING "gpumpi version "

@@ -1,209 +1,164 @@
 #include "core/settings.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "core/error.h"
+#include "core/settings_file.h"
+#include "core/settings_value.h"
 
 struct settings settings;
 
-enum {
-    MAX_VALUE = 200
-};
-
+#define PREFIX "GPUMPI_"
 #define KIB ((size_t)1 << 10)
 #define GIB ((size_t)1 << 30)
 #define TIB ((size_t)1 << 40)
+#define LIMIT "a size from 0 to 1T, such as 64M or 1GiB", &size_type
 
-struct setting;
-
-struct value_type {
-    /* `text` is trimmed and may be cut up. Returns whether it was acceptable. */
-    bool (*parse)(const struct setting *setting, char *text);
-    void (*print)(const struct setting *setting, char *text, size_t capacity);
+enum {
+    MAX_NAME = 64
 };
 
-struct setting {
-    const char *name;
-    const char *initial;
-    const char *accepted;
-    const struct value_type *type;
-    void *field;
-    const char *const *words; /* for a choice, in the order of its enum */
-    size_t least, most;       /* for a size */
-    bool shared;              /* All ranks must have the same value. */
-};
-
-static const char *const policy_words[] = {"auto",   "pipeline", "whole", "passthrough",
-                                           "forbid", "off",      NULL};
-static const char *const family_words[] = {"p2p", "coll", "reduce", "rma", "io", NULL};
 static const char *const sync_words[] = {"default", "none", "device", NULL};
 static const char *const ipc_words[] = {"user", "own", "off", NULL};
-
-static char *trim(char *text)
-{
-    while (isspace((unsigned char)*text))
-        text++;
-    size_t length = strlen(text);
-    while (length && isspace((unsigned char)text[length - 1]))
-        text[--length] = '\0';
-    return text;
-}
-
-static int word_index(const char *const *words, char *text)
-{
-    text = trim(text);
-    for (int index = 0; words[index]; index++)
-        if (strcasecmp(words[index], text) == 0)
-            return index;
-    return -1;
-}
-
-static bool parse_choice(const struct setting *setting, char *text)
-{
-    int index = word_index(setting->words, text);
-    *(unsigned *)setting->field = (unsigned)index;
-    return index >= 0;
-}
-
-static void print_choice(const struct setting *setting, char *text, size_t capacity)
-{
-    snprintf(text, capacity, "%s", setting->words[*(unsigned *)setting->field]);
-}
-
-/* Reads digits with an optional fraction. strtod would follow the program's locale. */
-static bool parse_decimal(char **text, double *value)
-{
-    char *at = *text;
-    double scale = 1;
-    bool digits = false;
-    for (*value = 0; isdigit((unsigned char)*at); at++, digits = true)
-        *value = *value * 10 + (*at - '0');
-    if (*at == '.')
-        for (at++; isdigit((unsigned char)*at); at++, digits = true)
-            *value += (*at - '0') * (scale /= 10);
-    *text = trim(at);
-    return digits;
-}
-
-static bool parse_size(const struct setting *setting, char *text)
-{
-    static const char prefixes[] = "kmgt";
-    double bytes;
-    if (!parse_decimal(&text, &bytes))
-        return false;
-    const char *prefix = *text ? strchr(prefixes, tolower((unsigned char)*text)) : NULL;
-    if (prefix) {
-        bytes *= (double)(KIB << (10 * (prefix - prefixes)));
-        text += tolower((unsigned char)text[1]) == 'i' ? 2 : 1;
-    }
-    if ((*text && strcasecmp(text, "b") != 0) || bytes < (double)setting->least ||
-        bytes > (double)setting->most)
-        return false;
-    *(size_t *)setting->field = (size_t)bytes;
-    return true;
-}
-
-static void print_size(const struct setting *setting, char *text, size_t capacity)
-{
-    snprintf(text, capacity, "%zu", *(size_t *)setting->field);
-}
-
-static bool parse_seconds(const struct setting *setting, char *text)
-{
-    double *seconds = setting->field;
-    return parse_decimal(&text, seconds) && *seconds > 0 && (!*text || strcasecmp(text, "s") == 0);
-}
-
-static void print_seconds(const struct setting *setting, char *text, size_t capacity)
-{
-    snprintf(text, capacity, "%g", *(double *)setting->field);
-}
-
-/* "policy", "policy,family=policy,..." or just the overrides, which then modify `auto`. */
-static bool parse_staging(const struct setting *setting, char *text)
-{
-    enum policy *policies = setting->field;
-    for (int family = 0; family < FAMILY_COUNT; family++)
-        policies[family] = POLICY_AUTO;
-    for (bool first = true; text; first = false) {
-        char *value = strsep(&text, ",");
-        char *name = strchr(value, '=') ? strsep(&value, "=") : NULL;
-        int policy = word_index(policy_words, value);
-        int named = name ? word_index(family_words, name) : -1;
-        if (policy < 0 || (name ? named < 0 : !first))
-            return false;
-        for (int family = 0; family < FAMILY_COUNT; family++)
-            if (!name || family == named)
-                policies[family] = (enum policy)policy;
-    }
-    return true;
-}
-
-static void print_staging(const struct setting *setting, char *text, size_t capacity)
-{
-    const enum policy *policies = setting->field;
-    size_t used = (size_t)snprintf(text, capacity, "%s", policy_words[policies[FAMILY_OTHER]]);
-    for (int family = 0; family < FAMILY_OTHER && used < capacity; family++)
-        if (policies[family] != policies[FAMILY_OTHER])
-            used += (size_t)snprintf(text + used, capacity - used, ",%s=%s", family_words[family],
-                                     policy_words[policies[family]]);
-}
-
-static const struct value_type choice = {parse_choice, print_choice};
-static const struct value_type size = {parse_size, print_size};
-static const struct value_type seconds = {parse_seconds, print_seconds};
-static const struct value_type staging = {parse_staging, print_staging};
+static const char *const host_cuda_words[] = {"detect", "yes", "no", NULL};
 
 static const struct setting table[] = {
-    {"GPUMPI_STAGING", "auto",
+    {"GPUMPI_STAGING", "auto", "How device data travels",
      "auto, pipeline, whole, passthrough, forbid or off, optionally followed by overrides such as "
      "\",rma=whole\" for the families p2p, coll, reduce, rma and io",
-     &staging, settings.staging, .shared = true},
-    {"GPUMPI_SYNC", "default", "default, none or device", &choice, &settings.sync,
-     .words = sync_words},
-    {"GPUMPI_IPC", "user", "user, own or off", &choice, &settings.ipc, .words = ipc_words,
-     .shared = true},
-    {"GPUMPI_CHUNK_SIZE", "4M", "a size from 4K to 1G, such as 512K or 4MiB", &size,
-     &settings.chunk_size, .least = 4 * KIB, .most = GIB, .shared = true},
-    {"GPUMPI_PINNED_LIMIT", "256M", "a size from 0 to 1T, such as 64M or 1GiB", &size,
+     &staging_type, settings.staging, .shared = true},
+    {"GPUMPI_SYNC", "default", "Which streams' earlier work a call waits for",
+     "default, none or device", &choice_type, &settings.sync, .words = sync_words},
+    {"GPUMPI_IPC", "user", "Whose device allocations other ranks may map", "user, own or off",
+     &choice_type, &settings.ipc, .words = ipc_words, .shared = true},
+    {"GPUMPI_HOST_CUDA", "detect", "Whether the host MPI takes device pointers",
+     "detect, yes or no", &choice_type, &settings.host_cuda, .words = host_cuda_words},
+    {"GPUMPI_CHUNK_SIZE", "4M", "The largest piece of a pipelined message",
+     "a size from 4K to 1G, such as 512K or 4MiB", &size_type, &settings.chunk_size,
+     .least = 4 * KIB, .most = GIB, .shared = true},
+    {"GPUMPI_PINNED_LIMIT", "256M", "The most host memory that a rank pins", LIMIT,
      &settings.pinned_limit, .most = TIB},
-    {"GPUMPI_DEVICE_LIMIT", "512M", "a size from 0 to 1T, such as 64M or 1GiB", &size,
+    {"GPUMPI_DEVICE_LIMIT", "512M", "The most device memory that a rank allocates", LIMIT,
      &settings.device_limit, .most = TIB},
-    {"GPUMPI_IPC_LIMIT", "4G", "a size from 0 to 1T, such as 64M or 1GiB", &size,
+    {"GPUMPI_IPC_LIMIT", "4G", "The most memory of other ranks that a rank keeps mapped", LIMIT,
      &settings.ipc_limit, .most = TIB},
-    {"GPUMPI_STARTUP_TIMEOUT", "60", "a number of seconds above 0", &seconds,
-     &settings.startup_timeout, .shared = false},
+    {"GPUMPI_STARTUP_TIMEOUT", "60", "How long MPI_Init waits for gpumpi on the other ranks",
+     "a number of seconds above 0", &seconds_type, &settings.startup_timeout, .shared = false},
+    {"GPUMPI_REPORT", "0", "What MPI_Finalize reports",
+     "0, 1 for a table, or a file name ending in .json, where %r stands for the rank", &report_type,
+     &settings.report, .shared = true},
+    {"GPUMPI_WATCHDOG", "0", "How long a call may last before the rank says what it waits for",
+     "a number of seconds, or 0 for never", &seconds_type, &settings.watchdog,
+     .words = settings_off_words},
 };
 
+#define SETTING_COUNT (sizeof table / sizeof *table)
 #define FOR_EACH_SETTING(setting)                                                                  \
-    for (const struct setting *setting = table; setting < table + sizeof table / sizeof *table;    \
-         setting++)
+    for (const struct setting *setting = table; setting < table + SETTING_COUNT; setting++)
+
+/* The simulated driver's variables, and those by which package managers name the prefix. */
+static const char *const foreign_names[] = {PREFIX "SIM_",
+                                            PREFIX "ROOT=", PREFIX "DIR=", PREFIX "HOME="};
+
+static const struct setting *find(const char *name, int (*compare)(const char *, const char *))
+{
+    FOR_EACH_SETTING(setting)
+    if (compare(setting->name, name) == 0)
+        return setting;
+    return NULL;
+}
 
 /* A blank value leaves the setting as it is, as job scripts expect of VARIABLE=. */
-static void apply(const struct setting *setting, const char *value)
+static void apply(const char *place, const struct setting *setting, const char *value)
 {
-    char copy[MAX_VALUE + 1];
-    if (snprintf(copy, sizeof copy, "%s", value) > MAX_VALUE)
-        error_stop("%s is longer than %d characters; it accepts %s", setting->name, MAX_VALUE,
-                   setting->accepted);
-    char *text = trim(copy);
+    char copy[SETTINGS_MAX_VALUE + 1];
+    if (snprintf(copy, sizeof copy, "%s", value) > SETTINGS_MAX_VALUE)
+        error_stop("%s%s is longer than %d characters; it accepts %s", place, setting->name,
+                   SETTINGS_MAX_VALUE, setting->accepted);
+    char *text = settings_trim(copy);
     if (*text && !setting->type->parse(setting, text))
-        error_stop("%s=\"%s\" is not valid; it accepts %s", setting->name, value,
+        error_stop("%s%s=\"%s\" is not valid; it accepts %s", place, setting->name, value,
                    setting->accepted);
+}
+
+static void apply_from_file(const char *place, const char *name, const char *value)
+{
+    const struct setting *setting = find(name, strcasecmp);
+    if (setting)
+        apply(place, setting, value);
 }
 
 void settings_load(void)
 {
     FOR_EACH_SETTING(setting)
+    apply("", setting, setting->initial);
+    settings_file_read(apply_from_file);
+    FOR_EACH_SETTING(setting)
     {
         const char *value = getenv(setting->name);
-        apply(setting, setting->initial);
         if (value)
-            apply(setting, value);
+            apply("", setting, value);
+    }
+}
+
+/* The fewest insertions, deletions and replacements between the two, ignoring case. */
+static size_t edit_distance(const char *known, const char *typed)
+{
+    size_t length = strlen(known);
+    size_t row[MAX_NAME + 1];
+    for (size_t column = 0; column <= length; column++)
+        row[column] = column;
+    for (; *typed; typed++) {
+        size_t diagonal = row[0]++;
+        for (size_t column = 1; column <= length; column++) {
+            size_t replaced = diagonal + (known[column - 1] != toupper((unsigned char)*typed));
+            diagonal = row[column];
+            size_t gapped = 1 + (diagonal < row[column - 1] ? diagonal : row[column - 1]);
+            row[column] = replaced < gapped ? replaced : gapped;
+        }
+    }
+    return row[length];
+}
+
+static void warn_with_nearest(const char *place, const char *name)
+{
+    const struct setting *nearest = table;
+    FOR_EACH_SETTING(setting)
+    if (edit_distance(setting->name, name) < edit_distance(nearest->name, name))
+        nearest = setting;
+    error_warn("%s%s is not a setting and is ignored; the nearest is %s", place, name,
+               nearest->name);
+}
+
+static void warn_from_file(const char *place, const char *name, const char *value)
+{
+    (void)value;
+    if (!find(name, strcasecmp))
+        warn_with_nearest(place, name);
+}
+
+static bool is_foreign(const char *entry)
+{
+    for (size_t index = 0; index < sizeof foreign_names / sizeof *foreign_names; index++)
+        if (strncmp(entry, foreign_names[index], strlen(foreign_names[index])) == 0)
+            return true;
+    return strncasecmp(entry, PREFIX, strlen(PREFIX)) != 0;
+}
+
+void settings_warn_of_unknown(void)
+{
+    settings_file_read(warn_from_file);
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (is_foreign(*entry))
+            continue;
+        char name[MAX_NAME];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+        if (!find(name, strcmp))
+            warn_with_nearest("", name);
     }
 }
 
@@ -212,10 +167,24 @@ void settings_describe_shared(char *text, size_t capacity)
     size_t used = 0;
     FOR_EACH_SETTING(setting)
     {
-        char value[MAX_VALUE];
+        char value[SETTINGS_MAX_VALUE + 1];
         if (!setting->shared || used >= capacity)
             continue;
         setting->type->print(setting, value, sizeof value);
         used += (size_t)snprintf(text + used, capacity - used, "%s=%s\n", setting->name, value);
+    }
+}
+
+void settings_print(FILE *out)
+{
+    const char *path = settings_file_path();
+    fprintf(out, "Site file    %s%s\n\n", path, access(path, F_OK) == 0 ? "" : " (absent)");
+    FOR_EACH_SETTING(setting)
+    {
+        char value[SETTINGS_MAX_VALUE + 1];
+        setting->type->print(setting, value, sizeof value);
+        fprintf(out, "%s=%s (default %s%s)\n    %s: %s.\n", setting->name, value, setting->initial,
+                setting->shared ? "; the same on every rank" : "", setting->help,
+                setting->accepted);
     }
 }

@@ -1,9 +1,10 @@
-/* The GPUMPI_* settings, read once before the host MPI starts and constant afterwards. */
+/* The GPUMPI_* settings, read once before the host MPI starts and constant once gpumpi has. */
 #ifndef GPUMPI_CORE_SETTINGS_H
 #define GPUMPI_CORE_SETTINGS_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 
 enum family {
     FAMILY_P2P,
@@ -36,6 +37,26 @@ enum ipc_mode {
     IPC_OFF
 };
 
+enum host_cuda {
+    HOST_CUDA_DETECT,
+    HOST_CUDA_YES,
+    HOST_CUDA_NO
+};
+
+enum {
+    SETTINGS_MAX_VALUE = 1000
+};
+
+struct report_setting {
+    enum {
+        REPORT_NONE,
+        REPORT_TABLE,
+        REPORT_JOB_FILE,
+        REPORT_RANK_FILES
+    } form;
+    char file[SETTINGS_MAX_VALUE + 1];
+};
+
 struct settings {
     enum policy staging[FAMILY_COUNT];
     enum sync_mode sync;
@@ -45,12 +66,22 @@ struct settings {
     size_t device_limit;
     size_t ipc_limit;
     double startup_timeout;
+    double watchdog; /* 0 when off */
+    enum host_cuda host_cuda;
+    struct report_setting report;
 };
 
 extern struct settings settings;
 
-/* Reads the environment. A bad value stops the process, naming the variable and what it accepts. */
+/* Reads the site file, then the environment. A bad value stops the process, naming the variable and
+ * what it accepts. */
 void settings_load(void);
+
+/* Warns of each name that looks like a setting and is none. One rank of a job calls it. */
+void settings_warn_of_unknown(void);
+
+/* Prints each setting with its value, default and meaning. */
+void settings_print(FILE *out);
 
 /* Writes the settings that all ranks must share as "NAME=value" lines, in a canonical spelling. */
 void settings_describe_shared(char *text, size_t capacity);

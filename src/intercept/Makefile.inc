@@ -51,3 +51,5 @@ libgpumpi_wrap_la_SOURCES += src/staging/call.c src/staging/call.h
 libgpumpi_wrap_la_SOURCES += src/staging/pack.c src/staging/pack.h
 libgpumpi_wrap_la_SOURCES += src/staging/call_images.c src/staging/call_images.h
 libgpumpi_wrap_la_SOURCES += src/io/chunked.c src/io/io.c src/io/io.h
+libgpumpi_wrap_la_SOURCES += src/intercept/api.c src/intercept/describe.h \
+    src/intercept/link_order.c

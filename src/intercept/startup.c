@@ -1,7 +1,9 @@
 #include "intercept/startup.h"
 
+#include "core/backend.h"
 #include "core/job.h"
 #include "core/settings.h"
+#include "core/trace.h"
 #include "datatype/datatype.h"
 #include "pipeline/p2p.h"
 #include "ptrquery/memory.h"
@@ -35,6 +37,10 @@ static bool claim_start(void)
 static void start(void)
 {
     job_start();
+    if (job.rank == 0)
+        settings_warn_of_unknown();
+    trace_start();
+    backend_start();
     memory_start();
     datatype_start();
     p2p_start();

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/backend.h"
 #include "intercept/startup.h"
 #include "intercept/wrapper.h"
 
@@ -16,7 +17,7 @@ int support_cuda(void)
             return 0;
         needs_host |= policy == POLICY_OFF || policy == POLICY_PASSTHROUGH;
     }
-    return !needs_host || host_supports_cuda();
+    return !needs_host || backend_supports_cuda();
 }
 
 #ifndef HOST_HAS_X_Query_cuda_support

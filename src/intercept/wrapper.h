@@ -3,6 +3,7 @@
 #define GPUMPI_INTERCEPT_WRAPPER_H
 
 #include "core/job.h"
+#include "core/trace.h"
 #include "ptrquery/memory.h"
 #include "staging/call.h"
 

@@ -1,5 +1,6 @@
 #include "pipeline/engine.h"
 
+#include "core/watchdog.h"
 #include "pipeline/node.h"
 #include "pipeline/posting.h"
 #include "staging/progress.h"
@@ -145,8 +146,25 @@ void engine_cancel_freed(void)
     job_unlock();
 }
 
+static void list_operations(void)
+{
+    job_lock();
+    int listed = 0;
+    for (struct operation *each = TAILQ_FIRST(&queue); each && listed < WATCHDOG_MOST_LISTED;
+         each = TAILQ_NEXT(each, link)) {
+        const struct posting *owner = each->owner;
+        if (!owner || !each->kind->state)
+            continue;
+        error_warn("watchdog:   %s, peer %d, tag %d: %s", each->origin.call, owner->peer,
+                   owner->tag, each->kind->state(each));
+        listed++;
+    }
+    job_unlock();
+}
+
 void engine_start(void)
 {
     static const struct progress_engine engine = {poll_some, drain, settle};
     progress.engine = &engine;
+    watchdog_list_transfers_with(list_operations);
 }

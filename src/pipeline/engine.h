@@ -20,6 +20,8 @@ struct operation_kind {
     bool (*advance)(struct operation *operation, bool draining);
     void (*cancel)(struct operation *operation);
     void (*destroy)(struct operation *operation);
+    /* What it is waiting for, in words for the watchdog. May be NULL. */
+    const char *(*state)(const struct operation *operation);
 };
 
 /* An operation can outlive the program's request: a spilled send, a freed receive. */

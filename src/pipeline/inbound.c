@@ -169,7 +169,17 @@ static void destroy(struct operation *operation)
     recycler_give(&spare_inbounds, receive);
 }
 
-static const struct operation_kind inbound_kind = {advance, cancel, destroy};
+static const char *state(const struct operation *operation)
+{
+    const struct inbound *receive = (const struct inbound *)operation;
+    if (!receive->taking_in)
+        return "waiting for a matching send";
+    if (!mark_passed(&receive->user_work))
+        return "matched, and waiting for the program's GPU work";
+    return "matched, and waiting for the payload";
+}
+
+static const struct operation_kind inbound_kind = {advance, cancel, destroy, state};
 
 /* Ends a start that began with `begin`, and releases the lock. */
 static int commit(struct inbound *receive, struct posting *posting, int error)

@@ -221,7 +221,17 @@ static void destroy(struct operation *operation)
     recycler_give(&spare_outbounds, send);
 }
 
-static const struct operation_kind outbound_kind = {advance, cancel, destroy};
+static const char *state(const struct operation *operation)
+{
+    const struct outbound *send = (const struct outbound *)operation;
+    if (!send->read && !mark_passed(&send->user_work))
+        return "waiting for the program's GPU work";
+    if (send->envelope != MPI_REQUEST_NULL)
+        return "waiting for a matching receive";
+    return "matched, and waiting for the receiver to take the payload";
+}
+
+static const struct operation_kind outbound_kind = {advance, cancel, destroy, state};
 
 /* Other types come back damaged from, or fail in, some hosts when an offer lands in them. */
 static int survives_as_offer(struct datatype *type, bool *survives)

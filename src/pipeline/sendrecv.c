@@ -46,7 +46,7 @@ static void destroy(struct operation *operation)
     free(exchange);
 }
 
-static const struct operation_kind exchange_kind = {advance, cancel, destroy};
+static const struct operation_kind exchange_kind = {advance, cancel, destroy, NULL};
 
 static void abandon(struct request *request)
 {

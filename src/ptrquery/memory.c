@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/settings.h"
+#include "core/trace.h"
 #include "ptrquery/ranges.h"
 
 /* NULL and MPI's sentinels lie within a page of zero, on either side. */
@@ -84,6 +85,8 @@ int memory_query(const void *pointer, struct memory *memory)
     if (type_is_host(type) && !managed)
         return 0;
 
+    if (tracing)
+        trace_device_buffer();
     TRY(context_find(context, ordinal, &memory->context));
     memory->kind = managed ? MEMORY_MANAGED : MEMORY_DEVICE;
     memory->allocation = allocation;

@@ -1,6 +1,14 @@
 #include "staging/admit.h"
 
+#include "core/backend.h"
 #include "core/report.h"
+
+/* Pool, VMM and managed memory and derived layouts are where CUDA-aware MPIs fail or crawl. */
+static bool host_takes(const struct origin *origin, const struct view *view)
+{
+    return view->contiguous && !view->scattered && view->memory.exportable &&
+           backend_takes(origin->call);
+}
 
 int admit(const struct origin *origin, enum family family, const char *name,
           const struct view *view, bool *stage)
@@ -20,7 +28,11 @@ int admit(const struct origin *origin, enum family family, const char *name,
     case POLICY_OFF:
         return 0;
     default:
-        *stage = true;
-        return 0;
+        *stage = !host_takes(origin, view);
+        if (*stage)
+            return 0;
+        report_transfer(origin, ROUTE_PASSTHROUGH, view->bytes);
+        /* `auto` keeps the ordering of GPUMPI_SYNC on every route. */
+        return view_await_user_work(view);
     }
 }

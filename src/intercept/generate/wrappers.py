@@ -13,6 +13,7 @@ from mpi_header import Function
 from table import Argument, Role, Row, TableError
 
 TRAILING_NAMES = {"MPI_Info": "info", "MPI_Request*": "request", "MPI_Status*": "status"}
+PEERS = "source", "dest", "root", "target_rank"
 ORIGIN_KINDS = {"MPI_Comm": "comm", "MPI_Win": "win", "MPI_File": "file"}
 
 
@@ -62,6 +63,29 @@ class Wrapper:
                 condition = argument.condition or "true"
                 yield f"REQUIRE_HOST({argument.name}, {self.family}, {condition});"
 
+    def trace(self) -> Iterator[str]:
+        """Tells the report and the watchdog of a call that can move data or wait."""
+        if self.row.local and not self.row.handler and not self.row.descriptions:
+            return
+        types = {p.name: p.type.replace(" ", "") for p in self.function.parameters}
+        fields = [".call = origin.call"]
+        if peer := next((name for name in PEERS if types.get(name) == "int"), None):
+            fields += [f'.peer_role = "{peer}"', f".peer = {peer}"]
+        if tag := next((name for name in ("recvtag", "tag") if types.get(name) == "int"), None):
+            fields += [".has_tag = true", f".tag = {tag}"]
+        # Other families have counts and types that MPI ignores on some ranks.
+        for count, datatype in ("recvcount", "recvtype"), ("count", "datatype"):
+            if self.row.family == "p2p" and count in types and datatype in types:
+                fields += [".has_data = true", f".count = {count}", f".type = {datatype}"]
+        last = self.function.parameters[-1].name if types else ""
+        if self.function.field == "Wait":
+            fields += [".awaited = request", ".awaited_count = 1"]
+        elif self.function.field.startswith("Wait"):
+            fields += [".awaited = requests", ".awaited_count = count"]
+        elif len(types) > 1 and types[last] == "MPI_Request*" and "requests" not in types:
+            fields.append(f".started = {last}")
+        yield f"TRACE_CALL({', '.join(fields)});"
+
     def descriptions(self) -> Iterator[str]:
         for parameter, argument in self.pointers:
             if argument.role is Role.ARRAY:
@@ -100,6 +124,7 @@ class Wrapper:
                 return
             yield f"__attribute__((unused)) const struct origin origin = {self.origin()};"
             yield from self.checks()
+            yield from self.trace()
             yield from self.invocation()
         if self.row.after:
             yield f"{self.row.after};"

@@ -1,0 +1,92 @@
+/* The exported functions that are not MPI's. */
+#include <dlfcn.h>
+#include <string.h>
+
+#include "config.h"
+#include "core/backend.h"
+#include "core/report.h"
+#include "gpumpi.h"
+#include "intercept/describe.h"
+#include "intercept/startup.h"
+#include "intercept/wrapper.h"
+#include "staging/pool.h"
+
+EXPORTED const char *gpumpi_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+EXPORTED enum gpumpi_memory gpumpi_memory_kind(const void *pointer)
+{
+    struct memory memory;
+    if (!job.active || memory_query(pointer, &memory) != 0)
+        return GPUMPI_MEMORY_UNKNOWN;
+    if (memory.kind == MEMORY_HOST)
+        return GPUMPI_MEMORY_HOST;
+    return memory.kind == MEMORY_DEVICE ? GPUMPI_MEMORY_DEVICE : GPUMPI_MEMORY_MANAGED;
+}
+
+EXPORTED int gpumpi_warm_up(const void *buffer, size_t bytes)
+{
+    struct memory memory;
+    struct block block = {0};
+    if (!job.active || memory_query(buffer, &memory) != 0 || memory.kind == MEMORY_HOST)
+        return -1;
+    if (bytes > settings.pinned_limit || !pool_take_pinned(memory.context, bytes, &block))
+        return -1;
+    pool_give(&block, 0);
+    return 0;
+}
+
+EXPORTED int gpumpi_counter(const char *name, unsigned long long *value)
+{
+    return name && value && report_counter(name, value) ? 0 : -1;
+}
+
+static void describe_host(FILE *out)
+{
+    char version[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    Dl_info file = {.dli_fname = "?"};
+    host.Get_library_version(version, &length);
+    dladdr((void *)host.Init, &file);
+    fprintf(out, "Built for    %s (%s)\n", HOST_MPI_VERSION, HOST_MPI_LIBRARY);
+    fprintf(out, "Host MPI     %.*s (%s)\n", (int)strcspn(version, ",\n"), version, file.dli_fname);
+    /* Hosts can tell only once they have started. */
+    if (job.active)
+        fprintf(out, "Its CUDA     %s\n", backend_supports_cuda() ? "supported" : "not supported");
+}
+
+static void describe_driver(FILE *out)
+{
+    int version = 0;
+    Dl_info file = {.dli_fname = "?"};
+    if (!driver.loaded)
+        driver_load();
+    if (!driver.loaded) {
+        fputs("Driver       none\n", out);
+        return;
+    }
+    driver.cuDriverGetVersion(&version);
+    dladdr((void *)driver.cuDriverGetVersion, &file);
+    fprintf(out, "Driver       CUDA %d.%d (%s)\n", version / 1000, version % 1000 / 10,
+            file.dli_fname);
+}
+
+EXPORTED void gpumpi_describe(FILE *out)
+{
+    startup_prepare();
+    fprintf(out, "gpumpi       %s, built with CUDA %d.%d for GPUs %s\n", PACKAGE_VERSION,
+            CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10, CUDA_ARCHITECTURES);
+    describe_host(out);
+    describe_driver(out);
+    settings_print(out);
+    if (!job.active)
+        settings_warn_of_unknown();
+}
+
+EXPORTED bool gpumpi_moves_messages(void)
+{
+    enum policy policy = settings.staging[FAMILY_P2P];
+    return job.active && policy != POLICY_FORBID && policy != POLICY_OFF;
+}
