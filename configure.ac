@@ -25,5 +25,7 @@ WARNINGS="-Wall -Wextra"
 AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
+# Lets gpumpi-check run from the build tree.
+AC_CONFIG_LINKS([tools/check/check.py:tools/check/check.py])
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

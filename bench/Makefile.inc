@@ -15,7 +15,6 @@ bench_bench_datatype_LDADD = $(BENCH_LIBS) -lstdc++
 EXTRA_DIST += bench/run bench/stacks.ini bench/runner/__init__.py bench/runner/command.py \
     bench/runner/config.py bench/runner/launch.py bench/runner/markdown.py bench/runner/model.py \
     bench/runner/plan.py bench/runner/plots.py
-EXTRA_DIST += tools/check/watch.py
 
 noinst_PROGRAMS += bench/bench-rma
 bench_bench_rma_SOURCES = bench/rma.c

@@ -1,11 +1,22 @@
-bin_SCRIPTS += tools/gpumpi-run
-dist_man_MANS = tools/gpumpi-run.1
-EXTRA_DIST += tools/gpumpi-run.in
-CLEANFILES += tools/gpumpi-run
+SHELL_TOOLS = tools/gpumpi-run tools/gpumpi-check
+bin_SCRIPTS += $(SHELL_TOOLS)
+dist_man_MANS = tools/gpumpi-run.1 tools/gpumpi-check.1 tools/gpumpi-info.1
+EXTRA_DIST += tools/gpumpi-run.in tools/gpumpi-check.in
+CLEANFILES += $(SHELL_TOOLS)
 
-# The script knows only the way from bindir to libdir, so that the installed tree can be moved.
-tools/gpumpi-run: tools/gpumpi-run.in Makefile
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
-	    way=`realpath -ms --relative-to='$(bindir)' '$(libdir)'` && \
-	    sed -e "s|@bin_to_lib[@]|$$way|g" -e 's|@PACKAGE[@]|$(PACKAGE)|g' \
-	        -e 's|@VERSION[@]|$(VERSION)|g' $(srcdir)/tools/gpumpi-run.in >$@ && chmod +x $@
+$(SHELL_TOOLS): %: %.in Makefile
+	$(AM_V_GEN)$(FILL_TEMPLATE) && chmod +x $@
+
+# The relative run path comes first, so that the installed tree can be moved.
+bin_PROGRAMS += tools/gpumpi-info
+tools_gpumpi_info_SOURCES = tools/info.c
+tools_gpumpi_info_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+tools_gpumpi_info_LDFLAGS = -Wl,-rpath,'$$ORIGIN/$(call way,$(bindir),$(libdir))'
+tools_gpumpi_info_LDADD = libgpumpi_wrap.la $(MPI_LIBS) $(CUDART_LIBS)
+
+checkpartsdir = $(pkglibexecdir)
+dist_checkparts_DATA = tools/check/check.py tools/check/watch.py
+pkglibexec_PROGRAMS = tools/check/checks
+tools_check_checks_SOURCES = tools/check/main.c tools/check/checks.c tools/check/checks.h
+tools_check_checks_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
+tools_check_checks_LDADD = $(BENCH_LIBS)

@@ -26,7 +26,7 @@ def tables(
     kinds = {kind for measure in measures for kind in measure.kinds}
     found = []
     for comparison in comparisons:
-        for column in comparison.subject, *comparison.rivals, *comparison.also:
+        for column in [comparison.subject, *comparison.rivals, *comparison.also]:
             if column.kind not in kinds:
                 raise RunError(
                     f"[compare {comparison.title}]: '{column.kind}' is not a kind of buffer; "

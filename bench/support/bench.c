@@ -73,23 +73,6 @@ long bench_time(struct point *point, void (*step)(void *state), void *state, int
     return total;
 }
 
-/* Before MPI_Init, where CUDA-aware MPIs look for the context. */
-static void select_device(void)
-{
-    static const char *const local_rank_variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK",
-                                                       "MPI_LOCALRANKID", "SLURM_LOCALID"};
-    const char *local_rank = NULL;
-    for (size_t i = 0; i < 3 && !local_rank; i++)
-        local_rank = getenv(local_rank_variables[i]);
-
-    int devices = 0;
-    cudaError_t result = cudaGetDeviceCount(&devices);
-    if (result != cudaSuccess || devices == 0)
-        errx(3, "no GPU: %s", cudaGetErrorString(result));
-    CUDA(cudaSetDevice(local_rank ? (int)(strtol(local_rank, NULL, 10) % devices) : 0));
-    CUDA(cudaFree(NULL));
-}
-
 static bool run_point(const struct measure *measure, struct point point)
 {
     int right = measure->run(&point);
@@ -136,7 +119,7 @@ static int run_all(void)
 int bench_main(int argc, char **argv, const struct measure *measures, size_t count)
 {
     options_parse(&options, argc, argv, measures, count);
-    select_device();
+    cuda_select_device();
     MPI_Init(NULL, NULL);
     int status = run_all();
     MPI_Finalize();

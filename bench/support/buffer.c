@@ -1,6 +1,7 @@
 #include "buffer.h"
 
 #include <cuda.h>
+#include <err.h>
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -35,6 +36,22 @@ static void require(bool succeeded, const char *what, const char *cause)
 void cuda_require(cudaError_t result, const char *call)
 {
     require(result == cudaSuccess, call, cudaGetErrorString(result));
+}
+
+void cuda_select_device(void)
+{
+    static const char *const local_rank_variables[] = {"OMPI_COMM_WORLD_LOCAL_RANK",
+                                                       "MPI_LOCALRANKID", "SLURM_LOCALID"};
+    const char *local_rank = NULL;
+    for (size_t i = 0; i < 3 && !local_rank; i++)
+        local_rank = getenv(local_rank_variables[i]);
+
+    int devices = 0;
+    cudaError_t result = cudaGetDeviceCount(&devices);
+    if (result != cudaSuccess || devices == 0)
+        errx(3, "no GPU: %s", cudaGetErrorString(result));
+    CUDA(cudaSetDevice(local_rank ? (int)(strtol(local_rank, NULL, 10) % devices) : 0));
+    CUDA(cudaFree(NULL));
 }
 
 #define DRIVER(call) require((call) == CUDA_SUCCESS, #call, "refused")

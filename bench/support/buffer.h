@@ -33,6 +33,10 @@ struct buffer {
 #define CUDA(call) cuda_require((call), #call)
 void cuda_require(cudaError_t result, const char *call);
 
+/* Gives this rank a GPU by its rank on the node, and creates the context. Call it before MPI_Init,
+ * where CUDA-aware MPIs look for one. */
+void cuda_select_device(void);
+
 /* Returns a zeroed buffer that lasts until the point ends. Allocations are recycled and never
  * freed, because some MPIs deliver stale data once a device address is reused. */
 struct buffer buffer_get(enum kind kind, size_t bytes);
