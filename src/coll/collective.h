@@ -70,7 +70,7 @@ struct collective {
     MPI_Op op;
     bool irregular;         /* a `v` or `w` form: no rank need know the others' sizes */
     bool keeps_own;         /* This rank's block for itself is already where it belongs. */
-    struct side send, recv; /* in place, both have the same `blocks` */
+    struct side send, recv; /* in place, both have the same buffer */
 };
 
 static inline bool collective_reduces(const struct collective *collective)
@@ -87,7 +87,8 @@ static inline bool collective_has_one_block(const struct collective *collective)
 
 static inline bool collective_in_place(const struct collective *collective)
 {
-    return collective->send.blocks == collective->recv.blocks;
+    const struct blocks *send = collective->send.blocks, *recv = collective->recv.blocks;
+    return send && recv && send->pointer == recv->pointer;
 }
 
 /* The block that goes to or comes from a rank of an intracommunicator, or NO_BLOCK. */

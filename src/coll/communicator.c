@@ -25,6 +25,7 @@ static int destroy(MPI_Comm handle, int key, void *value, void *extra)
         host.Comm_free(&comm->hierarchy.leaders);
     team_close(&comm->team);
     free(comm->sources.ranks);
+    free(comm->displs);
     free(comm);
     return MPI_SUCCESS;
 }
@@ -120,6 +121,13 @@ int communicator_learn_neighbours(struct communicator *comm)
     comm->sources = (struct neighbours){in, ranks};
     comm->destinations = (struct neighbours){out, ranks + in};
     return 0;
+}
+
+int communicator_reserve_displs(struct communicator *comm)
+{
+    if (!comm->displs)
+        comm->displs = calloc(comm->size, sizeof *comm->displs);
+    return comm->displs ? 0 : fail(MPI_ERR_NO_MEM, "comm: no host memory for its displacements");
 }
 
 /* Whether every rank of `inner` is in `outer`. */

@@ -35,6 +35,7 @@ struct communicator {
     bool inter;
     int peers; /* the size of the group that data goes to and comes from */
     struct neighbours sources, destinations;
+    MPI_Count *displs; /* room for the displacements that MPI_Reduce_scatter implies */
     enum reach reach;
     struct hierarchy hierarchy;
     struct team team; /* all the ranks, or in a hierarchy those of this node */
@@ -45,6 +46,9 @@ int communicator_get(MPI_Comm handle, struct communicator **comm);
 
 /* Fills `sources` and `destinations`; both are empty if there is no topology. Local. */
 int communicator_learn_neighbours(struct communicator *comm);
+
+/* Gives `displs` an entry for each rank. Local. */
+int communicator_reserve_displs(struct communicator *comm);
 
 /* These are collective, for intracommunicators of a job that has agreed, and do their work once. */
 int communicator_learn_reach(struct communicator *comm);

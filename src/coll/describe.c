@@ -165,15 +165,21 @@ void describe_neighbor_alltoall(struct call *call, struct blocks *send, struct b
     move(&c);
 }
 
-static void reduce(struct collective *c, struct blocks *send, struct blocks *recv, MPI_Op op)
+/* `read` is the number of elements in the input. */
+static void reduce(struct collective *c, struct blocks *send, MPI_Count read, struct blocks *recv,
+                   MPI_Op op)
 {
     c->op = op;
-    if (c->send.blocks && c->recv.blocks && in_place(send))
-        c->send.blocks = recv;
+    struct blocks input = *send;
+    if (c->send.blocks && c->recv.blocks && in_place(send)) {
+        input.name = recv->name;
+        input.pointer = recv->pointer;
+        c->send.blocks = &input;
+    }
     struct residence residence = whole_survey(c);
     if (!route_serve(c, residence) && residence.device)
-        operands_stage(c->call, send, c->send.length * send->count, recv,
-                       c->recv.length * recv->count);
+        operands_stage(c->call, send, c->send.blocks ? read : 0, recv,
+                       c->recv.blocks ? recv->count : 0);
 }
 
 void describe_reduce(struct call *call, struct blocks *send, struct blocks *recv, MPI_Op op,
@@ -187,7 +193,7 @@ void describe_reduce(struct call *call, struct blocks *send, struct blocks *recv
         c.recv = one_block(recv, EVERY_PEER);
     if (faces_root(&c) && (is_root(&c) || !in_place(send)))
         c.send = one_block(send, root);
-    reduce(&c, send, recv, op);
+    reduce(&c, send, send->count, recv, op);
 }
 
 void describe_allreduce(struct call *call, struct blocks *send, struct blocks *recv, MPI_Op op,
@@ -198,35 +204,46 @@ void describe_allreduce(struct call *call, struct blocks *send, struct blocks *r
         return;
     c.send = one_block(send, EVERY_PEER);
     c.recv = one_block(recv, EVERY_PEER);
-    reduce(&c, send, recv, op);
+    reduce(&c, send, send->count, recv, op);
+}
+
+/* Even on an intercommunicator, the input has a block for each rank of the local group. */
+static void reduce_and_scatter(struct collective *c, struct blocks *send, MPI_Count read,
+                               struct blocks *recv, MPI_Op op)
+{
+    c->send = block_per_peer(c, send);
+    c->send.length = c->comm->size;
+    c->recv = one_block(recv, EVERY_PEER);
+    reduce(c, send, read, recv, op);
 }
 
 void describe_reduce_scatter_block(struct call *call, struct blocks *send, struct blocks *recv,
                                    MPI_Op op, MPI_Comm comm)
 {
     struct collective c;
-    if (!begin(&c, call, PATTERN_REDUCE_SCATTER, comm))
-        return;
-    /* Even on an intercommunicator, the input has a block for each rank of the local group. */
-    c.send = block_per_peer(&c, send);
-    c.send.length = c.comm->size;
-    c.recv = one_block(recv, EVERY_PEER);
-    reduce(&c, send, recv, op);
+    if (begin(&c, call, PATTERN_REDUCE_SCATTER, comm))
+        reduce_and_scatter(&c, send, c.comm->size * send->count, recv, op);
 }
 
 void describe_reduce_scatter(struct call *call, struct blocks *send, struct blocks *recv,
-                             struct array_arg counts, MPI_Comm comm)
+                             struct array_arg counts, MPI_Op op, MPI_Comm comm)
 {
-    struct communicator *group;
-    if (!find(call, comm, &group) || !*counts.pointer)
+    struct collective c;
+    if (!begin(&c, call, PATTERN_REDUCE_SCATTER, comm) || !*counts.pointer)
         return;
-    call_array(call, counts, group->size, ACCESS_READ);
-    if (call->error)
+    call_array(call, counts, c.comm->size, ACCESS_READ);
+    if (call->error || (call->error = communicator_reserve_displs(c.comm)))
         return;
     MPI_Count total = 0;
-    for (int rank = 0; rank < group->size; rank++)
+    for (int rank = 0; rank < c.comm->size; rank++) {
+        c.comm->displs[rank] = total;
         total += array_at(counts, rank) > 0 ? array_at(counts, rank) : 0;
-    operands_stage(call, send, total, recv, array_at(counts, group->rank));
+    }
+    c.irregular = true;
+    send->counts = counts;
+    send->displs = ARRAY_ARG(c.comm->displs);
+    recv->count = array_at(counts, c.comm->rank);
+    reduce_and_scatter(&c, send, total, recv, op);
 }
 
 void describe_scan(struct call *call, struct blocks *send, struct blocks *recv)

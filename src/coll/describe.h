@@ -45,7 +45,7 @@ void describe_reduce_scatter_block(struct call *call, struct blocks *send, struc
                                    MPI_Op op, MPI_Comm comm);
 /* The counts in `send` and `recv` are ignored. */
 void describe_reduce_scatter(struct call *call, struct blocks *send, struct blocks *recv,
-                             struct array_arg counts, MPI_Comm comm);
+                             struct array_arg counts, MPI_Op op, MPI_Comm comm);
 void describe_scan(struct call *call, struct blocks *send, struct blocks *recv);
 void describe_exscan(struct call *call, struct blocks *send, struct blocks *recv, MPI_Comm comm);
 void describe_reduce_local(struct call *call, struct blocks *in, struct blocks *inout, MPI_Op op);

@@ -1,4 +1,5 @@
 /* Large blocking collectives: the data is right, and it took the route that it should have. */
+#include <dlfcn.h>
 #include <stdio.h>
 
 #include "trial.h"
@@ -9,7 +10,8 @@ enum {
 
 static const enum collective regular[] = {BCAST,    GATHER, SCATTER,   ALLGATHER,
                                           ALLTOALL, REDUCE, ALLREDUCE, REDUCE_SCATTER_BLOCK};
-static const enum collective irregular[] = {GATHERV, SCATTERV, ALLGATHERV, ALLTOALLV};
+static const enum collective irregular[] = {GATHERV, SCATTERV, ALLGATHERV, ALLTOALLV,
+                                            REDUCE_SCATTER};
 
 /* A bit for each route. */
 enum {
@@ -61,7 +63,8 @@ static void run_each(struct trial trial, const enum collective *collectives, int
         trial.in_place = false;
         run_by(&trial, routes);
 
-        /* These two overwrite their input, so one of their buffers needs a copy. */
+        /* Alltoalls and scattered reductions overwrite their input, so one of their buffers needs a
+         * copy. */
         bool copies = trial.collective >= ALLTOALL && trial.collective != REDUCE &&
                       trial.collective != ALLREDUCE;
         trial.root = test_mpi_is("MPICH 4.0") && trial.collective == REDUCE ? 0 : (i + 2) % size;
@@ -136,6 +139,49 @@ static void node_stages_small_calls_whole(void)
     run_all(trial, WHOLE);
 }
 
+static long long driver_calls(const char *name)
+{
+    long long (*count)(const char *) = NULL;
+    *(void **)&count = dlsym(RTLD_DEFAULT, "gpumpi_sim_call_count");
+    return count(name);
+}
+
+/* Ranks 0 and 2 have one GPU, and ranks 1 and 3 the other. */
+static void one_rank_of_each_gpu_does_the_work(void)
+{
+    CUDA_OK(cudaSetDevice(test_rank % 2));
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.collective = ALLREDUCE;
+    run_by(&trial, IPC);
+    EXPECT_EQ(driver_calls("cuLaunchKernel"), test_rank < 2);
+    run_all(trial, IPC);
+    EXPECT_EQ(driver_calls("cuIpcOpenMemHandle") > 0, test_rank < 2);
+}
+
+static long long costly_driver_calls(void)
+{
+    return driver_calls("cuMemAlloc") + driver_calls("cuMemHostRegister") +
+           driver_calls("cuIpcOpenMemHandle") + driver_calls("cuModuleLoadData") +
+           driver_calls("cuCtxSynchronize");
+}
+
+static void steady_state_allocates_and_maps_nothing(void)
+{
+    struct buffer buffer = buffer_new(test_rank == 1 ? MEM_POOL : MEM_DEVICE, INTS * sizeof(int));
+    long long settled = 0;
+    for (int round = 0; round < 4; round++) {
+        MPI_Allreduce(MPI_IN_PLACE, buffer.data, INTS, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, buffer.data, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, buffer.data, INTS / test_ranks, MPI_INT,
+                     MPI_COMM_WORLD);
+        if (round == 0)
+            settled = costly_driver_calls();
+    }
+    EXPECT_EQ(costly_driver_calls(), settled);
+    EXPECT_BLANK(&buffer);
+    buffer_free(&buffer);
+}
+
 static void only_own_buffers_are_exported(void)
 {
     run_all(in_memory(MEM_DEVICE), RELAY);
@@ -204,6 +250,8 @@ TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_relays_what_p
           TEST_CASE(node_serves_any_communicator),
           TEST_CASE(node_stages_whole_when_a_rank_has_host_buffers),
           TEST_CASE(node_stages_small_calls_whole),
+          TEST_CASE_BY_NAME(one_rank_of_each_gpu_does_the_work),
+          TEST_CASE_BY_NAME(steady_state_allocates_and_maps_nothing),
           TEST_CASE_BY_NAME(only_own_buffers_are_exported), TEST_CASE_BY_NAME(all_is_staged_whole),
           TEST_CASE_BY_NAME(all_goes_in_chunks),
           TEST_CASE_BY_NAME(network_staging_memory_is_bounded),

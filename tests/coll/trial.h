@@ -42,7 +42,8 @@ enum form {
 };
 
 enum {
-    MAX_RANKS = 8
+    MAX_RANKS = 8,
+    LARGE_INTS = 20000 /* enough for the faster routes */
 };
 
 struct operand {
@@ -63,6 +64,15 @@ struct trial {
     /* Where the counts, the displacements and the datatypes of `v` and `w` forms are. */
     enum mem_kind counts, displs, types;
 };
+
+static inline struct trial trial_large(enum collective collective, enum mem_kind kind)
+{
+    return (struct trial){.collective = collective,
+                          .comm = MPI_COMM_WORLD,
+                          .ints = LARGE_INTS,
+                          .send.kind = kind,
+                          .recv.kind = kind};
+}
 
 /* False, on every rank, if the host MPI has a fault of its own in this call and nothing was run. */
 bool trial_run(const struct trial *trial);
