@@ -81,14 +81,15 @@ static void make_irregular(struct halo *halo, int count)
 {
     unsigned seed = 1;
     int place = 0;
-    halo->count = count;
-    halo->places = allocate((size_t)count * sizeof(int));
+    int *places = allocate((size_t)count * sizeof *places);
     for (int i = 0; i < count; i++) {
-        halo->places[i] = place;
+        places[i] = place;
         place += 1 + rand_r(&seed) % (2 * SPARSENESS - 1);
     }
+    MPI_Type_create_indexed_block(count, 1, places, MPI_DOUBLE, &halo->type);
+    halo->count = count;
+    halo->places = places;
     halo->span = (size_t)place;
-    MPI_Type_create_indexed_block(count, 1, halo->places, MPI_DOUBLE, &halo->type);
 }
 
 static void send_typed(struct halo *halo)

@@ -11,10 +11,10 @@
 #include "core/host.h"
 
 struct datatype {
-    MPI_Datatype handle; /* stays usable while the record is held, even if the program frees it */
     size_t size;
     MPI_Count lower_bound, extent;
     MPI_Count true_lower_bound, true_extent;
+    MPI_Datatype handle; /* stays usable while the record is held, even if the program frees it */
     bool predefined;
     /* Private to src/datatype. */
     bool owns_handle; /* The program has freed the type, and the host MPI has not been told. */

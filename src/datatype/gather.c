@@ -96,8 +96,9 @@ static int describe(const struct transfer *transfer, struct gather_args *args, b
     return 0;
 }
 
-static int launch(const struct transfer *transfer, struct gather_args *args)
+static int launch(const struct transfer *transfer, void *shape)
 {
+    struct gather_args *args = shape;
     size_t grain = piece_grain(view_layout(transfer->view), view_piece(transfer->view)) |
                    args->origin | (uintptr_t)transfer->packed.at | transfer->offset |
                    transfer->bytes | WIDEST_UNIT;
@@ -108,18 +109,18 @@ static int launch(const struct transfer *transfer, struct gather_args *args)
     return stream_launch(transfer->stream, &gather_kernel, args->units, args);
 }
 
-static int queue_through(const struct transfer *transfer, struct gather_args *args,
-                         struct spot bounce)
+int transfer_via(const struct transfer *transfer, struct spot bounce,
+                 int (*move)(const struct transfer *part, void *state), void *state)
 {
-    for (size_t done = 0; done < transfer->bytes; done += BOUNCE_BYTES) {
-        struct transfer outer = transfer_part(transfer, done, BOUNCE_BYTES);
+    for (size_t done = 0; done < transfer->bytes; done += bounce_bytes(transfer)) {
+        struct transfer outer = transfer_part(transfer, done, bounce_bytes(transfer));
         struct transfer inner = outer;
         inner.packed = bounce;
         if (transfer->direction == PACK)
-            TRY(launch(&inner, args));
-        TRY(transfer_copy(&outer, bounce));
+            TRY(move(&inner, state));
+        TRY(wait_after(transfer->stream, transfer_copy(&outer, bounce)));
         if (transfer->direction == UNPACK)
-            TRY(launch(&inner, args));
+            TRY(move(&inner, state));
     }
     return 0;
 }
@@ -128,13 +129,13 @@ static int queue_through(const struct transfer *transfer, struct gather_args *ar
 static int through_device_buffer(const struct transfer *transfer, struct gather_args *args)
 {
     struct heap_block block;
-    size_t bytes = transfer->bytes < BOUNCE_BYTES ? transfer->bytes : BOUNCE_BYTES;
-    if (!heap_take(transfer->stream->context, bytes, &block))
+    if (!heap_take(transfer->stream->context, bounce_bytes(transfer), &block))
         return by_copies(transfer);
-    int error = queue_through(transfer, args, (struct spot){block.at, PLACE_DEVICE});
-    int waited = stream_wait(transfer->stream);
+    int error =
+        wait_after(transfer->stream,
+                   transfer_via(transfer, (struct spot){block.at, PLACE_DEVICE}, launch, args));
     heap_give(&block);
-    return error ? error : waited;
+    return error;
 }
 
 int gather_on_device(const struct transfer *transfer)

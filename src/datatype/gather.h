@@ -32,8 +32,24 @@ static inline int transfer_copy(const struct transfer *transfer, struct spot dat
     return stream_copy(transfer->stream, data, transfer->packed, transfer->bytes);
 }
 
-/* The most that a transfer holds in a buffer of its own. */
-#define BOUNCE_BYTES ((size_t)4 << 20)
+/* Waits after an error too: work already queued must not outlive the caller's buffers. */
+static inline int wait_after(struct stream *stream, int error)
+{
+    int waited = stream_wait(stream);
+    return error ? error : waited;
+}
+
+/* The size of the bounce buffer that transfer_via needs. */
+static inline size_t bounce_bytes(const struct transfer *transfer)
+{
+    const size_t most = (size_t)4 << 20;
+    return transfer->bytes < most ? transfer->bytes : most;
+}
+
+/* For packed bytes that `move` cannot reach: has it work on the bounce buffer instead, a part at a
+ * time, and copies between the two. */
+int transfer_via(const struct transfer *transfer, struct spot bounce,
+                 int (*move)(const struct transfer *part, void *state), void *state);
 
 /* The transfer's range lies in the context of its stream. */
 int gather_on_device(const struct transfer *transfer);

@@ -201,15 +201,15 @@ static int build(struct builder *builder)
 
 int layout_build(const struct recipe *recipe, struct layout **layout)
 {
-    struct builder builder = {.recipe = recipe,
-                              .layout = calloc(1, sizeof **layout),
-                              .pieces = calloc(recipe->count, sizeof *builder.pieces)};
-    int error = builder.layout && builder.pieces ? build(&builder) : fail_no_memory();
+    struct layout *made = calloc(1, sizeof *made);
+    struct piece *pieces = calloc(recipe->count, sizeof *pieces);
+    struct builder builder = {.recipe = recipe, .layout = made, .pieces = pieces};
+    int error = made && pieces ? build(&builder) : fail_no_memory();
     if (error)
-        layout_free(builder.layout);
+        layout_free(made);
     else
-        *layout = builder.layout;
-    free(builder.pieces);
+        *layout = made;
+    free(pieces);
     free(builder.sequence.pieces);
     return error;
 }

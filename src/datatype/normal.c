@@ -98,11 +98,13 @@ int piece_repeat(struct layout *layout, struct piece *piece, MPI_Count count, MP
 
 static int append(struct sequence *sequence, struct piece piece)
 {
-    struct piece *last = sequence->count ? &sequence->pieces[sequence->count - 1] : NULL;
-    if (last && last->node == NO_NODE && piece.node == NO_NODE &&
-        last->displacement + (ptrdiff_t)last->bytes == piece.displacement) {
-        last->bytes += piece.bytes;
-        return 0;
+    if (sequence->count && piece.node == NO_NODE) {
+        struct piece *last = &sequence->pieces[sequence->count - 1];
+        if (last->node == NO_NODE &&
+            last->displacement + (ptrdiff_t)last->bytes == piece.displacement) {
+            last->bytes += piece.bytes;
+            return 0;
+        }
     }
     TRY(grow((void *)&sequence->pieces, &sequence->capacity, sequence->count, sizeof piece));
     sequence->pieces[sequence->count++] = piece;

@@ -28,51 +28,29 @@ static struct stream *stream_for(struct context *context, enum direction directi
     return &context->streams[direction == PACK ? STREAM_DOWN : STREAM_UP];
 }
 
-/* Waits after an error too: work already queued must not outlive the caller's buffers. */
-static int wait_after(struct stream *stream, int error)
-{
-    int waited = stream_wait(stream);
-    return error ? error : waited;
-}
-
 /* Moves data that the transfer's stream cannot reach, to or from host memory, and waits. `context`
  * is the data's, or NULL on the host. */
-static int move_aside(struct transfer transfer, struct context *context)
+static int move_aside(const struct transfer *transfer, void *context)
 {
     if (!context) {
-        copy_on_host(&transfer);
+        copy_on_host(transfer);
         return 0;
     }
-    transfer.packed.place = PLACE_PAGEABLE;
-    transfer.stream = stream_for(context, transfer.direction, transfer.packed);
-    return wait_after(transfer.stream, gather_on_device(&transfer));
-}
-
-static int bounce_parts(const struct transfer *transfer, struct context *context,
-                        struct spot bounce)
-{
-    for (size_t done = 0; done < transfer->bytes; done += BOUNCE_BYTES) {
-        struct transfer outer = transfer_part(transfer, done, BOUNCE_BYTES);
-        struct transfer inner = outer;
-        inner.packed = bounce;
-        if (transfer->direction == PACK)
-            TRY(move_aside(inner, context));
-        TRY(wait_after(transfer->stream, transfer_copy(&outer, bounce)));
-        if (transfer->direction == UNPACK)
-            TRY(move_aside(inner, context));
-    }
-    return 0;
+    struct transfer aside = *transfer;
+    aside.packed.place = PLACE_PAGEABLE; /* It may be pinned only for the other context. */
+    aside.stream = stream_for(context, aside.direction, aside.packed);
+    return wait_after(aside.stream, gather_on_device(&aside));
 }
 
 /* The same with the packed bytes in any place. */
 static int move_foreign(const struct transfer *transfer, struct context *context)
 {
     if (transfer->packed.place != PLACE_DEVICE)
-        return move_aside(*transfer, context);
-    char *bounce = malloc(transfer->bytes < BOUNCE_BYTES ? transfer->bytes : BOUNCE_BYTES);
+        return move_aside(transfer, context);
+    char *bounce = malloc(bounce_bytes(transfer));
     if (!bounce)
         return fail_no_memory();
-    int error = bounce_parts(transfer, context, (struct spot){bounce, PLACE_PAGEABLE});
+    int error = transfer_via(transfer, (struct spot){bounce, PLACE_PAGEABLE}, move_aside, context);
     free(bounce);
     return error;
 }

@@ -43,7 +43,7 @@ static void concurrent_messages_survive_eviction(void)
         buffers[i] = buffer_new(MEM_DEVICE, LARGE);
     for (int round = 0; round < 2; round++) {
         for (int i = 0; test_rank == 0 && i < LENGTH(buffers); i++)
-            buffer_fill(&buffers[i], (uint64_t)(10 * round + i));
+            buffer_fill(&buffers[i], 10 * (uint64_t)round + i);
         for (int i = 0; i < LENGTH(buffers); i++) {
             if (test_rank == 0)
                 MPI_Isend(buffers[i].data, LARGE, MPI_BYTE, 1, i, MPI_COMM_WORLD, &requests[i]);
@@ -52,7 +52,7 @@ static void concurrent_messages_survive_eviction(void)
         }
         MPI_Waitall(LENGTH(buffers), requests, statuses);
         for (int i = 0; i < LENGTH(buffers); i++)
-            EXPECT_PATTERN(&buffers[i], (uint64_t)(10 * round + i), LARGE);
+            EXPECT_PATTERN(&buffers[i], 10 * (uint64_t)round + i, LARGE);
     }
     EXPECT(test_counter("peak.mapped") <= MAPPING_LIMIT);
     for (int i = 0; i < LENGTH(buffers); i++)
