@@ -27,3 +27,6 @@ $(pkgconfig_DATA) $(cmake_DATA): %: %.in Makefile
 
 packaging/gpumpi: packaging/modulefile.in Makefile
 	$(AM_V_GEN)$(FILL_TEMPLATE)
+
+EXTRA_DIST += docs .ci/run .clang-format .clang-tidy mypy.ini ruff.toml
+AM_DISTCHECK_CONFIGURE_FLAGS = MPICC='$(MPICC)' --with-cuda='$(CUDA_HOME)'

@@ -10,7 +10,6 @@ $(SHELL_TOOLS): %: %.in Makefile
 # The relative run path comes first, so that the installed tree can be moved.
 bin_PROGRAMS += tools/gpumpi-info
 tools_gpumpi_info_SOURCES = tools/info.c
-tools_gpumpi_info_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 tools_gpumpi_info_LDFLAGS = -Wl,-rpath,'$$ORIGIN/$(call way,$(bindir),$(libdir))'
 tools_gpumpi_info_LDADD = libgpumpi_wrap.la $(MPI_LIBS) $(CUDART_LIBS)
 
@@ -18,5 +17,4 @@ checkpartsdir = $(pkglibexecdir)
 dist_checkparts_DATA = tools/check/check.py tools/check/watch.py
 pkglibexec_PROGRAMS = tools/check/checks
 tools_check_checks_SOURCES = tools/check/main.c tools/check/checks.c tools/check/checks.h
-tools_check_checks_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)
 tools_check_checks_LDADD = $(BENCH_LIBS)

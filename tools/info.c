@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../src/intercept/describe.h"
 #include "gpumpi.h"
-#include "src/intercept/describe.h"
 
 enum {
     LINE = 512,

@@ -25,5 +25,10 @@ libgpumpi_wrap_la_SOURCES += \
     src/core/tally.c src/core/tally.h \
     src/core/trace.c src/core/trace.h \
     src/core/watchdog.c src/core/watchdog.h
-libgpumpi_wrap_la_CPPFLAGS += -DLIB_TO_SYSCONF='"$(call way,$(libdir),$(sysconfdir))"'
 include_HEADERS = include/gpumpi.h
+
+BUILT_SOURCES += src/core/paths.h
+CLEANFILES += src/core/paths.h
+src/core/paths.h: Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	    echo '#define LIB_TO_SYSCONF "$(call way,$(libdir),$(sysconfdir))"' >$@

@@ -56,9 +56,7 @@ static const struct setting table[] = {
      .words = settings_off_words},
 };
 
-#define SETTING_COUNT (sizeof table / sizeof *table)
-#define FOR_EACH_SETTING(setting)                                                                  \
-    for (const struct setting *setting = table; setting < table + SETTING_COUNT; setting++)
+static const struct setting *const table_end = table + sizeof table / sizeof *table;
 
 /* The simulated driver's variables, and those by which package managers name the prefix. */
 static const char *const foreign_names[] = {PREFIX "SIM_",
@@ -66,9 +64,9 @@ static const char *const foreign_names[] = {PREFIX "SIM_",
 
 static const struct setting *find(const char *name, int (*compare)(const char *, const char *))
 {
-    FOR_EACH_SETTING(setting)
-    if (compare(setting->name, name) == 0)
-        return setting;
+    for (const struct setting *setting = table; setting < table_end; setting++)
+        if (compare(setting->name, name) == 0)
+            return setting;
     return NULL;
 }
 
@@ -94,11 +92,10 @@ static void apply_from_file(const char *place, const char *name, const char *val
 
 void settings_load(void)
 {
-    FOR_EACH_SETTING(setting)
-    apply("", setting, setting->initial);
+    for (const struct setting *setting = table; setting < table_end; setting++)
+        apply("", setting, setting->initial);
     settings_file_read(apply_from_file);
-    FOR_EACH_SETTING(setting)
-    {
+    for (const struct setting *setting = table; setting < table_end; setting++) {
         const char *value = getenv(setting->name);
         if (value)
             apply("", setting, value);
@@ -127,9 +124,9 @@ static size_t edit_distance(const char *known, const char *typed)
 static void warn_with_nearest(const char *place, const char *name)
 {
     const struct setting *nearest = table;
-    FOR_EACH_SETTING(setting)
-    if (edit_distance(setting->name, name) < edit_distance(nearest->name, name))
-        nearest = setting;
+    for (const struct setting *setting = table; setting < table_end; setting++)
+        if (edit_distance(setting->name, name) < edit_distance(nearest->name, name))
+            nearest = setting;
     error_warn("%s%s is not a setting and is ignored; the nearest is %s", place, name,
                nearest->name);
 }
@@ -165,8 +162,7 @@ void settings_warn_of_unknown(void)
 void settings_describe_shared(char *text, size_t capacity)
 {
     size_t used = 0;
-    FOR_EACH_SETTING(setting)
-    {
+    for (const struct setting *setting = table; setting < table_end; setting++) {
         char value[SETTINGS_MAX_VALUE + 1];
         if (!setting->shared || used >= capacity)
             continue;
@@ -179,8 +175,7 @@ void settings_print(FILE *out)
 {
     const char *path = settings_file_path();
     fprintf(out, "Site file    %s%s\n\n", path, access(path, F_OK) == 0 ? "" : " (absent)");
-    FOR_EACH_SETTING(setting)
-    {
+    for (const struct setting *setting = table; setting < table_end; setting++) {
         char value[SETTINGS_MAX_VALUE + 1];
         setting->type->print(setting, value, sizeof value);
         fprintf(out, "%s=%s (default %s%s)\n    %s: %s.\n", setting->name, value, setting->initial,

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/paths.h"
 #include "core/settings_value.h"
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"

@@ -164,4 +164,15 @@ def module_finds_the_tools_and_preloads_nothing():
     assert os.path.samefile(found, BIN / "gpumpi-run")
 
 
+@case
+def tarball_holds_every_tracked_file():
+    if not (SOURCE / ".git").exists():
+        raise Skip("not a git checkout")
+    folder = Path("distribution").absolute()
+    run("make", "-C", BUILD, "distdir", f"distdir={folder}", MAKEFLAGS="")
+    tracked = run("git", "-C", SOURCE, "ls-files").stdout.splitlines()
+    missing = [name for name in tracked if not (folder / name).exists()]
+    assert missing == [".gitignore"], f"add to EXTRA_DIST: {missing}"
+
+
 main()

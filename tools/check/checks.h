@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "bench/support/buffer.h"
+#include "../../bench/support/buffer.h"
 
 /* Data flows round a ring of all ranks, from `left` and to `right`. */
 struct trial {
