@@ -322,6 +322,10 @@ static void allreduce(const struct type *type, int operation, size_t count, bool
 
 static void check_small(const struct type *type, int operation)
 {
+    /* Open MPI 4.1.4 compares this type as if it were unsigned. */
+    if (type->handle == MPI_OFFSET && (operation == MAX || operation == MIN) &&
+        test_mpi_is("Open MPI 4"))
+        return;
     if (host_mpi_reduces(type, operation))
         allreduce(type, operation, operation % 2 ? 1 : 37, operation % 3 == 0);
 }
