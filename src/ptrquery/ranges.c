@@ -5,7 +5,6 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     MAX_SEGMENTS = 8
@@ -13,6 +12,10 @@ enum {
 
 /* An unlimited stack is reported as terabytes, in which later mappings can land. */
 #define DEEPEST_STACK ((uintptr_t)256 << 20)
+
+/* What sbrk(0) returns. UCX hooks that function, which then takes 200 ns. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's name
+extern void *__curbrk;
 
 struct range {
     uintptr_t start, end;
@@ -88,7 +91,7 @@ bool ranges_hold(const void *first, size_t bytes)
     if (frame >= stack.start && within((struct range){frame, stack.end}, address, bytes))
         return true;
     if (address >= heap_start)
-        return within((struct range){heap_start, (uintptr_t)sbrk(0)}, address, bytes);
+        return within((struct range){heap_start, (uintptr_t)__curbrk}, address, bytes);
     for (int index = 0; index < segment_count; index++)
         if (within(segments[index], address, bytes))
             return true;
