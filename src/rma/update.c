@@ -78,7 +78,7 @@ static int apply_piece_on_host(struct lane *lane, const struct update *update, s
         TRY(lane_read(lane, update->compare, offset, bytes, third));
     TRY(lane_wait(lane));
 
-    if (computes(update)) {
+    if (update->element) {
         struct spot sum = old;
         if (fetches) {
             sum = third;
@@ -159,7 +159,7 @@ int update_apply(struct lane *lane, const struct update *update)
 
     if (fetches)
         TRY(lane_copy(lane, update->result, update->target));
-    if (!computes(update))
+    if (!update->element)
         return lane_copy(lane, update->target, update->source);
     if (!small && suits_kernel(lane, update))
         return apply_on_device(lane, update);

@@ -25,17 +25,16 @@ static int combined(MPI_Op op, int old, int operand)
     return op == MPI_REPLACE ? operand : old;
 }
 
-/* Open MPI 4.1 (osc pt2pt) corrupts its heap when MPI_Get_accumulate has a target type with gaps,
- * padded pairs included, on plain host memory too. So there only direct windows fetch from one.
- * Collective. */
-static bool can_fetch_around_gaps(const struct exposed *exposed)
+/* Whether a fault of the named host MPI is out of the way: it is another MPI, or it performs no
+ * access to this window. Collective. */
+static bool is_safe_from(const char *faulty_mpi, const struct exposed *exposed)
 {
     int *model = NULL;
     int found = 0;
     MPI_Win_get_attr(exposed->win, MPI_WIN_MODEL, &model, &found);
     int direct = exposed->memory.kind == MEM_DEVICE && *model == MPI_WIN_UNIFIED && !test_is_bare();
     MPI_Allreduce(MPI_IN_PLACE, &direct, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
-    return direct || !test_mpi_is("Open MPI 4.1");
+    return direct || !test_mpi_is(faulty_mpi);
 }
 
 static int *spread(int (*value)(int, int), int rank, int count, int stride)
@@ -106,7 +105,8 @@ PLACED_CASE(large_and_strided_arrays_accumulate)
     static const struct shape shapes[] = {
         {70000, 1, 1}, {50, 2, 3}, {17000, 1, 2}, {17000, 2, 1}, {17000, 3, 2}};
     struct exposed exposed = exposed_new(window, NULL, 70000 * sizeof(int), sizeof(int));
-    bool gaps_too = can_fetch_around_gaps(&exposed);
+    /* Its osc pt2pt corrupts the heap when it fetches from a type with gaps, host memory or not. */
+    bool gaps_too = is_safe_from("Open MPI 4.1", &exposed);
     for (int i = 0; i < LENGTH(shapes); i++)
         check_accumulate(&exposed, own, MPI_SUM,
                          i % 2 == 0 && (gaps_too || shapes[i].far_stride == 1), shapes[i]);
@@ -122,7 +122,8 @@ PLACED_CASE(pairs_with_padding_find_the_location)
     } mine[3] = {{1, 10}, {5, 11}, {3, 12}}, offered[3] = {{2, 20}, {4, 21}, {3, 2}};
     const struct pair best[3] = {{2, 20}, {5, 11}, {3, 2}};
     struct exposed exposed = exposed_new(window, mine, sizeof mine, sizeof *mine);
-    if (!can_fetch_around_gaps(&exposed)) {
+    /* Open MPI 4.1.4 and 5.0.11 corrupt the heap with this type, on plain host memory too. */
+    if (!is_safe_from("Open MPI", &exposed)) {
         exposed_free(&exposed);
         return;
     }
