@@ -1,13 +1,13 @@
 #include "coll/communicator.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "core/error.h"
 #include "core/job.h"
 #include "staging/progress.h"
 
-static int keyval = MPI_KEYVAL_INVALID;
-static int keyval_error;
+static atomic_int keyval = MPI_KEYVAL_INVALID;
 
 static int copy_nothing(MPI_Comm handle, int key, void *extra, void *value, void *copy, int *copied)
 {
@@ -30,9 +30,25 @@ static int destroy(MPI_Comm handle, int key, void *value, void *extra)
     return MPI_SUCCESS;
 }
 
-static void create_keyval(void)
+static void free_keyval(void)
 {
-    keyval_error = host.Comm_create_keyval(copy_nothing, destroy, &keyval, NULL);
+    int old = atomic_exchange(&keyval, MPI_KEYVAL_INVALID);
+    host.Comm_free_keyval(&old);
+}
+
+static int create_keyval(void)
+{
+    int created, error = 0;
+    job_lock();
+    if (keyval == MPI_KEYVAL_INVALID) {
+        error = host.Comm_create_keyval(copy_nothing, destroy, &created, NULL);
+        if (!error) {
+            keyval = created;
+            job_on_finalize(free_keyval);
+        }
+    }
+    job_unlock();
+    return error;
 }
 
 static int create(MPI_Comm handle, struct communicator **comm)
@@ -59,9 +75,8 @@ static int create(MPI_Comm handle, struct communicator **comm)
 
 int communicator_get(MPI_Comm handle, struct communicator **comm)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_keyval);
-    TRY(keyval_error);
+    if (keyval == MPI_KEYVAL_INVALID)
+        TRY(create_keyval());
     int found;
     TRY(host.Comm_get_attr(handle, keyval, (void *)comm, &found));
     return found ? 0 : create(handle, comm);

@@ -102,6 +102,11 @@ int error_deliver(const struct origin *origin, int error)
     } else if (origin->kind == ORIGIN_WIN && origin->win != MPI_WIN_NULL) {
         backtrace_if_fatal(host.Win_get_errhandler(origin->win, &handler), &handler);
         host.Win_call_errhandler(origin->win, code);
+#ifdef HOST_HAS_Session_init
+    } else if (origin->kind == ORIGIN_SESSION && origin->session != MPI_SESSION_NULL) {
+        backtrace_if_fatal(host.Session_get_errhandler(origin->session, &handler), &handler);
+        host.Session_call_errhandler(origin->session, code);
+#endif
     } else {
         bool named = origin->kind == ORIGIN_COMM && origin->comm != MPI_COMM_NULL;
         MPI_Comm comm = named ? origin->comm : default_comm();

@@ -18,12 +18,16 @@ struct origin {
         ORIGIN_NONE,
         ORIGIN_COMM,
         ORIGIN_WIN,
-        ORIGIN_FILE
+        ORIGIN_FILE,
+        ORIGIN_SESSION
     } kind;
     union {
         MPI_Comm comm;
         MPI_Win win;
         MPI_File file;
+#ifdef HOST_HAS_Session_init
+        MPI_Session session;
+#endif
     };
 };
 

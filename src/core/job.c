@@ -29,11 +29,8 @@ void job_on_finalize(void (*finish)(void))
     job_unlock();
 }
 
-/* MPI_Finalize deletes the attributes of MPI_COMM_SELF first, newest first. So this runs after the
- * program's own callbacks, which may communicate, and while MPI is whole. */
-static int finalize(MPI_Comm comm, int key, void *value, void *extra)
+void job_stop(void)
 {
-    (void)comm, (void)key, (void)value, (void)extra;
     while (finisher_count)
         finishers[--finisher_count]();
     job.active = false;
@@ -42,6 +39,15 @@ static int finalize(MPI_Comm comm, int key, void *value, void *extra)
         host.Comm_free(&job.node);
         host.Comm_free(&job.world);
     }
+    job.agreed = false;
+}
+
+/* MPI_Finalize deletes the attributes of MPI_COMM_SELF first, newest first. So this runs after the
+ * program's own callbacks, which may communicate, and while MPI is whole. */
+static int finalize(MPI_Comm comm, int key, void *value, void *extra)
+{
+    (void)comm, (void)key, (void)value, (void)extra;
+    job_stop();
     return MPI_SUCCESS;
 }
 
@@ -81,6 +87,15 @@ void job_start(void)
     host.Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finalize, &key, NULL);
     host.Comm_set_attr(MPI_COMM_SELF, key, NULL);
     host.Comm_free_keyval(&key);
+    pthread_atfork(NULL, NULL, deactivate);
+}
+
+void job_start_alone(MPI_Group world, MPI_Comm self)
+{
+    job.threaded = true;
+    host.Group_rank(world, &job.rank);
+    host.Group_size(world, &job.size);
+    job.self = self;
     pthread_atfork(NULL, NULL, deactivate);
 }
 

@@ -26,7 +26,13 @@ extern struct job job;
 /* Call after the host's MPI_Init succeeds. Stops the job if the roll call fails. */
 void job_start(void);
 
-/* Runs `finish` during MPI_Finalize while MPI still works, later registrations first. */
+/* For a process without MPI_COMM_WORLD, which agrees nothing with the others. `self` becomes
+ * job.self. End it with job_stop, which MPI_Finalize calls by itself after job_start. */
+void job_start_alone(MPI_Group world, MPI_Comm self);
+void job_stop(void);
+
+/* Runs `finish` during MPI_Finalize while MPI still works, later registrations first. A session
+ * may start the job again afterwards, so it leaves its module as new. */
 void job_on_finalize(void (*finish)(void));
 
 /* One recursive lock guards every table and pool of the library, and the order of matching. It

@@ -7,6 +7,11 @@
 #include "datatype/datatype.h"
 #include "pipeline/p2p.h"
 #include "ptrquery/memory.h"
+#include "staging/progress.h"
+
+/* Guards all below. Recursive, because host MPIs call exported functions from inside others. */
+static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static bool world_is_open;
 
 void startup_prepare(void)
 {
@@ -15,28 +20,16 @@ void startup_prepare(void)
     pthread_once(&once, settings_load);
 }
 
-static bool every_family_is_off(void)
+static bool should_start(void)
 {
     for (int family = 0; family < FAMILY_COUNT; family++)
         if (settings.staging[family] != POLICY_OFF)
-            return false;
-    return true;
+            return !job.active;
+    return false;
 }
 
-/* Whether this call is the one to start gpumpi: a host's MPI_Init may call PMPI_Init_thread. */
-static bool claim_start(void)
+static void start_layers(void)
 {
-    static bool claimed;
-    if (claimed)
-        return false;
-    claimed = true;
-    startup_prepare();
-    return !every_family_is_off();
-}
-
-static void start(void)
-{
-    job_start();
     if (job.rank == 0)
         settings_warn_of_unknown();
     trace_start();
@@ -47,20 +40,104 @@ static void start(void)
     job.active = true;
 }
 
+static int open_world(int host_result)
+{
+    TRY(host_result);
+    pthread_mutex_lock(&mutex);
+    world_is_open = true;
+    if (should_start()) {
+        job_start();
+        start_layers();
+    }
+    pthread_mutex_unlock(&mutex);
+    return 0;
+}
+
 int startup_init(int *argc, char ***argv)
 {
-    bool starts = claim_start();
-    TRY(host.Init(argc, argv));
-    if (starts)
-        start();
-    return 0;
+    startup_prepare();
+    return open_world(host.Init(argc, argv));
 }
 
 int startup_init_thread(int *argc, char ***argv, int required, int *provided)
 {
-    bool starts = claim_start();
-    TRY(host.Init_thread(argc, argv, required, provided));
-    if (starts)
-        start();
+    startup_prepare();
+    return open_world(host.Init_thread(argc, argv, required, provided));
+}
+
+#ifdef HOST_HAS_Session_init
+static int open_sessions; /* the program's */
+static bool alone;        /* gpumpi runs on `own_session`, not on MPI_COMM_WORLD */
+static MPI_Session own_session;
+
+static int start_alone(void)
+{
+    MPI_Group world, self;
+    MPI_Comm comm;
+    TRY(host.Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &own_session));
+    TRY(host.Group_from_session_pset(own_session, "mpi://WORLD", &world));
+    TRY(host.Group_from_session_pset(own_session, "mpi://SELF", &self));
+    TRY(host.Comm_create_from_group(self, "gpumpi.self", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm));
+    job_start_alone(world, comm);
+    TRY(host.Group_free(&world));
+    TRY(host.Group_free(&self));
+    start_layers();
+    alone = true;
+    return 0;
+}
+
+/* Call after anything that the program has opened or closed. */
+static void follow_sessions(void)
+{
+    if (open_sessions > 0 && should_start() && start_alone() != 0)
+        error_stop("the host MPI refused gpumpi a session of its own; call MPI_Init first, or set "
+                   "GPUMPI_STAGING=off");
+    if (alone && open_sessions == 0 && !world_is_open) {
+        alone = false;
+        job_stop();
+        host.Session_finalize(&own_session);
+    }
+}
+
+int startup_session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
+{
+    startup_prepare();
+    TRY(host.Session_init(info, handler, session));
+    pthread_mutex_lock(&mutex);
+    open_sessions++;
+    /* A session may allow more threads than MPI_Init did. */
+    if (!job.threaded)
+        job.threaded = true;
+    follow_sessions();
+    pthread_mutex_unlock(&mutex);
+    return 0;
+}
+
+int startup_session_finalize(MPI_Session *session)
+{
+    progress_block();
+    int result = host.Session_finalize(session);
+    progress_unblock();
+    TRY(result);
+    pthread_mutex_lock(&mutex);
+    open_sessions--;
+    follow_sessions();
+    pthread_mutex_unlock(&mutex);
+    return 0;
+}
+#else
+static void follow_sessions(void)
+{
+}
+#endif
+
+/* Tear-down runs inside the host's MPI_Finalize and keeps polling, so there is no drain. */
+int startup_finalize(void)
+{
+    TRY(host.Finalize());
+    pthread_mutex_lock(&mutex);
+    world_is_open = false;
+    follow_sessions();
+    pthread_mutex_unlock(&mutex);
     return 0;
 }

@@ -45,6 +45,7 @@ static void free_stock(void)
 {
     while (stock.idle)
         host.Request_free(&stock.handles[--stock.idle]);
+    stock.made = 0;
 }
 
 static int restock(void)
@@ -54,13 +55,13 @@ static int restock(void)
         MPI_Request *handles = realloc(stock.handles, capacity * sizeof(MPI_Request));
         if (!handles)
             return fail_no_memory();
-        if (!stock.capacity)
-            job_on_finalize(free_stock);
         stock.handles = handles;
         stock.capacity = capacity;
     }
     if (host.Recv_init(NULL, 0, MPI_BYTE, 0, 0, job.self, stock.handles) != MPI_SUCCESS)
         return fail(MPI_ERR_NO_MEM, "the host MPI has no more requests; complete some first");
+    if (!stock.made)
+        job_on_finalize(free_stock);
     stock.idle = 1;
     stock.made++;
     return 0;

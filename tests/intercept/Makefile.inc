@@ -1,4 +1,5 @@
-check_PROGRAMS += tests/intercept/arrays tests/intercept/pointers tests/intercept/exchange
+check_PROGRAMS += tests/intercept/arrays tests/intercept/pointers tests/intercept/exchange \
+    tests/intercept/worlds
 
 check_PROGRAMS += tests/intercept/load_locally tests/intercept/without_libmpi
 tests_intercept_load_locally_LDADD = -ldl

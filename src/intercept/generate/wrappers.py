@@ -14,7 +14,7 @@ from table import Argument, Role, Row, TableError
 
 TRAILING_NAMES = {"MPI_Info": "info", "MPI_Request*": "request", "MPI_Status*": "status"}
 PEERS = "source", "dest", "root", "target_rank"
-ORIGIN_KINDS = {"MPI_Comm": "comm", "MPI_Win": "win", "MPI_File": "file"}
+ORIGIN_KINDS = {"MPI_Comm": "comm", "MPI_Win": "win", "MPI_File": "file", "MPI_Session": "session"}
 
 
 class Wrapper:

@@ -1,0 +1,171 @@
+/* Device messages outside the plain MPI_COMM_WORLD: sessions, and spawned and connected processes.
+ *
+ * A session test's argument is its order of events: S opens a session, s closes it, W is MPI_Init
+ * and w MPI_Finalize. Data moves after each, over all that is open. Each runs on two ranks.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../support/harness.h"
+
+#define BYTES (3 * MIB)
+
+static const char *program;
+
+static void require(bool holds, const char *what)
+{
+    if (holds)
+        return;
+    (void)fprintf(stderr, "wrong: %s\n", what);
+    exit(EXIT_FAILURE);
+}
+
+/* Sends bytes of value `mine` to a peer, and expects bytes of value `theirs` from it. */
+static void swap(MPI_Comm comm, int peer, int mine, int theirs)
+{
+    char *out, *in, *copy = test_alloc(BYTES);
+    MPI_Request request;
+    CUDA_OK(cudaMalloc((void **)&out, BYTES));
+    CUDA_OK(cudaMalloc((void **)&in, BYTES));
+    CUDA_OK(cudaMemset(out, mine, BYTES));
+    CUDA_OK(cudaMemset(in, 0, BYTES));
+    MPI_Isend(out, BYTES, MPI_BYTE, peer, 0, comm, &request);
+    MPI_Recv(in, BYTES, MPI_BYTE, peer, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CUDA_OK(cudaMemcpy(copy, in, BYTES, cudaMemcpyDeviceToHost));
+    require(copy[0] == theirs && memcmp(copy, copy + 1, BYTES - 1) == 0, "message");
+
+    int inter;
+    MPI_Comm_test_inter(comm, &inter);
+    MPI_Allreduce(out, in, BYTES, MPI_SIGNED_CHAR, MPI_SUM, comm);
+    CUDA_OK(cudaMemcpy(copy, in, BYTES, cudaMemcpyDeviceToHost));
+    require(copy[0] == theirs + (inter ? 0 : mine) && memcmp(copy, copy + 1, BYTES - 1) == 0,
+            "sum");
+    CUDA_OK(cudaFree(out));
+    CUDA_OK(cudaFree(in));
+    free(copy);
+}
+
+static void swap_within(MPI_Comm comm)
+{
+    int rank;
+    MPI_Comm_rank(comm, &rank);
+    swap(comm, 1 - rank, 1 + rank, 2 - rank);
+}
+
+#ifdef MPI_SESSION_NULL
+static MPI_Comm open_session(MPI_Session *session)
+{
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, session);
+    MPI_Group_from_session_pset(*session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&group);
+
+    void *output;
+    CUDA_OK(cudaMalloc(&output, sizeof(int)));
+    require(MPI_Session_get_num_psets(*session, MPI_INFO_NULL, output) == MPI_ERR_ARG, "error");
+    CUDA_OK(cudaFree(output));
+    return comm;
+}
+
+static int follow(const char *events)
+{
+    MPI_Session session = MPI_SESSION_NULL;
+    MPI_Comm comm = MPI_COMM_NULL;
+    bool world = false;
+    for (; *events; events++) {
+        if (*events == 'S') {
+            comm = open_session(&session);
+        } else if (*events == 's') {
+            MPI_Comm_free(&comm);
+            MPI_Session_finalize(&session);
+        } else {
+            world = *events == 'W';
+            require((world ? MPI_Init(NULL, NULL) : MPI_Finalize()) == MPI_SUCCESS, "world");
+        }
+        if (world)
+            swap_within(MPI_COMM_WORLD);
+        if (comm != MPI_COMM_NULL)
+            swap_within(comm);
+    }
+    return 0;
+}
+#else
+static int follow(const char *events)
+{
+    printf("case skipped %s: the host MPI has no sessions\n", events);
+    return 0;
+}
+#endif
+
+static int be_child(void)
+{
+    MPI_Comm parent;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_get_parent(&parent);
+    swap(parent, 0, 9, 8);
+    MPI_Comm_disconnect(&parent);
+    return MPI_Finalize();
+}
+
+/* Debian's MPICH, built on UCX, has neither ports nor spawning. */
+static bool open_port(char *port)
+{
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    bool opened = MPI_Open_port(MPI_INFO_NULL, port) == MPI_SUCCESS;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+    if (!opened)
+        test_skip("the host MPI has no dynamic processes");
+    return opened;
+}
+
+static void spawned_process_exchanges_device_data(void)
+{
+    char port[MPI_MAX_PORT_NAME], preload[4096];
+    if (test_skip_if_bare() || !open_port(port))
+        return;
+    MPI_Close_port(port);
+    if (test_rank > 0)
+        return;
+    (void)snprintf(preload, sizeof preload, "LD_PRELOAD=%s", getenv("TEST_PRELOAD"));
+    char *arguments[] = {preload, (char *)program, "child", NULL};
+    MPI_Comm child;
+    MPI_Comm_spawn("env", arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &child,
+                   MPI_ERRCODES_IGNORE);
+    swap(child, 0, 8, 9);
+    MPI_Comm_disconnect(&child);
+}
+
+static void connected_processes_exchange_device_data(void)
+{
+    char port[MPI_MAX_PORT_NAME], first_port[MPI_MAX_PORT_NAME];
+    if (test_skip_if_bare() || !open_port(port))
+        return;
+    memcpy(first_port, port, sizeof port);
+    MPI_Bcast(first_port, sizeof first_port, MPI_CHAR, 0, MPI_COMM_WORLD);
+    MPI_Comm other;
+    if (test_rank == 0)
+        MPI_Comm_accept(first_port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other);
+    else
+        MPI_Comm_connect(first_port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other);
+    swap(other, 0, 1 + test_rank, 2 - test_rank);
+    MPI_Comm_disconnect(&other);
+    MPI_Close_port(port);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {TEST_CASE(spawned_process_exchanges_device_data),
+                                             TEST_CASE(connected_processes_exchange_device_data)};
+    program = argv[0];
+    if (argc == 2 && strcmp(argv[1], "child") == 0)
+        return be_child();
+    if (argc == 2 && strspn(argv[1], "SsWw") == strlen(argv[1]))
+        return follow(argv[1]);
+    return test_main(argc, argv, MPI_THREAD_SINGLE, cases, LENGTH(cases));
+}
