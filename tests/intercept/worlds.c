@@ -21,30 +21,33 @@ static void require(bool holds, const char *what)
     exit(EXIT_FAILURE);
 }
 
+static void require_value(const struct buffer *buffer, int value, const char *what)
+{
+    char *copy = test_alloc(BYTES);
+    buffer_read(buffer, 0, copy, BYTES);
+    require(copy[0] == value && memcmp(copy, copy + 1, BYTES - 1) == 0, what);
+    free(copy);
+}
+
 /* Sends bytes of value `mine` to a peer, and expects bytes of value `theirs` from it. */
 static void swap(MPI_Comm comm, int peer, int mine, int theirs)
 {
-    char *out, *in, *copy = test_alloc(BYTES);
+    char *values = memset(test_alloc(BYTES), mine, BYTES);
+    struct buffer out = buffer_from(MEM_DEVICE, values, BYTES), in = buffer_new(MEM_DEVICE, BYTES);
     MPI_Request request;
-    CUDA_OK(cudaMalloc((void **)&out, BYTES));
-    CUDA_OK(cudaMalloc((void **)&in, BYTES));
-    CUDA_OK(cudaMemset(out, mine, BYTES));
-    CUDA_OK(cudaMemset(in, 0, BYTES));
-    MPI_Isend(out, BYTES, MPI_BYTE, peer, 0, comm, &request);
-    MPI_Recv(in, BYTES, MPI_BYTE, peer, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Isend(out.data, BYTES, MPI_BYTE, peer, 0, comm, &request);
+    MPI_Recv(in.data, BYTES, MPI_BYTE, peer, 0, comm, MPI_STATUS_IGNORE);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    CUDA_OK(cudaMemcpy(copy, in, BYTES, cudaMemcpyDeviceToHost));
-    require(copy[0] == theirs && memcmp(copy, copy + 1, BYTES - 1) == 0, "message");
+    require_value(&in, theirs, "the message");
 
     int inter;
     MPI_Comm_test_inter(comm, &inter);
-    MPI_Allreduce(out, in, BYTES, MPI_SIGNED_CHAR, MPI_SUM, comm);
-    CUDA_OK(cudaMemcpy(copy, in, BYTES, cudaMemcpyDeviceToHost));
-    require(copy[0] == theirs + (inter ? 0 : mine) && memcmp(copy, copy + 1, BYTES - 1) == 0,
-            "sum");
-    CUDA_OK(cudaFree(out));
-    CUDA_OK(cudaFree(in));
-    free(copy);
+    buffer_clear(&in);
+    MPI_Allreduce(out.data, in.data, BYTES, MPI_SIGNED_CHAR, MPI_SUM, comm);
+    require_value(&in, inter ? theirs : theirs + mine, "the sum");
+    buffer_free(&out);
+    buffer_free(&in);
+    free(values);
 }
 
 static void swap_within(MPI_Comm comm)
@@ -64,10 +67,12 @@ static MPI_Comm open_session(MPI_Session *session)
     MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
     MPI_Group_free(&group);
 
-    void *output;
-    CUDA_OK(cudaMalloc(&output, sizeof(int)));
-    require(MPI_Session_get_num_psets(*session, MPI_INFO_NULL, output) == MPI_ERR_ARG, "error");
-    CUDA_OK(cudaFree(output));
+    /* MPICH 4.0 ignores the handler given to MPI_Session_init. */
+    MPI_Session_set_errhandler(*session, MPI_ERRORS_RETURN);
+    struct buffer output = buffer_new(MEM_DEVICE, sizeof(int));
+    int code = MPI_Session_get_num_psets(*session, MPI_INFO_NULL, output.data);
+    require(code == (test_is_bare() ? MPI_SUCCESS : MPI_ERR_ARG), "the error for a device output");
+    buffer_free(&output);
     return comm;
 }
 
@@ -76,6 +81,12 @@ static int follow(const char *events)
     MPI_Session session = MPI_SESSION_NULL;
     MPI_Comm comm = MPI_COMM_NULL;
     bool world = false;
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
+    if (strstr(events, "sS") || strstr(events, "wS")) {
+        printf("case skipped %s: MPICH 4.0 crashes when it is initialised a second time\n", events);
+        return 0;
+    }
+#endif
     for (; *events; events++) {
         if (*events == 'S') {
             comm = open_session(&session);
