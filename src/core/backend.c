@@ -66,7 +66,7 @@ static void check_forced_passthrough(void)
 void backend_start(void)
 {
     check_forced_passthrough();
-    if (settings.staging[FAMILY_P2P] != POLICY_AUTO)
+    if (!job.agreed || settings.staging[FAMILY_P2P] != POLICY_AUTO)
         return;
     /* Within a node gpumpi's own routes are faster; the host's gain is GPUDirect RDMA. */
     int node_size;

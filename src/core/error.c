@@ -62,10 +62,10 @@ void error_print(const struct origin *origin, int error)
         error_warn("%s: %s", origin->call, description);
 }
 
-static void backtrace_if_fatal(int query_result, MPI_Errhandler *handler)
+static bool backtrace_if_fatal(int query_result, MPI_Errhandler *handler)
 {
     if (query_result != MPI_SUCCESS)
-        return;
+        return false;
     bool fatal = *handler == MPI_ERRORS_ARE_FATAL;
 #ifdef MPI_ERRORS_ABORT
     fatal = fatal || *handler == MPI_ERRORS_ABORT;
@@ -75,6 +75,24 @@ static void backtrace_if_fatal(int query_result, MPI_Errhandler *handler)
         backtrace_print();
         let_output_out();
     }
+    return fatal;
+}
+
+static void deliver_to_file(MPI_File file, int code)
+{
+    MPI_Errhandler handler;
+    bool fatal = backtrace_if_fatal(host.File_get_errhandler(file, &handler), &handler);
+#ifdef OPEN_MPI
+    /* Open MPI has no way to run the handler of MPI_FILE_NULL, and takes the attempt for an error.
+     */
+    bool callable = file != MPI_FILE_NULL;
+#else
+    bool callable = true;
+#endif
+    if (callable)
+        host.File_call_errhandler(file, code);
+    else if (fatal)
+        host.Abort(job.self, code);
 }
 
 /* Where MPI raises an error that belongs to no object. */
@@ -97,8 +115,7 @@ int error_deliver(const struct origin *origin, int error)
     int code = -error;
     MPI_Errhandler handler;
     if (origin->kind == ORIGIN_FILE) {
-        backtrace_if_fatal(host.File_get_errhandler(origin->file, &handler), &handler);
-        host.File_call_errhandler(origin->file, code);
+        deliver_to_file(origin->file, code);
     } else if (origin->kind == ORIGIN_WIN && origin->win != MPI_WIN_NULL) {
         backtrace_if_fatal(host.Win_get_errhandler(origin->win, &handler), &handler);
         host.Win_call_errhandler(origin->win, code);

@@ -2,11 +2,13 @@
  * next one out and, for a read, the previous one back. */
 #include "io/io.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/report.h"
 #include "staging/admit.h"
 #include "staging/progress.h"
+#include "staging/request.h"
 
 enum {
     SLOTS = 3,
@@ -152,10 +154,39 @@ static int run(struct transfer *transfer, MPI_Status *status)
     return host.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)transfer->accessed);
 }
 
+static void destroy_request(struct request *request)
+{
+    free(request);
+}
+
+/* The transfer is done at once, and the program gets a request that has completed. */
+static int run_for_request(const struct call *call, struct transfer *transfer)
+{
+    static const struct request_kind kind = {.destroy = destroy_request};
+    struct request *request = malloc(sizeof *request);
+    if (!request)
+        return fail_no_memory();
+    *request = (struct request){.kind = &kind, .origin = call->origin};
+    int error = run(transfer, &request->status);
+    if (!error)
+        error = request_lend_handle(request);
+    if (error) {
+        free(request);
+        return error;
+    }
+    request_complete(request, 0);
+    *call->request = request->handle;
+    return 0;
+}
+
 static int plan(const struct call *call, struct buffer_arg buffer, struct transfer *transfer)
 {
     TRY(view_open(&transfer->view, buffer.name, *buffer.pointer, buffer.count, *buffer.type));
     if (transfer->view.bytes <= (size_t)SLOTS * CHUNK_BYTES)
+        return 0;
+    /* A whole image lets the program work meanwhile, which is worth more while the image fits. */
+    if (call->form == CALL_NONBLOCKING &&
+        (!call->request || transfer->view.bytes <= settings.pinned_limit))
         return 0;
     bool stage;
     TRY(admit(&call->origin, call->family, buffer.name, &transfer->view, &stage));
@@ -180,7 +211,7 @@ void io_independent(struct call *call, enum io_direction direction, struct buffe
             transfer.slots[index].spot =
                 call_scratch(call, transfer.view.memory.context, transfer.chunk_bytes);
         if (!call->error)
-            call->error = run(&transfer, status);
+            call->error = call->request ? run_for_request(call, &transfer) : run(&transfer, status);
         report_transfer(&call->origin, ROUTE_WHOLE, transfer.accessed);
     }
     datatype_release(transfer.etype);

@@ -27,7 +27,7 @@ static int find_split(MPI_File file, struct split **split)
     TRY(map_reserve(&splits));
     *split = calloc(1, sizeof **split);
     if (!*split)
-        return fail(MPI_ERR_NO_MEM, "buf: out of host memory; free some");
+        return fail_no_memory();
     return map_put(&splits, MAP_KEY(file), *split);
 }
 

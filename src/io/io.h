@@ -16,8 +16,8 @@ enum io_direction {
 /* Stages the buffer whole, so the host MPI gets the very call that the program made. */
 void io_whole(struct call *call, enum io_direction direction, struct buffer_arg buffer);
 
-/* For blocking independent calls: serves a large one in chunks, and stages the rest whole. A NULL
- * `offset` means the individual file pointer. */
+/* For independent calls: serves a large one in chunks, and stages the rest whole. A NULL `offset`
+ * means the individual file pointer. A nonblocking form has no use for `status`. */
 void io_independent(struct call *call, enum io_direction direction, struct buffer_arg buffer,
                     const MPI_Offset *offset, MPI_Status *status);
 

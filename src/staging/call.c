@@ -144,10 +144,25 @@ static const struct request_kind staged_request = {
     .destroy = destroy_request,
 };
 
+/* The program will never ask again, so this is the last chance to deliver. */
+static void finish_freed_request(struct request *request)
+{
+    request->error = progress_wait(&request->handle, &request->status);
+    error_raise(&request->origin, finish_request(request));
+    destroy_request(request);
+}
+
+/* Unlike a collective, a file access may be freed while it is under way. */
+static const struct request_kind file_request = {
+    .finish = finish_request,
+    .abandon = finish_freed_request,
+    .destroy = destroy_request,
+};
+
 static int leave_to_request(const struct call *call)
 {
     struct request *request = &call->staged->request;
-    request->kind = &staged_request;
+    request->kind = call->family == FAMILY_IO ? &file_request : &staged_request;
     /* If this fails the images are not released, because the host MPI may be using them. */
     if (call->form == CALL_NONBLOCKING)
         return request_track_or_finish(request, *call->request);

@@ -8,12 +8,6 @@
 /* Released sets keep their arrays, so that steady state allocates nothing. Under the job lock. */
 static struct staged *spares;
 
-static int out_of_memory(void)
-{
-    return fail(MPI_ERR_NO_MEM,
-                "staging: out of host memory; free some, or use fewer ranks a node");
-}
-
 int images_create(const struct origin *origin, struct staged **staged)
 {
     job_lock();
@@ -24,7 +18,7 @@ int images_create(const struct origin *origin, struct staged **staged)
     if (!*staged)
         *staged = calloc(1, sizeof **staged);
     if (!*staged)
-        return out_of_memory();
+        return fail_no_memory();
     (*staged)->request = (struct request){.origin = *origin};
     return 0;
 }
@@ -55,7 +49,7 @@ static int grow(void **entries, size_t *capacity, size_t count, size_t entry_byt
     size_t larger = count ? 2 * count : 4;
     void *moved = reallocarray(*entries, larger, entry_bytes);
     if (!moved)
-        return out_of_memory();
+        return fail_no_memory();
     *entries = moved;
     *capacity = larger;
     return 0;

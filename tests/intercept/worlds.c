@@ -50,6 +50,7 @@ static void swap(MPI_Comm comm, int peer, int mine, int theirs)
     free(values);
 }
 
+#ifdef MPI_SESSION_NULL
 static void swap_within(MPI_Comm comm)
 {
     int rank;
@@ -57,7 +58,6 @@ static void swap_within(MPI_Comm comm)
     swap(comm, 1 - rank, 1 + rank, 2 - rank);
 }
 
-#ifdef MPI_SESSION_NULL
 static MPI_Comm open_session(MPI_Session *session)
 {
     MPI_Group group;

@@ -186,8 +186,8 @@ static void short_read_writes_only_what_was_read(void)
     static const enum way ways[] = {WAY_PLAIN, WAY_AT, WAY_AT_ALL, WAY_SPLIT_ALL, WAY_SHARED};
     make_file(1000);
     for (int index = 0; index < LENGTH(ways); index++) {
-        /* Open MPI 4.1.4 never finishes a split read that meets the end of the file. */
-        if (ways[index] == WAY_SPLIT_ALL && test_mpi_is("Open MPI 4"))
+        /* Open MPI 4.1.4 and 5.0.11 never finish a split read that meets the end of the file. */
+        if (ways[index] == WAY_SPLIT_ALL && test_mpi_is("Open MPI"))
             continue;
         test_context("way %d", ways[index]);
         compare_short_read(ways[index], 1000, 5000);
@@ -199,7 +199,7 @@ static void short_read_writes_only_what_was_read(void)
     }
 }
 
-static void large_transfer_needs_bounded_memory(void)
+static void check_large_transfer(enum way write_way, enum way read_way)
 {
     size_t bytes = 3 * LARGE;
     char *expected = test_alloc(100 + bytes);
@@ -208,10 +208,10 @@ static void large_transfer_needs_bounded_memory(void)
     MPI_Status status;
     make_file(0);
     MPI_File file = open_file(MPI_COMM_SELF);
-    EXPECT_EQ(write_by(WAY_AT, file, 100, buffer.data, (int)bytes, &status), MPI_SUCCESS);
+    EXPECT_EQ(write_by(write_way, file, 100, buffer.data, (int)bytes, &status), MPI_SUCCESS);
     expect_count(&status, MPI_BYTE, bytes);
     buffer_clear(&buffer);
-    EXPECT_EQ(read_by(WAY_PLAIN, file, 100, buffer.data, (int)bytes, &status), MPI_SUCCESS);
+    EXPECT_EQ(read_by(read_way, file, 100, buffer.data, (int)bytes, &status), MPI_SUCCESS);
     expect_count(&status, MPI_BYTE, bytes);
     EXPECT_PATTERN(&buffer, SEED, bytes);
     MPI_File_close(&file);
@@ -222,6 +222,31 @@ static void large_transfer_needs_bounded_memory(void)
     }
     buffer_free(&buffer);
     free(expected);
+}
+
+static void large_transfer_needs_bounded_memory(void)
+{
+    check_large_transfer(WAY_AT, WAY_PLAIN);
+}
+
+static void nonblocking_transfer_past_the_pinned_limit_needs_bounded_memory(void)
+{
+    check_large_transfer(WAY_NONBLOCKING, WAY_NONBLOCKING_AT);
+}
+
+static void freed_read_still_delivers(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer buffer = buffer_new(MEM_DEVICE, 2 * MIB);
+    MPI_Request request;
+    make_file(buffer.size);
+    MPI_File file = open_file(MPI_COMM_SELF);
+    MPI_File_iread_at(file, 0, buffer.data, (int)buffer.size, MPI_BYTE, &request);
+    MPI_Request_free(&request);
+    MPI_File_close(&file);
+    EXPECT_PATTERN(&buffer, SEED, buffer.size);
+    buffer_free(&buffer);
 }
 
 /* Memory holds 3 ints of every 4. The etype is 3 ints, which does not divide a chunk, and the view
@@ -365,5 +390,6 @@ TEST_MAIN(TEST_CASE(large_transfer_needs_bounded_memory),
           TEST_CASE(short_read_writes_only_what_was_read),
           TEST_CASE(views_and_derived_types_keep_their_gaps),
           TEST_CASE(write_waits_for_the_default_stream), TEST_CASE(failed_write_reaches_the_caller),
-          TEST_CASE(refused_read_leaves_the_buffer_alone),
+          TEST_CASE(refused_read_leaves_the_buffer_alone), TEST_CASE(freed_read_still_delivers),
+          TEST_CASE_BY_NAME(nonblocking_transfer_past_the_pinned_limit_needs_bounded_memory),
           TEST_CASE_BY_NAME(forbidden_write_is_an_error_of_the_file))

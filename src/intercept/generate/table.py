@@ -70,7 +70,7 @@ class Table:
             if name in self.by_name:
                 return self.by_name[name]
         patterns = (name for name in self.by_name if "*" in name)
-        return next((self.by_name[name] for name in patterns if fnmatchcase(function, name)), None)
+        return next((self.by_name[name] for name in patterns if fnmatchcase(small, name)), None)
 
 
 def logical_lines(path: Path) -> Iterator[tuple[str, str]]:
