@@ -15,7 +15,7 @@ enum {
     LONG_ROW_BYTES = 512,
     /* On a shared GPU a kernel costs a switch between processes and a copy engine does not. The
      * engine moves about this many short rows in that time. */
-    ROWS_PER_SWITCH = 32768
+    ROWS_PER_SWITCH = 50000
 };
 
 static struct cursor transfer_cursor(const struct transfer *transfer)

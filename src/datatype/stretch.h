@@ -9,6 +9,7 @@ struct stretch {
     char *first;
     size_t bytes;
     struct memory memory;
+    bool splits_run; /* The bytes after it are adjacent, but in another allocation. */
 };
 
 /* The stretch that starts at packed byte `offset` of a view that is not contiguous. Pass the

@@ -98,6 +98,22 @@ static bool stretch_knows(const struct stretch *stretch, const char *address)
     return address >= stretch->memory.allocation.base && address < allocation_end(&stretch->memory);
 }
 
+/* Blocks in allocations that happen to adjoin have merged into one run. Ends the stretch where the
+ * next allocation begins. */
+static int split_run(const struct view *view, const char *name, struct stretch *stretch,
+                     size_t run_bytes)
+{
+    const char *end = allocation_end(&stretch->memory);
+    struct memory next;
+    TRY(memory_query(end, &next));
+    if (!view_layout(view)->addressed || end <= stretch->first || next.kind == MEMORY_HOST ||
+        next.allocation.base != end)
+        return overrun(name, &stretch->memory, stretch->first, stretch->first + run_bytes);
+    stretch->bytes = (size_t)(end - stretch->first);
+    stretch->splits_run = true;
+    return 0;
+}
+
 int stretch_at(const struct view *view, const char *name, size_t offset, struct stretch *stretch)
 {
     const struct layout *layout = view_layout(view);
@@ -110,6 +126,7 @@ int stretch_at(const struct view *view, const char *name, size_t offset, struct 
         TRY(memory_query(first, &stretch->memory));
     stretch->first = first;
     stretch->bytes = run.bytes;
+    stretch->splits_run = false;
     const struct memory *memory = &stretch->memory;
     if (memory->kind != MEMORY_HOST && memory->allocation.bytes) {
         struct span allocation = {run.displacement - (first - memory->allocation.base),
@@ -117,7 +134,7 @@ int stretch_at(const struct view *view, const char *name, size_t offset, struct 
                                       (buffer_end(memory, first + run.bytes) - first)};
         stretch->bytes = piece_reach(layout, piece, offset, allocation);
         if (stretch->bytes == 0)
-            return overrun(name, memory, first, first + run.bytes);
+            return split_run(view, name, stretch, run.bytes);
     }
     return 0;
 }
@@ -158,7 +175,7 @@ static int survey(struct view *view, const char *name)
         if (stretch.memory.kind != MEMORY_HOST) {
             if (!view_on_device(view))
                 view->memory = stretch.memory;
-            view->mixed |= stretch.memory.context != view->memory.context;
+            view->mixed |= stretch.memory.context != view->memory.context || stretch.splits_run;
             continue;
         }
         view->mixed = true;

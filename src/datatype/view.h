@@ -17,7 +17,7 @@ struct view {
     char *contiguous;     /* the first byte, if the packed bytes lie in memory as they are */
     struct memory memory; /* of the first block that is not in host memory, if there is one */
     bool scattered;       /* The blocks lie in several allocations, perhaps of different kinds. */
-    bool mixed;           /* They do differ: some are on the host, or in another context. */
+    bool mixed;           /* One context cannot move them all at once: some are on the host, say. */
 };
 
 /* Whether the host MPI may be given the argument as it is: all its bytes are in host memory, or it
