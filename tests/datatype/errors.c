@@ -3,7 +3,7 @@
 #include "../support/harness.h"
 
 enum {
-    ALLOCATION = 4096,
+    ALLOCATION = 4000, /* not a multiple of the driver's alignment, so that no other adjoins it */
     DOUBLES = ALLOCATION / sizeof(double)
 };
 

@@ -1,5 +1,6 @@
 /* Devices, contexts and threads. The first two cases need a process that has not used CUDA yet. */
 #include <cuda.h>
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include "exchange.h"
@@ -28,6 +29,10 @@ static CUcontext current_context(void)
 static void host_traffic_does_not_start_the_driver(void)
 {
     int devices = 0;
+    if (dlopen("libuct_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD)) {
+        test_skip("the host MPI's UCX starts the driver itself");
+        return;
+    }
     expect_traffic(MEM_HOST, MEM_HOST);
     EXPECT_EQ(cuDeviceGetCount(&devices), CUDA_ERROR_NOT_INITIALIZED);
     EXPECT_EQ(test_counter("peak.pinned"), 0);

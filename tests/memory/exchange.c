@@ -53,6 +53,25 @@ void expect_traffic(enum mem_kind from, enum mem_kind to)
     }
 }
 
+/* Contiguous messages need no preparation. The driver loads a kernel only once the GPU is idle, so
+ * the first use of a derived type comes before the work. */
+void expect_traffic_while_busy(void (*while_busy)(traffic_function *traffic,
+                                                  const struct buffer *buffer, void *state),
+                               void *state)
+{
+    struct buffer buffers[] = {buffer_new(MEM_DEVICE, SMALL), buffer_new(MEM_DEVICE, LARGE)};
+    for (int i = 0; i < LENGTH(buffers); i++) {
+        test_context("%zu contiguous bytes", buffers[i].size);
+        while_busy(expect_whole_arrives, &buffers[i], state);
+    }
+    expect_selection_arrives(&buffers[0], 2);
+    for (int i = 0; i < LENGTH(buffers); i++) {
+        test_context("a selection of %zu bytes", buffers[i].size);
+        while_busy(expect_selection_arrives, &buffers[i], state);
+        buffer_free(&buffers[i]);
+    }
+}
+
 bool has_two_devices(void)
 {
     int devices = 0;

@@ -16,6 +16,12 @@ void expect_selection_arrives(const struct buffer *buffer, uint64_t seed);
 /* Both, small and large, in new buffers of the current device. */
 void expect_traffic(enum mem_kind from, enum mem_kind to);
 
+/* Gives `while_busy` each kind of traffic to run while it keeps the GPU at work. */
+typedef void traffic_function(const struct buffer *buffer, uint64_t seed);
+void expect_traffic_while_busy(void (*while_busy)(traffic_function *traffic,
+                                                  const struct buffer *buffer, void *state),
+                               void *state);
+
 /* Whether the process sees two GPUs. If not, the case is marked as skipped. */
 bool has_two_devices(void);
 

@@ -8,40 +8,40 @@ extern "C" {
 
 __device__ char variable[LARGE];
 
-/* Gives up after some ten seconds, so that a failure is not a hang. */
+/* Gives up after some three seconds, so that a failure is not a hang. */
 __global__ void await_release(volatile int *flags)
 {
     long long start = clock64();
     flags[0] = 1;
-    while (!flags[1] && clock64() - start < 20000000000LL)
+    while (!flags[1] && clock64() - start < 6000000000LL)
         continue;
     flags[2] = flags[1];
 }
 
-/* The first case, so that gpumpi sets itself up, and loads its kernels, while this one runs. */
-static void kernel_may_wait_for_the_communication(void)
+static void while_kernel_waits(traffic_function *traffic, const struct buffer *buffer, void *state)
 {
-    struct buffer buffers[] = {buffer_new(MEM_DEVICE, SMALL), buffer_new(MEM_DEVICE, LARGE)};
-    volatile int *flags = nullptr;
+    volatile int *flags = (volatile int *)state;
     cudaStream_t stream = nullptr;
-    CUDA_OK(cudaMallocHost((void **)&flags, 3 * sizeof *flags));
     CUDA_OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     flags[0] = flags[1] = flags[2] = 0;
     await_release<<<1, 1, 0, stream>>>(flags);
     CUDA_OK(cudaGetLastError());
     while (!flags[0])
         test_sleep(0.001);
-    for (struct buffer &buffer : buffers) {
-        expect_whole_arrives(&buffer, 1);
-        expect_selection_arrives(&buffer, 2);
-    }
+    traffic(buffer, 1);
     flags[1] = 1;
     CUDA_OK(cudaStreamSynchronize(stream));
     EXPECT_EQ(flags[2], 1);
     CUDA_OK(cudaStreamDestroy(stream));
-    CUDA_OK(cudaFreeHost((void *)flags));
-    for (struct buffer &buffer : buffers)
-        buffer_free(&buffer);
+}
+
+/* The first case, so that gpumpi sets itself up while the kernel runs. */
+static void kernel_may_wait_for_the_communication(void)
+{
+    void *flags = nullptr;
+    CUDA_OK(cudaMallocHost(&flags, 3 * sizeof(int)));
+    expect_traffic_while_busy(while_kernel_waits, flags);
+    CUDA_OK(cudaFreeHost(flags));
 }
 
 static void device_variable_sends_and_receives(void)

@@ -2,7 +2,7 @@
 #include "exchange.h"
 
 #define DELAY_SECONDS 0.03
-#define PATIENCE_SECONDS 20.0
+#define PATIENCE_SECONDS (test_is_simulated() ? 30.0 : 3.0)
 
 static void pass(const struct buffer *buffer)
 {
@@ -39,18 +39,16 @@ static void expect_ordered_after(cudaStream_t stream)
     }
 }
 
-/* The stream stays busy until the messages have arrived, as a kernel that waits for them would. */
+static void while_held(traffic_function *traffic, const struct buffer *buffer, void *stream)
+{
+    struct hold *hold = stream_hold(stream, PATIENCE_SECONDS);
+    traffic(buffer, 1);
+    EXPECT(stream_release(hold));
+}
+
 static void expect_independent_of(cudaStream_t stream)
 {
-    struct buffer buffers[] = {buffer_new(MEM_DEVICE, SMALL), buffer_new(MEM_DEVICE, LARGE)};
-    struct hold *hold = stream_hold(stream, PATIENCE_SECONDS);
-    for (int i = 0; i < LENGTH(buffers); i++) {
-        expect_whole_arrives(&buffers[i], 1);
-        expect_selection_arrives(&buffers[i], 2);
-    }
-    EXPECT(stream_release(hold));
-    for (int i = 0; i < LENGTH(buffers); i++)
-        buffer_free(&buffers[i]);
+    expect_traffic_while_busy(while_held, stream);
 }
 
 static void on_own_stream(void (*expectation)(cudaStream_t))
