@@ -29,9 +29,10 @@ static MPI_Datatype element_type(struct shape shape)
     static MPI_Datatype record;
     static bool has_record;
     if (!has_record) {
-        /* MPICH 4.0.2 reports truncation where its own fragments split a double of such a record.
+        /* MPICH 4.0.2 and 5.0.2 report truncation where its own fragments split a double of such a
+         * record.
          */
-        if (test_mpi_is("MPICH 4"))
+        if (test_mpi_is("MPICH"))
             MPI_Type_create_struct(2, (int[]){1, 2}, (MPI_Aint[]){0, 8},
                                    (MPI_Datatype[]){MPI_INT, MPI_FLOAT}, &record);
         else

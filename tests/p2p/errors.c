@@ -2,13 +2,24 @@
 #include "variant.h"
 
 static int handler_calls;
+static int handled_code;
 
 static void count_call(MPI_Comm *comm, int *code, ...)
 {
     (void)comm;
-    (void)code;
+    handled_code = *code;
     handler_calls++;
 }
+
+/* MPICH 5.0.2 returns MPI_SUCCESS once a handler of the program's has seen the error. */
+static int raised(int returned)
+{
+    int handled = handled_code;
+    handled_code = MPI_SUCCESS;
+    return returned == MPI_SUCCESS && test_mpi_is("MPICH 5") ? handled : returned;
+}
+
+#define EXPECT_RAISED(call, error_class) EXPECT_CLASS(raised(call), error_class)
 
 static MPI_Comm counting_comm(void)
 {
@@ -62,7 +73,7 @@ static int by_waitall(struct buffer *buffer, MPI_Comm comm)
     MPI_Request requests[2] = {MPI_REQUEST_NULL};
     MPI_Status statuses[2];
     MPI_Irecv(BYTES(*buffer), SENDER, TAG, comm, &requests[1]);
-    EXPECT_CLASS(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS);
+    EXPECT_RAISED(MPI_Waitall(2, requests, statuses), MPI_ERR_IN_STATUS);
     return statuses[1].MPI_ERROR;
 }
 
@@ -75,9 +86,9 @@ static void expect_truncation(const struct variant *v, size_t room, int way)
     struct buffer buffer =
         test_rank == SENDER ? variant_buffer(v, 0) : buffer_new(v->receive_kind, room);
     if (test_rank == SENDER) {
-        EXPECT_CLASS(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
+        EXPECT_RAISED(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
     } else {
-        EXPECT_CLASS(receives[way](&buffer, comm), MPI_ERR_TRUNCATE);
+        EXPECT_RAISED(receives[way](&buffer, comm), MPI_ERR_TRUNCATE);
         EXPECT_EQ(handler_calls, 1);
     }
     buffer_free(&buffer);
@@ -118,15 +129,15 @@ VARIANT_CASE(blocking_truncation_goes_to_the_communicators_own_handler)
     MPI_Irecv(BYTES(idle), SENDER, TAG + 1, comm, &pending);
     if (test_rank == SENDER) {
         struct buffer buffer = variant_buffer(v, 0);
-        EXPECT_CLASS(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
-        EXPECT_CLASS(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
+        EXPECT_RAISED(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
+        EXPECT_RAISED(MPI_Send(BYTES(buffer), RECEIVER, TAG, comm), MPI_SUCCESS);
         buffer_free(&buffer);
     } else {
         struct buffer buffer = buffer_new(v->receive_kind, 16);
-        EXPECT_CLASS(by_recv(&buffer, comm), MPI_ERR_TRUNCATE);
-        EXPECT_CLASS(MPI_Sendrecv(NULL, 0, MPI_BYTE, MPI_PROC_NULL, TAG, BYTES(buffer), SENDER, TAG,
-                                  comm, MPI_STATUS_IGNORE),
-                     MPI_ERR_TRUNCATE);
+        EXPECT_RAISED(by_recv(&buffer, comm), MPI_ERR_TRUNCATE);
+        EXPECT_RAISED(MPI_Sendrecv(NULL, 0, MPI_BYTE, MPI_PROC_NULL, TAG, BYTES(buffer), SENDER,
+                                   TAG, comm, MPI_STATUS_IGNORE),
+                      MPI_ERR_TRUNCATE);
         buffer_free(&buffer);
     }
     MPI_Cancel(&pending);
@@ -155,14 +166,14 @@ static void bad_arguments_give_the_hosts_error_classes(void)
         test_context("%zu bytes", sizes[i]);
         struct buffer buffer = buffer_new(MEM_DEVICE, sizes[i]);
         handler_calls = 0;
-        EXPECT_CLASS(MPI_Send(BYTES(buffer), test_ranks, TAG, comm), MPI_ERR_RANK);
-        EXPECT_CLASS(MPI_Isend(BYTES(buffer), -77, TAG, comm, &request), MPI_ERR_RANK);
-        EXPECT_CLASS(MPI_Send(BYTES(buffer), 1 - test_rank, -5, comm), MPI_ERR_TAG);
-        EXPECT_CLASS(MPI_Send(buffer.data, -1, MPI_BYTE, 0, TAG, comm), MPI_ERR_COUNT);
-        EXPECT_CLASS(MPI_Send(buffer.data, 1, MPI_DATATYPE_NULL, 0, TAG, comm), MPI_ERR_TYPE);
-        EXPECT_CLASS(MPI_Recv(BYTES(buffer), test_ranks, TAG, comm, &status), MPI_ERR_RANK);
-        EXPECT_CLASS(MPI_Irecv(BYTES(buffer), 0, -5, comm, &request), MPI_ERR_TAG);
-        EXPECT_CLASS(MPI_Recv(buffer.data, -1, MPI_BYTE, 0, TAG, comm, &status), MPI_ERR_COUNT);
+        EXPECT_RAISED(MPI_Send(BYTES(buffer), test_ranks, TAG, comm), MPI_ERR_RANK);
+        EXPECT_RAISED(MPI_Isend(BYTES(buffer), -77, TAG, comm, &request), MPI_ERR_RANK);
+        EXPECT_RAISED(MPI_Send(BYTES(buffer), 1 - test_rank, -5, comm), MPI_ERR_TAG);
+        EXPECT_RAISED(MPI_Send(buffer.data, -1, MPI_BYTE, 0, TAG, comm), MPI_ERR_COUNT);
+        EXPECT_RAISED(MPI_Send(buffer.data, 1, MPI_DATATYPE_NULL, 0, TAG, comm), MPI_ERR_TYPE);
+        EXPECT_RAISED(MPI_Recv(BYTES(buffer), test_ranks, TAG, comm, &status), MPI_ERR_RANK);
+        EXPECT_RAISED(MPI_Irecv(BYTES(buffer), 0, -5, comm, &request), MPI_ERR_TAG);
+        EXPECT_RAISED(MPI_Recv(buffer.data, -1, MPI_BYTE, 0, TAG, comm, &status), MPI_ERR_COUNT);
         EXPECT_EQ(handler_calls, 8);
         EXPECT_BLANK(&buffer);
         buffer_free(&buffer);
@@ -177,9 +188,9 @@ static void forbidden_pointers_return_an_error(void)
     struct buffer buffer = buffer_new(MEM_DEVICE, SMALL);
     MPI_Request request;
     int peer = 1 - test_rank;
-    EXPECT_CLASS(MPI_Send(BYTES(buffer), peer, TAG, comm), MPI_ERR_BUFFER);
-    EXPECT_CLASS(MPI_Irecv(BYTES(buffer), peer, TAG, comm, &request), MPI_ERR_BUFFER);
-    EXPECT_CLASS(MPI_Send_init(BYTES(buffer), peer, TAG, comm, &request), MPI_ERR_BUFFER);
+    EXPECT_RAISED(MPI_Send(BYTES(buffer), peer, TAG, comm), MPI_ERR_BUFFER);
+    EXPECT_RAISED(MPI_Irecv(BYTES(buffer), peer, TAG, comm, &request), MPI_ERR_BUFFER);
+    EXPECT_RAISED(MPI_Send_init(BYTES(buffer), peer, TAG, comm, &request), MPI_ERR_BUFFER);
     EXPECT_EQ(handler_calls, 3);
     transfer_on(comm, &(struct variant){LARGE, MEM_HOST, MEM_PINNED, 1});
     buffer_free(&buffer);

@@ -7,6 +7,7 @@ starts a daemon of its own, so the host MPI takes its ranks for remote ones.
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -22,6 +23,15 @@ MPICH_DEFAULTS = {
     # UCX's own crash handler can hang in a debugger or hide the signal.
     "UCX_HANDLE_ERRORS": "none",
     "FI_TCP_IFACE": "lo",
+}
+# Over UCX, MPICH 5.0.2 itself hangs in receives from MPI_ANY_SOURCE that another node has served.
+# Over libfabric's tagged messages it divides by zero on some datatypes.
+MPICH_5_BETWEEN_NODES = {
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "MPIR_CVAR_CH4_OFI_ENABLE_TAGGED": "0",
+    "FI_PROVIDER": "tcp",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE": "1",
+    "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT": "64",
 }
 OPEN_MPI_DEFAULTS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -62,6 +72,7 @@ class Launcher:
         ).stdout
         self.mpi = "mpich" if "HYDRA" in version else "openmpi"
         self.has_prrte = "Open MPI) 5" in version
+        self.is_mpich_5 = re.search(r"Version:\s+5\.", version) is not None
 
     def find_program(self, run: Run) -> Path | None:
         for tests in (self.build / "tests", TESTS):
@@ -86,6 +97,7 @@ class Launcher:
         return {
             **COMMON_DEFAULTS,
             **(MPICH_DEFAULTS if self.mpi == "mpich" else OPEN_MPI_DEFAULTS),
+            **(MPICH_5_BETWEEN_NODES if self.is_mpich_5 and len(set(run.nodes)) > 1 else {}),
             **os.environ,
             "TMPDIR": str(scratch),
             "TEST_BUILD": str(self.build),
