@@ -11,7 +11,7 @@ tests_datatype_property_LDADD = $(DATATYPE_TEST_LIBS)
 
 tests_datatype_forms_SOURCES = tests/datatype/forms.c src/core/host.c src/core/map.c \
     src/datatype/layout.c src/datatype/normal.c src/datatype/probe.c src/datatype/recipe.c \
-    src/datatype/walk.c
+    src/datatype/signature.c src/datatype/walk.c
 tests_datatype_forms_CPPFLAGS = $(libgpumpi_wrap_la_CPPFLAGS)
 tests_datatype_forms_LDADD = $(DATATYPE_TEST_LIBS)
 

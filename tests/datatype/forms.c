@@ -10,6 +10,7 @@
 
 #include "core/error.h"
 #include "datatype/layout.h"
+#include "datatype/signature.h"
 
 void error_describe(const char *format, ...)
 {
@@ -125,6 +126,24 @@ static void billion_element_subarray_is_a_few_words(void)
     expect_form(type, "1000x8032032 1000x8016 8000");
 }
 
+static void gapless_form_holds_more_elements_than_an_int_counts(void)
+{
+    struct recipe recipe;
+    MPI_Datatype type;
+    MPI_Datatype gapless = MPI_DATATYPE_NULL;
+    MPI_Count bound = 0;
+    MPI_Count extent = 0;
+    MPI_Type_vector(50000, 100000, 100001, MPI_SHORT, &type);
+    if (recipe_read(type, &recipe) != 0 || signature_gapless(&recipe, &gapless) != 0)
+        abort();
+    EXPECT(signature_element(&recipe) == MPI_SHORT);
+    recipe_free(&recipe);
+    MPI_Type_get_extent_x(gapless, &bound, &extent);
+    EXPECT_EQ(extent, 10000000000);
+    expect_form(gapless, "10000000000");
+    MPI_Type_free(&type);
+}
+
 /* Walks the sample in ranges of random lengths. */
 static void walk(const struct sample *sample, enum direction direction, char *data, char *packed,
                  uint64_t *seed)
@@ -197,13 +216,15 @@ static void deep_nesting_needs_no_deep_stack(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {TEST_CASE(descriptions_of_adjacent_bytes_are_one_run),
-                                             TEST_CASE(descriptions_of_a_box_are_the_same_strides),
-                                             TEST_CASE(whole_face_is_one_stride),
-                                             TEST_CASE(irregular_blocks_are_one_flat_list),
-                                             TEST_CASE(billion_element_subarray_is_a_few_words),
-                                             TEST_CASE(walker_matches_the_host_on_any_range),
-                                             TEST_CASE(deep_nesting_needs_no_deep_stack)};
+    static const struct test_case cases[] = {
+        TEST_CASE(descriptions_of_adjacent_bytes_are_one_run),
+        TEST_CASE(descriptions_of_a_box_are_the_same_strides),
+        TEST_CASE(whole_face_is_one_stride),
+        TEST_CASE(irregular_blocks_are_one_flat_list),
+        TEST_CASE(billion_element_subarray_is_a_few_words),
+        TEST_CASE(gapless_form_holds_more_elements_than_an_int_counts),
+        TEST_CASE(walker_matches_the_host_on_any_range),
+        TEST_CASE(deep_nesting_needs_no_deep_stack)};
     host_resolve();
     return test_main(argc, argv, MPI_THREAD_SERIALIZED, cases, LENGTH(cases));
 }
