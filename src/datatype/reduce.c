@@ -69,7 +69,7 @@ static struct map known_groups;
 static const struct group *group_by_name(MPI_Datatype type)
 {
     struct datatype *record;
-    if (datatype_get(type, &record))
+    if (datatype_get(type, &record) || !record)
         return NULL;
     bool predefined = record->predefined;
     datatype_release(record);

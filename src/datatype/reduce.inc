@@ -1,5 +1,6 @@
 libgpumpi_wrap_la_SOURCES += \
-    src/datatype/reduce.c src/datatype/reduce.h src/datatype/reduce_args.h
+    src/datatype/reduce.c src/datatype/reduce.h src/datatype/reduce_args.h \
+    src/datatype/reduce_sum.c src/datatype/reduce_sum.h
 EXTRA_DIST += src/datatype/reduce_kernel.cu
 BUILT_SOURCES += src/datatype/reduce_kernel.fatbin
 CLEANFILES += src/datatype/reduce_kernel.fatbin

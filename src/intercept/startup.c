@@ -5,6 +5,7 @@
 #include "core/settings.h"
 #include "core/trace.h"
 #include "datatype/datatype.h"
+#include "datatype/reduce_sum.h"
 #include "pipeline/p2p.h"
 #include "ptrquery/memory.h"
 #include "staging/progress.h"
@@ -36,6 +37,7 @@ static void start_layers(void)
     backend_start();
     memory_start();
     datatype_start();
+    reduce_sum_start();
     p2p_start();
     job.active = true;
 }

@@ -287,6 +287,9 @@ static void expect_folded(const struct buffer *buffer, const struct type *type, 
 /* A host MPI may name a type and yet be unable to reduce it. */
 static bool host_mpi_reduces(const struct type *type, int operation)
 {
+    /* MPICH 5.0.2 gives wrong results for all but its sum. */
+    if (type->first.number == BRAIN && operation != SUM && test_mpi_is("MPICH 5"))
+        return false;
     /* MPICH 4.0.2 fails an assertion instead of returning an error. */
     if (type->first.number == FLOATING && type->first.size == 2 && test_mpi_is("MPICH 4.0"))
         return false;
@@ -402,6 +405,30 @@ static void the_top_bit_is_a_sign_only_in_signed_types(void)
     }
 }
 
+static void small_integer_sums_wrap_around_on_every_route(void)
+{
+    const size_t sizes[] = {4, 256, 128 * KIB};
+    for (int variant = 0; variant < 4 * LENGTH(sizes) && !test_skip_if_bare(); variant++) {
+        size_t bytes = sizes[variant / 4];
+        int width = 1 + variant % 2;
+        bool mixed = variant & 2;
+        test_context("%zu bytes, width %d%s", bytes, width, mixed ? ", mixed memory" : "");
+        uint16_t *values = test_alloc(bytes), *sums = test_alloc(bytes);
+        for (size_t i = 0; i < bytes / 2; i++) {
+            values[i] = 0x7070;
+            sums[i] = width == 1 ? 0x70 * test_ranks % 256 * 0x101 : 0x7070 * test_ranks % 65536;
+        }
+        struct buffer buffer =
+            buffer_from(mixed && test_rank ? MEM_HOST : MEM_DEVICE, values, bytes);
+        MPI_Allreduce(MPI_IN_PLACE, buffer.data, (int)bytes / width,
+                      width == 1 ? MPI_SIGNED_CHAR : MPI_UNSIGNED_SHORT, MPI_SUM, MPI_COMM_WORLD);
+        EXPECT_CONTENTS(&buffer, sums);
+        buffer_free(&buffer);
+        free(values);
+        free(sums);
+    }
+}
+
 static void half_precision_rounds_to_nearest_even(void)
 {
 #ifdef MPIX_C_FLOAT16
@@ -421,4 +448,5 @@ TEST_MAIN(TEST_CASE(small_allreduce_is_right),
           TEST_CASE(large_allreduce_is_right_and_runs_on_the_gpu),
           TEST_CASE(reduce_local_is_right_at_any_alignment),
           TEST_CASE(the_top_bit_is_a_sign_only_in_signed_types),
+          TEST_CASE(small_integer_sums_wrap_around_on_every_route),
           TEST_CASE(half_precision_rounds_to_nearest_even))
