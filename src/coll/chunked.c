@@ -1,7 +1,9 @@
 #include "coll/chunked.h"
 
+#include "coll/copies.h"
 #include "coll/share.h"
 #include "core/report.h"
+#include "datatype/reduce_sum.h"
 #include "staging/pool.h"
 #include "staging/progress.h"
 
@@ -50,7 +52,7 @@ static int copy_for_members(const struct pipeline *pipeline, const struct lane *
     for (int i = 0; i < lane->member_count; i++)
         members[i] = lane->members[i] + range.offset;
     if (lane == &pipeline->in)
-        return share_fan_out(stream_of(lane), slot, members, lane->member_count, range.bytes);
+        return copies_fan_out(stream_of(lane), slot, members, lane->member_count, range.bytes);
     if (lane->member_count == 1)
         return stream_copy(stream_of(lane), slot, (struct spot){members[0], PLACE_DEVICE},
                            range.bytes);
@@ -92,6 +94,7 @@ static int exchange(const struct pipeline *pipeline, void *out, void *in, size_t
     const struct collective *c = pipeline->transfer->collective;
     MPI_Datatype type = collective_reduces(c) ? *c->send.blocks->type : MPI_BYTE;
     int count = (int)(bytes / pipeline->transfer->reduction.size), root = pipeline->root;
+    MPI_Op op = collective_reduces(c) ? reduce_op_for_host(c->op, type) : MPI_OP_NULL;
     MPI_Comm comm = pipeline->comm;
     switch (c->pattern) {
     case PATTERN_BCAST:
@@ -105,11 +108,11 @@ static int exchange(const struct pipeline *pipeline, void *out, void *in, size_t
     case PATTERN_ALLTOALL:
         return host.Alltoall(out, count, type, in, count, type, comm);
     case PATTERN_REDUCE:
-        return host.Reduce(out, in, count, type, c->op, root, comm);
+        return host.Reduce(out, in, count, type, op, root, comm);
     case PATTERN_ALLREDUCE:
-        return host.Allreduce(out, in, count, type, c->op, comm);
+        return host.Allreduce(out, in, count, type, op, comm);
     default:
-        return host.Reduce_scatter_block(out, in, count, type, c->op, comm);
+        return host.Reduce_scatter_block(out, in, count, type, op, comm);
     }
 }
 

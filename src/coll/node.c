@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "coll/copies.h"
 #include "coll/share.h"
 
 /* Who works for whom. Every rank derives the same from the postings. */
@@ -28,6 +29,7 @@ static void post_sizes(const struct transfer *transfer, struct posting *posting)
     posting->signature[1] = c->root;
     posting->signature[2] = transfer->reduction.operation;
     posting->signature[3] = transfer->reduction.element;
+    posting->relays = share_count_relays(transfer);
     posting->has_gpu = transfer->context != NULL;
     if (transfer->context)
         posting->gpu = transfer->context->gpu;
@@ -39,26 +41,47 @@ static void post_sizes(const struct transfer *transfer, struct posting *posting)
     }
 }
 
-/* Calls that do not match are the host MPI's to complain of. Only now can the ranks of a `v` form
- * learn whether it is large. */
-static bool is_suited(const struct team *team, const struct collective *c)
+/* Calls that do not match are the host MPI's to complain of. */
+static bool matches(const struct team *team)
 {
     const struct posting *mine = posting_of(team, team->rank);
-    size_t most = 0;
     for (int rank = 0; rank < team->size; rank++) {
         const struct posting *posting = posting_of(team, rank);
         if (memcmp(posting->signature, mine->signature, sizeof mine->signature) != 0 ||
             posting->recv.peers[team->rank].bytes != mine->send.peers[rank].bytes)
             return false;
+    }
+    return true;
+}
+
+/* Only now can the ranks of a `v` form learn its size: the most that one sends or receives. */
+static size_t irregular_bytes(const struct team *team)
+{
+    size_t most = 0;
+    for (int rank = 0; rank < team->size; rank++) {
         size_t sent = 0, received = 0;
-        for (int peer = 0; c->irregular && peer < team->size; peer++) {
-            sent += posting->send.peers[peer].bytes;
-            received += posting->recv.peers[peer].bytes;
+        for (int peer = 0; peer < team->size; peer++) {
+            sent += pair_bytes(team, rank, peer);
+            received += pair_bytes(team, peer, rank);
         }
         most = sent > most ? sent : most;
         most = received > most ? received : most;
     }
-    return !c->irregular || most >= NODE_MIN_BYTES;
+    return most;
+}
+
+/* A rank that is not its GPU's worker pays a process switch to fill or empty a relay. */
+static bool pays(const struct team *team, const struct collective *c, const struct crew *crew,
+                 size_t bytes)
+{
+    /* What staging whole gets through in the time of one switch. */
+    size_t per_switch = collective_reduces(c) ? 128 << 10 : 512 << 10, switches = 0;
+    for (int rank = 0; rank < team->size; rank++)
+        if (crew->worker_of[rank] != rank)
+            switches += posting_of(team, rank)->relays;
+    if (c->irregular)
+        bytes = irregular_bytes(team);
+    return bytes >= NODE_MIN_BYTES && bytes >= switches * per_switch;
 }
 
 static void form_crew(const struct team *team, struct crew *crew)
@@ -125,11 +148,11 @@ static struct range slice(const struct collective *c, const struct crew *crew, s
 
 /* Queues what rank `from` sends, reading once a block that goes to several ranks. */
 static int move_from(const struct shared *shared, const struct collective *c,
-                     const struct crew *crew, int from, struct stream *stream)
+                     const struct crew *crew, int from, struct copies *copies)
 {
     bool one_block = c->pattern == PATTERN_BCAST || c->pattern == PATTERN_ALLGATHER;
     char *destinations[TEAM_MAX_SIZE];
-    struct spot source = {NULL, PLACE_DEVICE};
+    char *source = NULL;
     struct range part = {0, 0};
     int count = 0;
     for (int to = 0; to < shared->team->size; to++) {
@@ -137,14 +160,14 @@ static int move_from(const struct shared *shared, const struct collective *c,
         if (bytes == 0 || !serves(c, crew, to))
             continue;
         part = slice(c, crew, bytes);
-        source.at = source_of(shared, from, to) + part.offset;
+        source = source_of(shared, from, to) + part.offset;
         destinations[count] = destination_of(shared, from, to) + part.offset;
         if (one_block)
             count++;
         else
-            TRY(share_fan_out(stream, source, destinations, 1, part.bytes));
+            TRY(copies_add(copies, source, destinations, 1, part.bytes));
     }
-    return count && part.bytes ? share_fan_out(stream, source, destinations, count, part.bytes) : 0;
+    return count && part.bytes ? copies_add(copies, source, destinations, count, part.bytes) : 0;
 }
 
 /* Queues the result that rank `to` gets, and in an Allreduce every rank. */
@@ -173,34 +196,34 @@ static int queue_work(const struct shared *shared, const struct transfer *transf
     const struct collective *c = transfer->collective;
     if (c->pattern == PATTERN_REDUCE || c->pattern == PATTERN_ALLREDUCE)
         return reduce_to(shared, transfer, crew, c->root, stream);
+    struct copies copies = {.stream = stream};
     for (int turn = 0; turn < shared->team->size; turn++) {
         /* Each worker begins at its own rank, so that they do not all read one GPU at once. */
         int rank = (c->comm->rank + turn) % shared->team->size;
         if (!collective_reduces(c))
-            TRY(move_from(shared, c, crew, rank, stream));
+            TRY(move_from(shared, c, crew, rank, &copies));
         else if (serves(c, crew, rank))
             TRY(reduce_to(shared, transfer, crew, rank, stream));
     }
-    return 0;
+    return copies_flush(&copies);
 }
 
-static enum verdict work(struct team *team, const struct transfer *transfer, int *error)
+static enum verdict work(struct team *team, const struct transfer *transfer,
+                         const struct crew *crew, int *error)
 {
-    struct crew crew;
-    form_crew(team, &crew);
-    bool is_worker = crew.index >= 0;
+    bool is_worker = crew->index >= 0;
     struct shared shared = {.team = team, .context = transfer->context};
-    bool mapped = !is_worker || map_buffers(&shared, transfer->collective, &crew);
+    bool mapped = !is_worker || map_buffers(&shared, transfer->collective, crew);
 
     /* A reduction in place cannot be done twice, so none begins until every worker is able. */
     enum verdict verdict = mapped ? VERDICT_READY : VERDICT_UNABLE;
-    if (crew.count > 1 && (verdict = team_meet(team, verdict)) != VERDICT_READY) {
+    if (crew->count > 1 && (verdict = team_meet(team, verdict)) != VERDICT_READY) {
         shared_unmap(&shared);
         return verdict;
     }
     if (is_worker && mapped) {
         struct stream *stream = &transfer->context->streams[STREAM_LOCAL];
-        *error = queue_work(&shared, transfer, &crew, stream);
+        *error = queue_work(&shared, transfer, crew, stream);
         int waited = stream_wait(stream);
         *error = *error ? *error : waited;
     }
@@ -209,7 +232,7 @@ static enum verdict work(struct team *team, const struct transfer *transfer, int
     return verdict;
 }
 
-enum verdict node_run(struct transfer *transfer, int *error)
+enum verdict node_run(struct transfer *transfer, size_t bytes, int *error)
 {
     const struct collective *c = transfer->collective;
     struct team *team = &c->comm->team;
@@ -217,10 +240,13 @@ enum verdict node_run(struct transfer *transfer, int *error)
     post_sizes(transfer, posting);
     if (!team_vote(team))
         return VERDICT_UNSUITED;
-    enum verdict verdict = is_suited(team, c) ? share_offer(transfer, posting) : VERDICT_UNSUITED;
+    struct crew crew;
+    form_crew(team, &crew);
+    bool suited = matches(team) && pays(team, c, &crew, bytes);
+    enum verdict verdict = suited ? share_offer(transfer, posting) : VERDICT_UNSUITED;
     verdict = team_meet(team, verdict);
     if (verdict == VERDICT_READY)
-        verdict = work(team, transfer, error);
+        verdict = work(team, transfer, &crew, error);
     if (verdict == VERDICT_READY)
         *error = share_collect(transfer);
     return verdict;

@@ -14,7 +14,8 @@ enum {
 };
 
 /* Holds the team's vote for a rank whose bytes are all on the device, and does the call if all are
- * alike. Every rank gets the same verdict. `*error` is set on the ranks where something failed. */
-enum verdict node_run(struct transfer *transfer, int *error);
+ * alike. `bytes` is the largest buffer of a regular call. Every rank gets the same verdict.
+ * `*error` is set on the ranks where something failed. */
+enum verdict node_run(struct transfer *transfer, size_t bytes, int *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "coll/chunked.h"
 #include "coll/node.h"
+#include "coll/share.h"
 #include "staging/admit.h"
 #include "staging/progress.h"
 
@@ -43,7 +44,7 @@ static enum verdict serve_on_node(const struct collective *c, struct residence r
     struct transfer transfer;
     enum verdict verdict = VERDICT_UNSUITED;
     if (transfer_open(&transfer, c))
-        verdict = node_run(&transfer, error);
+        verdict = node_run(&transfer, bytes, error);
     else
         team_abstain(&c->comm->team);
     if (verdict == VERDICT_UNABLE && is_worth_chunking(bytes) && !transfer_is_padded(&transfer))
@@ -74,8 +75,7 @@ enum fact {
 static enum verdict run_over_network(struct transfer *transfer, bool all_on_device, int *error)
 {
     const struct collective *c = transfer->collective;
-    if (all_on_device && collective_has_one_block(c) && settings.ipc != IPC_OFF &&
-        settings.staging[c->call->family] == POLICY_AUTO) {
+    if (all_on_device && collective_has_one_block(c) && share_is_allowed(c)) {
         *error = communicator_learn_hierarchy(c->comm);
         if (*error)
             return VERDICT_FAILED;

@@ -11,6 +11,23 @@ static bool needs_copy(const struct transfer *transfer, const struct leg *leg)
     return c->pattern == (leg == &transfer->send ? PATTERN_ALLTOALL : PATTERN_REDUCE_SCATTER);
 }
 
+/* Where peers can work on the view itself, or NULL if it needs a relay. */
+static const char *direct_address(const struct transfer *transfer, const struct leg *leg)
+{
+    const struct view *view = &leg->view;
+    if (settings.ipc != IPC_USER || !view->memory.exportable || needs_copy(transfer, leg))
+        return NULL;
+    return transfer_is_padded(transfer) ? view->base : view->contiguous;
+}
+
+int share_count_relays(const struct transfer *transfer)
+{
+    if (!share_is_allowed(transfer->collective))
+        return 0;
+    return (transfer->send.view.bytes && !direct_address(transfer, &transfer->send)) +
+           (transfer->recv.view.bytes && !direct_address(transfer, &transfer->recv));
+}
+
 /* A relay holds the blocks in order, packed. */
 static size_t relay_offset(const struct transfer *transfer, const struct leg *leg, int block)
 {
@@ -48,8 +65,8 @@ static int copy_relay(const struct transfer *transfer, const struct leg *leg)
 static bool name_leg(const struct transfer *transfer, struct leg *leg, struct ipc_name *name)
 {
     const struct view *view = &leg->view;
-    const char *first = transfer_is_padded(transfer) ? view->base : view->contiguous;
-    if (first && !needs_copy(transfer, leg) && memory_export(&view->memory, first, name))
+    const char *first = direct_address(transfer, leg);
+    if (first && memory_export(&view->memory, first, name))
         return true;
     return !transfer_is_padded(transfer) &&
            heap_take(view->memory.context, leg_bytes(transfer, leg), &leg->relay) &&
@@ -85,8 +102,7 @@ static bool offer_leg(const struct transfer *transfer, struct leg *leg, struct p
 /* An error here is left for the slower route to meet again and report. */
 enum verdict share_offer(struct transfer *transfer, struct posting *posting)
 {
-    bool offered = settings.ipc != IPC_OFF &&
-                   settings.staging[transfer->collective->call->family] == POLICY_AUTO &&
+    bool offered = share_is_allowed(transfer->collective) &&
                    offer_leg(transfer, &transfer->send, &posting->send) &&
                    offer_leg(transfer, &transfer->recv, &posting->recv) &&
                    transfer_await_user_work(transfer) == 0 &&
@@ -134,21 +150,4 @@ void shared_unmap(struct shared *shared)
         if (shared->recv[rank].at)
             ipc_release(shared->recv[rank].mapping);
     }
-}
-
-int share_fan_out(struct stream *stream, struct spot source, char *const *destinations, int count,
-                  size_t bytes)
-{
-    uintptr_t address_bits = (uintptr_t)source.at;
-    for (int i = 0; i < count; i++)
-        address_bits |= (uintptr_t)destinations[i];
-    /* The kernel reads the source once, but the driver's copies are better at odd addresses. */
-    if (count > 1 && address_bits % REDUCE_VECTOR_BYTES == 0 &&
-        reduction_is_usable(stream->context))
-        return reduction_launch(stream, &REDUCTION_COPY,
-                                &(struct reduce_operands){&source.at, destinations, 1, count}, 0,
-                                bytes);
-    for (int i = 0; i < count; i++)
-        TRY(stream_copy(stream, (struct spot){destinations[i], PLACE_DEVICE}, source, bytes));
-    return 0;
 }

@@ -4,6 +4,14 @@
 
 #include "coll/transfer.h"
 
+static inline bool share_is_allowed(const struct collective *collective)
+{
+    return settings.ipc != IPC_OFF && settings.staging[collective->call->family] == POLICY_AUTO;
+}
+
+/* How many relays share_offer expects to need. */
+int share_count_relays(const struct transfer *transfer);
+
 /* Posts names for this rank's device views once the program's work on them has ended. A view that
  * is not contiguous or cannot be exported is replaced by a relay, which is filled if it is read. */
 enum verdict share_offer(struct transfer *transfer, struct posting *posting);
@@ -27,9 +35,5 @@ bool shared_map_recv(struct shared *shared, int rank);
 
 /* Call once the GPU has finished with them. */
 void shared_unmap(struct shared *shared);
-
-/* Queues a copy of one source to each of the destinations, which are device memory. */
-int share_fan_out(struct stream *stream, struct spot source, char *const *destinations, int count,
-                  size_t bytes);
 
 #endif

@@ -30,6 +30,7 @@ struct posted_side {
  * come to the call's last meeting. */
 struct posting {
     int signature[4]; /* what must be the same in every rank's call */
+    int relays;       /* how many of its sides will need one */
     bool has_gpu;
     CUuuid gpu;
     struct posted_side send, recv;

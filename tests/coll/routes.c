@@ -1,11 +1,13 @@
 /* Large blocking collectives: the data is right, and it took the route that it should have. */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "trial.h"
 
 enum {
-    INTS = 17002 /* a little over 64 KiB a block, and no multiple of 16 bytes */
+    INTS = 17002, /* a little over 64 KiB a block, and no multiple of 16 bytes */
+    HUGE_INTS = 800000
 };
 
 static const enum collective regular[] = {BCAST,    GATHER, SCATTER,   ALLGATHER,
@@ -50,6 +52,13 @@ static void run_by(const struct trial *trial, unsigned routes)
     EXPECT(taken != 0 || (trial->in_place && trial->comm == MPI_COMM_SELF));
 }
 
+/* Where ranks share a GPU each relay costs a process switch, so the size of the call decides. */
+static unsigned routes_with_relays(void)
+{
+    bool may_share_gpu = !getenv("GPUMPI_SIM_GPU") || !test_is_simulated();
+    return IPC | RELAY | (may_share_gpu ? WHOLE : 0);
+}
+
 static void run_each(struct trial trial, const enum collective *collectives, int count,
                      unsigned routes)
 {
@@ -69,7 +78,7 @@ static void run_each(struct trial trial, const enum collective *collectives, int
                       trial.collective != ALLREDUCE;
         trial.root = test_mpi_is("MPICH 4.0") && trial.collective == REDUCE ? 0 : (i + 2) % size;
         trial.in_place = collective_has_in_place(trial.collective);
-        run_by(&trial, routes == IPC && copies ? IPC | RELAY : routes);
+        run_by(&trial, routes == IPC && copies ? routes_with_relays() : routes);
     }
 }
 
@@ -110,8 +119,34 @@ static void node_payload_stays_on_the_gpu(void)
 static void node_relays_what_peers_cannot_map(void)
 {
     static const enum mem_kind kinds[] = {MEM_POOL, MEM_VMM, MEM_MANAGED};
-    run_all(in_memory(kinds[test_rank % LENGTH(kinds)]), RELAY);
+    struct trial trial = in_memory(kinds[test_rank % LENGTH(kinds)]);
+    run_all(trial, RELAY);
     run_all(with_gaps_on_some_ranks(), IPC | RELAY);
+}
+
+static void node_relays_on_a_shared_gpu_only_when_large(void)
+{
+    struct trial trial = in_memory(test_rank % 2 ? MEM_POOL : MEM_VMM);
+    const enum collective collectives[] = {BCAST, ALLREDUCE, ALLTOALLV};
+    run_each(trial, collectives, LENGTH(collectives), WHOLE);
+    trial.ints = HUGE_INTS;
+    run_each(trial, collectives, test_is_simulated() ? 1 : LENGTH(collectives), RELAY);
+}
+
+static void node_moves_blocks_at_any_address(void)
+{
+    const size_t block = 20001;
+    struct buffer send = buffer_new(MEM_DEVICE, test_ranks * block);
+    struct buffer recv = buffer_new(MEM_DEVICE, send.size);
+    char *expected = test_alloc(send.size);
+    buffer_fill(&send, test_rank);
+    for (int rank = 0; rank < test_ranks; rank++)
+        pattern_write(expected + rank * block, rank, test_rank * block, block);
+    MPI_Alltoall(send.data, (int)block, MPI_BYTE, recv.data, (int)block, MPI_BYTE, MPI_COMM_WORLD);
+    EXPECT_CONTENTS(&recv, expected);
+    free(expected);
+    buffer_free(&send);
+    buffer_free(&recv);
 }
 
 static void node_serves_any_communicator(void)
@@ -167,7 +202,7 @@ static long long costly_driver_calls(void)
 
 static void steady_state_allocates_and_maps_nothing(void)
 {
-    struct buffer buffer = buffer_new(test_rank == 1 ? MEM_POOL : MEM_DEVICE, INTS * sizeof(int));
+    struct buffer buffer = buffer_new(test_rank == 0 ? MEM_POOL : MEM_DEVICE, INTS * sizeof(int));
     long long settled = 0;
     for (int round = 0; round < 4; round++) {
         MPI_Allreduce(MPI_IN_PLACE, buffer.data, INTS, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
@@ -184,7 +219,9 @@ static void steady_state_allocates_and_maps_nothing(void)
 
 static void only_own_buffers_are_exported(void)
 {
-    run_all(in_memory(MEM_DEVICE), RELAY);
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.ints = test_is_simulated() ? INTS : HUGE_INTS;
+    run_all(trial, RELAY);
 }
 
 static void all_is_staged_whole(void)
@@ -246,15 +283,14 @@ static void a_slower_route_steps_in(void)
     EXPECT(fallbacks > 0);
 }
 
-TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_relays_what_peers_cannot_map),
-          TEST_CASE(node_serves_any_communicator),
-          TEST_CASE(node_stages_whole_when_a_rank_has_host_buffers),
-          TEST_CASE(node_stages_small_calls_whole),
-          TEST_CASE_BY_NAME(one_rank_of_each_gpu_does_the_work),
-          TEST_CASE_BY_NAME(steady_state_allocates_and_maps_nothing),
-          TEST_CASE_BY_NAME(only_own_buffers_are_exported), TEST_CASE_BY_NAME(all_is_staged_whole),
-          TEST_CASE_BY_NAME(all_goes_in_chunks),
-          TEST_CASE_BY_NAME(network_staging_memory_is_bounded),
-          TEST_CASE_BY_NAME(network_has_a_node_step),
-          TEST_CASE_BY_NAME(network_chunks_any_mix_of_memory),
-          TEST_CASE_BY_NAME(a_slower_route_steps_in))
+TEST_MAIN(
+    TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE_BY_NAME(node_relays_what_peers_cannot_map),
+    TEST_CASE(node_relays_on_a_shared_gpu_only_when_large),
+    TEST_CASE(node_moves_blocks_at_any_address), TEST_CASE(node_serves_any_communicator),
+    TEST_CASE(node_stages_whole_when_a_rank_has_host_buffers),
+    TEST_CASE(node_stages_small_calls_whole), TEST_CASE_BY_NAME(one_rank_of_each_gpu_does_the_work),
+    TEST_CASE_BY_NAME(steady_state_allocates_and_maps_nothing),
+    TEST_CASE_BY_NAME(only_own_buffers_are_exported), TEST_CASE_BY_NAME(all_is_staged_whole),
+    TEST_CASE_BY_NAME(all_goes_in_chunks), TEST_CASE_BY_NAME(network_staging_memory_is_bounded),
+    TEST_CASE_BY_NAME(network_has_a_node_step), TEST_CASE_BY_NAME(network_chunks_any_mix_of_memory),
+    TEST_CASE_BY_NAME(a_slower_route_steps_in))
