@@ -5,6 +5,9 @@
 #include "rma/elements.h"
 #include "rma/operands.h"
 
+/* Ranks whose copies lie this close in time are taken to be using the GPU by turns. */
+static const double CONTEST_SECONDS = 0.01;
+
 static int open_target_as(struct direct *direct, const struct rma_target *target,
                           struct datatype *type, struct view *view)
 {
@@ -59,6 +62,7 @@ static int check_sizes(const struct rma_access *access, const struct view views[
 /* The holder waits only for its own GPU work, so there is nothing to advance meanwhile. */
 static int update_alone(struct direct *direct, int rank, const struct update *update)
 {
+    TRY(lane_finish(&direct->lane));
     atomic_bool *updating = &direct->seats[rank].updating;
     for (unsigned turns = 0; atomic_load(updating) || atomic_exchange(updating, true);)
         job_relax(&turns);
@@ -68,10 +72,23 @@ static int update_alone(struct direct *direct, int rank, const struct update *up
     return error ? error : finished;
 }
 
+static void note_copy(struct direct *direct)
+{
+    double now = job_clock();
+    direct->seats[direct->rank].copied_at = now;
+    direct->lane.contested = false;
+    for (int rank = 0; rank < direct->size; rank++) {
+        if (rank != direct->rank && now - direct->seats[rank].copied_at < CONTEST_SECONDS)
+            direct->lane.contested = true;
+    }
+}
+
 static int perform(struct direct *direct, const struct rma_access *access,
                    const struct view views[RMA_ROLES], const struct view *target)
 {
     struct lane *lane = &direct->lane;
+    if (lane->gpu_is_shared && target->bytes > LANE_SMALL_COPY)
+        note_copy(direct);
     if (access->verb == RMA_PUT || access->verb == RMA_GET) {
         int error = access->verb == RMA_PUT ? lane_copy(lane, target, &views[RMA_SOURCE])
                                             : lane_copy(lane, &views[RMA_RESULT], target);
@@ -87,6 +104,19 @@ static int perform(struct direct *direct, const struct rma_access *access,
     return update_alone(direct, access->target.rank, &update);
 }
 
+/* A plain copy lets the GPU do the waiting, so the call returns at once. With threads it does not,
+ * because the wait would then fall in a later call that holds the job lock. */
+static int order_after_user_work(struct direct *direct, const struct rma_access *access,
+                                 const struct view views[RMA_ROLES], const struct view *target)
+{
+    const struct view *own = &views[access->verb == RMA_GET ? RMA_RESULT : RMA_SOURCE];
+    if ((access->verb == RMA_PUT || access->verb == RMA_GET) && !job.threaded && own->contiguous &&
+        target->contiguous && lane_reaches(&direct->lane, own))
+        return lane_follow_user_work(&direct->lane);
+    TRY(operands_await_user_work(views));
+    return access->target.rank == direct->rank ? view_await_user_work(target) : 0;
+}
+
 static int access_target(struct direct *direct, const struct origin *origin,
                          const struct rma_access *access, const struct view *target)
 {
@@ -95,8 +125,8 @@ static int access_target(struct direct *direct, const struct origin *origin,
     int error = operands_open(origin, access, views, stage);
     if (!error)
         error = check_sizes(access, views, target);
-    if (!error && access->target.rank == direct->rank && target->bytes)
-        error = view_await_user_work(target);
+    if (!error && target->bytes)
+        error = order_after_user_work(direct, access, views, target);
     if (!error && target->bytes) {
         job_lock();
         error = perform(direct, access, views, target);

@@ -15,6 +15,7 @@ struct seat {
     atomic_int wanted_alone;        /* by how many waiting ranks */
     atomic_bool updating;           /* An accumulate or an atomic is under way on its memory. */
     atomic_uint meetings;           /* how many it has arrived at */
+    _Atomic double copied_at;       /* a hint: when it last made a copy that was not small */
 };
 
 #define HELD_ALONE (-1)

@@ -5,10 +5,17 @@
 enum {
     MOST_ON_LOAN = 4 << 20,
     SPARE_LOANS = 4,
-    /* On a GPU that processes share, a copy within the device can cost a process switch. Up to this
-     * size a download and an upload, which do not, are much the cheaper. */
-    MOST_TO_BOUNCE = 128 << 10
+    MOST_TO_BOUNCE = 2 << 20 /* between two waits: about as slow as one process switch */
 };
+
+int lane_follow_user_work(struct lane *lane)
+{
+    struct mark mark;
+    TRY(mark_user_work(lane->stream->context, &mark));
+    int error = stream_follow(lane->stream, &mark);
+    mark_drop(&mark);
+    return error;
+}
 
 int lane_wait(struct lane *lane)
 {
@@ -134,12 +141,21 @@ static void keep_layout(struct lane *lane, const struct view *view)
     add_loan(lane, (struct loan){.type = view->type});
 }
 
+/* On a GPU that processes share, a copy within the device waits for a process switch if another
+ * used it last. A download and an upload never do, and for a small copy cost no more. */
+static bool is_worth_bouncing(const struct lane *lane, size_t bytes)
+{
+    if (bytes <= LANE_SMALL_COPY)
+        return lane->gpu_is_shared;
+    return lane->contested && bytes <= LANE_HOST_PIECE &&
+           lane->loan_bytes + bytes <= MOST_TO_BOUNCE;
+}
+
 int lane_copy(struct lane *lane, const struct view *to, const struct view *from)
 {
     if (from->bytes == 0)
         return 0;
-    bool bounces =
-        lane->gpu_is_shared && to->contiguous && from->contiguous && from->bytes <= MOST_TO_BOUNCE;
+    bool bounces = to->contiguous && from->contiguous && is_worth_bouncing(lane, from->bytes);
     if (lane_reaches(lane, to) && lane_reaches(lane, from) && !bounces)
         TRY(copy_on_device(lane, to, from));
     else

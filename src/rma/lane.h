@@ -1,5 +1,5 @@
 /* The GPU work of one window's direct accesses, in order on one stream, and what that work has
- * borrowed. The caller does the locking, and waits for the program's work first.
+ * borrowed. The caller does the locking, and orders it after the program's work.
  */
 #ifndef GPUMPI_RMA_LANE_H
 #define GPUMPI_RMA_LANE_H
@@ -10,6 +10,7 @@
 
 enum {
     LANE_LOANS = 128,
+    LANE_SMALL_COPY = 32 << 10,  /* `contested` does not matter up to this size */
     LANE_HOST_PIECE = 1 << 20,   /* the most that goes through host memory at a time */
     LANE_DEVICE_PIECE = 16 << 20 /* likewise through device memory */
 };
@@ -26,6 +27,7 @@ struct loan {
 struct lane {
     struct stream *stream;
     bool gpu_is_shared; /* with another rank of the window, as far as is known */
+    bool contested;     /* Such a rank has made copies lately too. */
     bool busy;
     int loan_count;
     size_t loan_bytes;
@@ -34,6 +36,9 @@ struct lane {
 
 /* Waits for the queued work and returns the loans. */
 int lane_finish(struct lane *lane);
+
+/* Makes later work wait on the GPU for the program's own, as GPUMPI_SYNC says. */
+int lane_follow_user_work(struct lane *lane);
 
 /* Waits for the queued work and keeps the loans. */
 int lane_wait(struct lane *lane);

@@ -9,7 +9,6 @@ int operands_open(const struct origin *origin, const struct rma_access *access,
         views[role] = (struct view){0};
         stage[role] = false;
     }
-    const struct context *awaited = NULL;
     for (int role = 0; role < RMA_ROLES; role++) {
         const struct rma_buffer *buffer = &access->buffers[role];
         struct view *view = &views[role];
@@ -17,6 +16,14 @@ int operands_open(const struct origin *origin, const struct rma_access *access,
             continue;
         TRY(view_open(view, buffer->name, buffer->at, buffer->count, buffer->type));
         TRY(admit(origin, FAMILY_RMA, buffer->name, view, &stage[role]));
+    }
+    return 0;
+}
+
+int operands_await_user_work(const struct view views[RMA_ROLES])
+{
+    const struct context *awaited = NULL;
+    for (const struct view *view = views; view < views + RMA_ROLES; view++) {
         if (view_on_device(view) && (view->mixed || view->memory.context != awaited)) {
             TRY(view_await_user_work(view));
             awaited = view->memory.context;

@@ -14,11 +14,13 @@ static inline bool operand_is_used(const struct rma_access *access, enum rma_rol
     return role != RMA_SOURCE || !fetches || access->op != MPI_NO_OP;
 }
 
-/* Opens a view of each buffer that is used, applies the policy, and waits for the program's work
- * on those in device memory. `stage` says which of them the host MPI may not be given. Call
- * operands_close whatever this returns. */
+/* Opens a view of each buffer that is used, and applies the policy: `stage` says which of them the
+ * host MPI may not be given. Call operands_close whatever this returns. */
 int operands_open(const struct origin *origin, const struct rma_access *access,
                   struct view views[RMA_ROLES], bool stage[RMA_ROLES]);
+
+/* Waits for the program's work on the views, once for each context. */
+int operands_await_user_work(const struct view views[RMA_ROLES]);
 
 void operands_close(struct view views[RMA_ROLES]);
 

@@ -259,6 +259,8 @@ static int issue(struct window *window, const struct origin *origin, struct stag
     struct view views[RMA_ROLES];
     bool stage[RMA_ROLES];
     int error = operands_open(origin, &access, views, stage);
+    if (!error)
+        error = operands_await_user_work(views);
     for (int role = 0; role < RMA_ROLES; role++) {
         record->images[role].view = views[role];
         if (error || !stage[role])

@@ -36,7 +36,7 @@ PLACED_CASE(data_arrives_in_every_kind_of_epoch)
 
 PLACED_CASE(every_size_arrives)
 {
-    static const int sizes[] = {0, 1, 7, 128 * KIB, 128 * KIB + 1, MIB, MIB + 3};
+    static const int sizes[] = {0, 1, 7, 32 * KIB, 32 * KIB + 1, MIB, MIB + 3};
     struct exposed exposed = exposed_new(window, NULL, MIB + 100, 1);
     for (int i = 0; i < LENGTH(sizes); i++)
         round_trip(&exposed, own, EPOCH_FENCE, sizes[i]);
