@@ -221,5 +221,31 @@ static void huge_send_stays_within_the_limit(void)
     CUDA_OK(cudaFree(device));
 }
 
+/* Needs GPUMPI_PINNED_LIMIT=32M, which these messages exceed. */
+static void ten_thousand_requests_complete(void)
+{
+    enum {
+        COUNT = 10000,
+        BYTES = 4096
+    };
+    struct buffer buffer = buffer_new(MEM_DEVICE, (size_t)COUNT * BYTES);
+    MPI_Request *requests = test_alloc(COUNT * sizeof(MPI_Request));
+    MPI_Status *statuses = test_alloc(COUNT * sizeof(MPI_Status));
+    buffer_fill(&buffer, test_rank);
+    for (int i = 0; i < COUNT; i++) {
+        void *part = buffer_at(&buffer, (size_t)i * BYTES);
+        if (test_rank == 0)
+            MPI_Isend(part, BYTES, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[i]);
+        else
+            MPI_Irecv(part, BYTES, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &requests[i]);
+    }
+    MPI_Waitall(COUNT, requests, statuses);
+    EXPECT_PATTERN(&buffer, 0, buffer.size);
+    expect_at_most("the peak of pinned memory", held("peak.pinned"), 32 * MIB);
+    free(statuses);
+    free(requests);
+    buffer_free(&buffer);
+}
+
 TEST_MAIN(TEST_CASE(usage_levels_off), TEST_CASE(fast_sender_stays_bounded),
-          TEST_CASE(huge_send_stays_within_the_limit))
+          TEST_CASE(huge_send_stays_within_the_limit), TEST_CASE(ten_thousand_requests_complete))

@@ -106,7 +106,9 @@ def sweep_allocations(everything, words):
 
 
 def kill_a_rank(_everything, words):
-    outcome = launch("cases=messages_arrive,collectives*,window*,rank_dies_during_a_transfer", *words)
+    outcome = launch(
+        "cases=messages_arrive,collectives*,window*,rank_dies_during_a_transfer", *words
+    )
     files = SHARED_FILE.findall(outcome.output)
     problem = None
     if "case started rank_dies" not in outcome.output or not outcome.failures or not files:
