@@ -18,6 +18,7 @@
     X(legacy_stream_orders_blocking_streams_only) \
     X(events_order_streams) \
     X(releasing_memory_waits_for_every_stream) \
+    X(setting_up_seldom_waits_for_other_streams) \
     X(capture_forbids_unsafe_calls) \
     X(capture_hides_the_legacy_stream) \
     X(contexts_keep_their_handles_apart) \

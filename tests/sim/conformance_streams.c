@@ -92,6 +92,41 @@ void releasing_memory_waits_for_every_stream(void)
     EXPECT(before_synchronize);
 }
 
+/* Whether `call` returns only once a busy stream that it has nothing to do with has ended. */
+#define EXPECT_WAITS(call, waits)                                                                  \
+    do {                                                                                           \
+        struct hold *hold = stream_hold(busy, (waits) ? 0.1 : 1);                                  \
+        test_context("%s", #call);                                                                 \
+        CUDA_OK(call);                                                                             \
+        EXPECT_EQ(!stream_release(hold), waits);                                                   \
+    } while (0)
+
+void setting_up_seldom_waits_for_other_streams(void)
+{
+    use_gpu();
+    CUstream busy = new_stream(CU_STREAM_NON_BLOCKING);
+    CUstream stream;
+    CUevent event;
+    CUdeviceptr own, theirs;
+    CUipcMemHandle handle;
+    CUmodule module;
+    CUfunction gather;
+    EXPECT_WAITS(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), false);
+    EXPECT_WAITS(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), false);
+    EXPECT_WAITS(cuMemHostRegister(new_pages(MIB), MIB, CU_MEMHOSTREGISTER_PORTABLE), false);
+    EXPECT_WAITS(cuMemAlloc(&own, 64 * MIB), false);
+    EXPECT_WAITS(cuIpcGetMemHandle(&handle, own), false);
+    MPI_Sendrecv_replace(&handle, sizeof handle, MPI_BYTE, 1 - test_rank, 0, 1 - test_rank, 0,
+                         MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    EXPECT_WAITS(cuIpcOpenMemHandle(&theirs, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS), false);
+    EXPECT_WAITS(cuIpcCloseMemHandle(theirs), true);
+    EXPECT_WAITS(cuModuleLoadData(&module, gather_image), false);
+    EXPECT_WAITS(cuModuleGetFunction(&gather, module, "sim_gather"), false);
+    EXPECT_WAITS(launch_gather(gather, own, own, stream), false);
+    EXPECT_WAITS(cuStreamSynchronize(stream), false);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 enum action {
     ALLOCATE,
     REGISTER,

@@ -4,9 +4,8 @@
 
 #include "../../sim/gather.h"
 
-__asm__(".pushsection .rodata\n.balign 16\ngather_image:\n"
+__asm__(".pushsection .rodata\n.balign 16\n.globl gather_image\ngather_image:\n"
         ".incbin \"sim/gather.fatbin\"\n.popsection");
-extern const char gather_image[] __attribute__((visibility("hidden")));
 
 CUcontext use_gpu(void)
 {

@@ -25,6 +25,8 @@ int peek(CUdeviceptr pointer);
 
 void *as_pointer(CUdeviceptr pointer);
 
+extern const char gather_image[] __attribute__((visibility("hidden")));
+
 CUfunction load_gather(void);
 
 /* Queues to[0] = *source, with the pointer `source` held in device memory. */
