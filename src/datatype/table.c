@@ -10,8 +10,8 @@ struct table {
     struct table *next;
     struct context *context;
     struct heap_block block;
-    bool used[STREAM_ROLES];
-    struct mark last_use[STREAM_ROLES]; /* set on retirement */
+    bool used[STREAM_COUNT];
+    struct mark last_use[STREAM_COUNT]; /* set on retirement */
 };
 
 static struct table *retired; /* guarded by the job lock */
@@ -19,7 +19,7 @@ static struct table *retired; /* guarded by the job lock */
 static bool is_idle(struct table *table, bool wait)
 {
     bool alive = context_is_alive(table->context);
-    for (int role = 0; role < STREAM_ROLES; role++) {
+    for (int role = 0; role < STREAM_COUNT; role++) {
         struct mark *mark = &table->last_use[role];
         if (!alive)
             mark_drop(mark);
@@ -113,7 +113,7 @@ void tables_retire(struct table **tables)
     while (*tables) {
         struct table *table = *tables;
         bool alive = context_is_alive(table->context);
-        for (int role = 0; alive && role < STREAM_ROLES; role++) {
+        for (int role = 0; alive && role < STREAM_COUNT; role++) {
             struct stream *stream = &table->context->streams[role];
             if (table->used[role] && stream_mark(stream, &table->last_use[role]) != 0)
                 stream_wait(stream);

@@ -90,7 +90,7 @@ static int active_primary(int ordinal, CUcontext *handle)
 
 static void destroy_streams(struct context *context)
 {
-    for (int role = 0; role < STREAM_ROLES; role++)
+    for (int role = 0; role < STREAM_COUNT; role++)
         if (context->streams[role].handle)
             driver.cuStreamDestroy(context->streams[role].handle);
 }
@@ -98,7 +98,7 @@ static void destroy_streams(struct context *context)
 static CUresult create_streams(struct context *context)
 {
     context->legacy = (struct stream){.context = context, .handle = CU_STREAM_LEGACY};
-    for (int role = 0; role < STREAM_ROLES; role++) {
+    for (int role = 0; role < STREAM_COUNT; role++) {
         CUstream handle;
         CUresult result = driver.cuStreamCreate(&handle, CU_STREAM_NON_BLOCKING);
         if (result != CUDA_SUCCESS) {

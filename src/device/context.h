@@ -14,8 +14,8 @@ enum stream_role {
     STREAM_DOWN,  /* device to host */
     STREAM_UP,    /* host to device */
     STREAM_LOCAL, /* device to device */
-    STREAM_SPARE, /* device to device; a second stream hides the gap between copies */
-    STREAM_ROLES
+    STREAM_ROLES,
+    STREAM_COUNT = 2 * STREAM_ROLES
 };
 
 struct stream {
@@ -23,7 +23,8 @@ struct stream {
     CUstream handle;
     /* Marks are numbered, so that one answer from the driver settles many of them. */
     uint64_t marked, passed, stalled;
-    double stalled_at;
+    double marked_at, stalled_at;
+    struct event *newest; /* NULL once dropped */
 };
 
 struct context {
@@ -32,7 +33,7 @@ struct context {
     int ordinal;
     CUuuid gpu;
     bool gpu_is_shared; /* Another rank on this node may be using the same GPU. */
-    struct stream streams[STREAM_ROLES];
+    struct stream streams[STREAM_COUNT];
     /* Private to src/device. */
     bool abandoned;
     struct context *next;
@@ -41,6 +42,14 @@ struct context {
     struct loaded_code *code;
     struct heap *heap;
 };
+
+/* Each role has a second stream. Transfers that take turns on the two hide the gaps between copies.
+ */
+static inline struct stream *context_stream(struct context *context, enum stream_role role,
+                                            unsigned turn)
+{
+    return &context->streams[role + turn % 2 * STREAM_ROLES];
+}
 
 /* Loads the driver, and arranges for MPI_Finalize to free what is held in each context. */
 void context_start(void);

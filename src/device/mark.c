@@ -13,6 +13,9 @@
 /* How long "not ready" is taken to hold for later marks on the same stream. */
 #define STALL_MEMORY 2e-6
 
+/* No copy ends this soon after it was queued, and the CPU may have more to queue meanwhile. */
+#define QUICKEST_COPY 4e-6
+
 struct event {
     CUevent handle;
     struct stream *stream;
@@ -44,6 +47,8 @@ static int mark_locked(struct stream *stream, struct mark *mark)
     event->number = ++stream->marked;
     mark->event = event;
     int error = driver_check(IN_CONTEXT(context, record(stream, event)), "cuEventRecord");
+    stream->newest = event;
+    stream->marked_at = stream == &context->legacy ? 0 : job_clock();
     if (error)
         mark_drop(mark);
     return error;
@@ -64,21 +69,17 @@ void mark_drop(struct mark *mark)
     if (!event)
         return;
     job_lock();
+    if (event->stream->newest == event)
+        event->stream->newest = NULL;
     event->next = event->stream->context->idle_events;
     event->stream->context->idle_events = event;
     job_unlock();
     mark->event = NULL;
 }
 
-static CUresult query_locked(const struct event *event)
+static CUresult ask(const struct event *event)
 {
     struct stream *stream = event->stream;
-    if (event->number <= stream->passed)
-        return CUDA_SUCCESS;
-    if (stream->stalled > stream->passed && event->number > stream->stalled &&
-        job_clock() - stream->stalled_at < STALL_MEMORY)
-        return CUDA_ERROR_NOT_READY;
-
     CUresult result = IN_CONTEXT(stream->context, driver.cuEventQuery(event->handle));
     if (result == CUDA_SUCCESS) {
         stream->passed = event->number;
@@ -87,6 +88,22 @@ static CUresult query_locked(const struct event *event)
         stream->stalled_at = job_clock();
     }
     return result;
+}
+
+static CUresult query_locked(const struct event *event)
+{
+    struct stream *stream = event->stream;
+    if (event->number <= stream->passed)
+        return CUDA_SUCCESS;
+    double now = job_clock();
+    bool stalled = stream->stalled > stream->passed && now - stream->stalled_at < STALL_MEMORY;
+    if (now - stream->marked_at < QUICKEST_COPY || (stalled && event->number > stream->stalled))
+        return CUDA_ERROR_NOT_READY;
+    /* With several marks behind this one, a single answer may well settle them all. */
+    if (!stalled && stream->newest && stream->newest->number > event->number + 1 &&
+        ask(stream->newest) == CUDA_SUCCESS)
+        return CUDA_SUCCESS;
+    return ask(event);
 }
 
 int mark_poll(struct mark *mark)

@@ -55,7 +55,7 @@ int stream_copy(struct stream *stream, struct spot to, struct spot from, size_t 
     if (bytes == 0)
         return 0;
     if (from.place == PLACE_PINNED && bytes >= 2 && bytes <= LARGEST_INLINE_UPLOAD &&
-        stream->context->gpu_is_shared && upload_as_rows(stream, to, from, bytes))
+        upload_as_rows(stream, to, from, bytes))
         return 0;
     return driver_check(IN_CONTEXT(stream->context, queue_copy(stream->handle, to, from, bytes)),
                         "a copy to or from the device");

@@ -121,10 +121,11 @@ static struct stream *stream_for(const struct intake *intake, struct spot from)
 {
     const struct claim *claim = &intake->claim;
     bool on_device = view_on_device(intake->view);
-    if (from.place != PLACE_DEVICE)
-        return on_device ? &intake->view->memory.context->streams[STREAM_UP] : NULL;
-    enum stream_role local = claim->serial % 2 ? STREAM_LOCAL : STREAM_SPARE;
-    return &claim->context->streams[on_device ? local : STREAM_DOWN];
+    if (from.place == PLACE_DEVICE)
+        return context_stream(claim->context, on_device ? STREAM_LOCAL : STREAM_DOWN,
+                              claim->serial);
+    return on_device ? context_stream(intake->view->memory.context, STREAM_UP, claim->serial)
+                     : NULL;
 }
 
 static void queue_write(struct intake *intake, struct piece *piece)

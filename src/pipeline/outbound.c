@@ -285,9 +285,8 @@ static int plan_offer(struct outbound *send, struct posting *posting)
 static int send_offer(struct outbound *send, struct posting *posting)
 {
     struct supply *supply = &send->supply;
-    struct context *context = send->view.memory.context;
     if (supply->buffered && send->view.contiguous && !streaming) {
-        TRY(stream_follow(&context->streams[STREAM_DOWN], &send->user_work));
+        TRY(stream_follow(supply_download_stream(supply), &send->user_work));
         mark_drop(&send->user_work);
     }
     TRY(mark_poll(&send->user_work));

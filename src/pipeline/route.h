@@ -24,11 +24,11 @@
 #define RELAY_CHUNK ((size_t)64 << 20)
 
 /* A chunk costs about 4 us beyond its bytes, and the first and last overlap with nothing. So a
- * message is cut into about 16, but none smaller than is worth that cost. */
+ * message is cut into about 8, but none smaller than is worth that cost. */
 static inline size_t route_chunk(size_t bytes)
 {
     size_t chunk = (size_t)512 << 10;
-    while (chunk < bytes / 16 && chunk < settings.chunk_size)
+    while (chunk < bytes / 8 && chunk < settings.chunk_size)
         chunk *= 2;
     return chunk < settings.chunk_size ? chunk : settings.chunk_size;
 }

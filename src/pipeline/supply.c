@@ -106,6 +106,11 @@ static int signal_ready(struct supply *supply, uint32_t value)
     return 0;
 }
 
+struct stream *supply_download_stream(const struct supply *supply)
+{
+    return context_stream(supply->view->memory.context, STREAM_DOWN, supply->serial);
+}
+
 static int fill(struct supply *supply)
 {
     const struct view *view = supply->view;
@@ -118,7 +123,7 @@ static int fill(struct supply *supply)
     }
 
     bool ring = supply->route == ROUTE_RING;
-    supply->stream = &context->streams[ring ? STREAM_DOWN : STREAM_LOCAL];
+    supply->stream = ring ? supply_download_stream(supply) : &context->streams[STREAM_LOCAL];
     while (
         supply->promised < supply->chunks &&
         (handoff->slot_count == 1 || supply->promised - handoff->consumed < handoff->slot_count)) {
@@ -143,7 +148,7 @@ static int push(struct supply *supply, uint64_t state)
     struct context *context = view->memory.context;
     struct spot to = {ipc_open(context, &handoff->target, &supply->target), PLACE_DEVICE};
     struct spot from = {supply->relay.at ? supply->relay.at : view->contiguous, PLACE_DEVICE};
-    struct stream *stream = &context->streams[supply->serial % 2 ? STREAM_LOCAL : STREAM_SPARE];
+    struct stream *stream = context_stream(context, STREAM_LOCAL, supply->serial);
 
     if (to.at && handoff_move(handoff, state, PHASE_PUSHING, 1)) {
         if (stream_copy(stream, to, from, view->bytes) == 0) {

@@ -34,8 +34,10 @@ struct supply {
 bool supply_open(struct supply *supply, const struct view *view, struct peer *peer,
                  struct offer *offer);
 
-/* Call only once the view may be read, or for a buffered supply once STREAM_DOWN follows a mark of
- * that moment. */
+struct stream *supply_download_stream(const struct supply *supply);
+
+/* Call only once the view may be read, or for a buffered supply once its download stream follows a
+ * mark of that moment. */
 int supply_advance(struct supply *supply, bool matched);
 
 /* A number that changes whenever either side gets further. */

@@ -45,12 +45,10 @@ bool memory_is_host(const void *pointer)
     if (needs_no_query(pointer))
         return true;
     unsigned type = 0;
-    unsigned managed = 0;
-    CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                       CU_POINTER_ATTRIBUTE_IS_MANAGED};
-    void *answers[] = {&type, &managed};
-    CUresult result = driver.cuPointerGetAttributes(2, questions, answers, (CUdeviceptr)pointer);
-    return result == CUDA_SUCCESS ? type_is_host(type) && !managed : means_host(result);
+    CUpointer_attribute question = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    void *answer = &type;
+    CUresult result = driver.cuPointerGetAttributes(1, &question, &answer, (CUdeviceptr)pointer);
+    return result == CUDA_SUCCESS ? type_is_host(type) : means_host(result);
 }
 
 int memory_query(const void *pointer, struct memory *memory)
