@@ -6,6 +6,9 @@
 /* Shorter than the process switch that an accepted invitation saves. */
 #define INVITATION_SECONDS 100e-6
 
+/* Where messages go only one way, one switch buys a receiver that copies while the sender posts. */
+#define INVITATIONS_IN_A_ROW 32
+
 /* A sender that leaves a refusal unanswered this long may be blocked, relying on this rank. */
 #define REFUSAL_SECONDS 10e-3
 
@@ -45,6 +48,7 @@ static bool invite(struct claim *claim, const struct view *view, uint64_t state)
     if (claim->invited || handoff->chunk != claim->bytes || claim->bytes > view->bytes ||
         !view_on_device(view) || !view->contiguous || view->scattered ||
         node_notice(claim->sender)->blocked ||
+        node_own_notice()->invitations >= INVITATIONS_IN_A_ROW ||
         node_notice(claim->sender)->copied_at <= node_own_notice()->copied_at ||
         !node_may_share_gpu(claim->sender, view->memory.context) ||
         !memory_export(&view->memory, view->contiguous, &target))
@@ -52,6 +56,7 @@ static bool invite(struct claim *claim, const struct view *view, uint64_t state)
 
     /* The record must be this transfer's before it is written to, and stay so meanwhile. */
     claim->invited = true;
+    node_own_notice()->invitations++;
     if (!handoff_move(handoff, state, PHASE_INVITING, 0))
         return true;
     handoff->target = target;

@@ -20,6 +20,8 @@ static void publish(struct supply *supply, enum route route, size_t chunk)
     supply->route = route;
     supply->chunks = (uint32_t)((supply->view->bytes - 1) / chunk + 1);
     supply->handoff->chunk = chunk;
+    if (route != ROUTE_RING)
+        node_own_notice()->invitations = 0;
     supply->handoff->state =
         state_of(supply->serial, route == ROUTE_RING ? PHASE_RING : PHASE_DEVICE, 0);
 }
