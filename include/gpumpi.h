@@ -21,10 +21,11 @@ enum gpumpi_memory {
 /* What gpumpi takes the pointer for. It runs from MPI_Init to MPI_Finalize, unless it is off. */
 enum gpumpi_memory gpumpi_memory_kind(const void *pointer);
 
-/* Creates gpumpi's streams for the GPU that holds `buffer`, and pins `bytes` of staging memory, so
- * that the first calls need not. Rings and mappings between two ranks still wait for their first
- * large message. Not collective. Returns 0, or -1 if `buffer` is host memory, gpumpi is not running
- * or the memory could not be pinned. */
+/* Creates gpumpi's streams and loads its kernels for the GPU that holds `buffer`, and pins `bytes`
+ * of staging memory, so that the first calls need not. Loading waits for every stream, so call this
+ * before launching a kernel that waits for communication. Rings and mappings between two ranks
+ * still wait for their first large message. Not collective. Returns 0, or -1 if `buffer` is host
+ * memory, gpumpi is not running or the memory could not be pinned. */
 int gpumpi_warm_up(const void *buffer, size_t bytes);
 
 /* Reads one of this process's counters. Returns 0, or -1 if there is none of that name.

@@ -24,6 +24,7 @@ enum {
 
 static const char *const sync_words[] = {"default", "none", "device", NULL};
 static const char *const ipc_words[] = {"user", "own", "off", NULL};
+static const char *const kernel_words[] = {"on", "off", NULL};
 static const char *const host_cuda_words[] = {"detect", "yes", "no", NULL};
 
 static const struct setting table[] = {
@@ -35,6 +36,8 @@ static const struct setting table[] = {
      "default, none or device", &choice_type, &settings.sync, .words = sync_words},
     {"GPUMPI_IPC", "user", "Whose device allocations other ranks may map", "user, own or off",
      &choice_type, &settings.ipc, .words = ipc_words, .shared = true},
+    {"GPUMPI_KERNELS", "on", "Whether gpumpi packs and reduces with kernels of its own",
+     "on or off", &choice_type, &settings.kernels, .words = kernel_words},
     {"GPUMPI_HOST_CUDA", "detect", "Whether the host MPI takes device pointers",
      "detect, yes or no", &choice_type, &settings.host_cuda, .words = host_cuda_words},
     {"GPUMPI_CHUNK_SIZE", "4M", "The largest piece of a pipelined message",

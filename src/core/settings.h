@@ -37,6 +37,11 @@ enum ipc_mode {
     IPC_OFF
 };
 
+enum kernel_use {
+    KERNELS_ON,
+    KERNELS_OFF
+};
+
 enum host_cuda {
     HOST_CUDA_DETECT,
     HOST_CUDA_YES,
@@ -61,6 +66,7 @@ struct settings {
     enum policy staging[FAMILY_COUNT];
     enum sync_mode sync;
     enum ipc_mode ipc;
+    enum kernel_use kernels;
     size_t chunk_size;
     size_t pinned_limit;
     size_t device_limit;

@@ -56,14 +56,37 @@ bool context_is_alive(struct context *context)
     return alive;
 }
 
-struct context *context_any(void)
+struct context *context_next(struct context *previous)
 {
     job_lock();
-    struct context *context = contexts;
+    struct context *context = previous ? previous->next : contexts;
     while (context && !context_is_alive(context))
         context = context->next;
     job_unlock();
     return context;
+}
+
+struct context *context_borrow(void)
+{
+    CUdevice device;
+    CUcontext handle;
+    struct context *borrowed = NULL;
+    job_lock();
+    if (contexts && driver.cuDeviceGet(&device, contexts->ordinal) == CUDA_SUCCESS &&
+        driver.cuDevicePrimaryCtxRetain(&handle, device) == CUDA_SUCCESS &&
+        context_find(handle, contexts->ordinal, &borrowed) != 0) {
+        borrowed = NULL;
+        driver.cuDevicePrimaryCtxRelease(device);
+    }
+    job_unlock();
+    return borrowed;
+}
+
+void context_return(struct context *borrowed)
+{
+    CUdevice device;
+    if (driver.cuDeviceGet(&device, borrowed->ordinal) == CUDA_SUCCESS)
+        driver.cuDevicePrimaryCtxRelease(device);
 }
 
 /* Retaining an inactive primary context would create it, so only an active one is touched. */

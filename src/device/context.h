@@ -61,8 +61,13 @@ int context_find(CUcontext handle, int ordinal, struct context **context);
 /* Whether the context still exists. Ask before using a record kept from an earlier call. */
 bool context_is_alive(struct context *context);
 
-/* A live context that gpumpi has already met, or NULL. Never creates one. */
-struct context *context_any(void);
+/* The live contexts that gpumpi has met: the first for NULL, and NULL after the last. */
+struct context *context_next(struct context *previous);
+
+/* A last resort: brings back the primary context of a device that the program used and then reset.
+ * Returns NULL if there was none. */
+struct context *context_borrow(void);
+void context_return(struct context *borrowed);
 
 /* Driver calls go between these two, which make the context current, relax the thread's graph
  * capture mode, and put both back. The functions of src/device do this themselves. */

@@ -91,7 +91,8 @@ static bool make_room(const struct ipc_name *name)
     return mapped_bytes + name->allocation_bytes <= settings.ipc_limit;
 }
 
-static struct ipc_mapping *find_or_add(struct context *context, const struct ipc_name *name)
+static struct ipc_mapping *find_or_add(struct context *context, const struct ipc_name *name,
+                                       bool regardless)
 {
     struct ipc_mapping *mapping = TAILQ_FIRST(&cache);
     while (mapping && (mapping->name.allocation_id != name->allocation_id ||
@@ -105,8 +106,8 @@ static struct ipc_mapping *find_or_add(struct context *context, const struct ipc
     if (mapping)
         evict(mapping);
 
-    if (name->allocation_bytes > settings.ipc_limit || !make_room(name) ||
-        !(mapping = malloc(sizeof *mapping)))
+    bool fits = name->allocation_bytes <= settings.ipc_limit && make_room(name);
+    if ((!fits && !regardless) || !(mapping = malloc(sizeof *mapping)))
         return NULL;
     *mapping = (struct ipc_mapping){.context = context, .name = *name, .refused_at = job_clock()};
     CUdeviceptr at = 0;
@@ -121,14 +122,15 @@ static struct ipc_mapping *find_or_add(struct context *context, const struct ipc
     return mapping;
 }
 
-char *ipc_open(struct context *context, const struct ipc_name *name, struct ipc_mapping **mapping)
+static char *open_name(struct context *context, const struct ipc_name *name, bool regardless,
+                       struct ipc_mapping **mapping)
 {
     *mapping = NULL;
     if (name->process == this_process())
         return name->context_id == context->id ? name->base + name->offset : NULL;
 
     job_lock();
-    struct ipc_mapping *found = find_or_add(context, name);
+    struct ipc_mapping *found = find_or_add(context, name, regardless);
     if (found && found->at) {
         found->users++;
         *mapping = found;
@@ -138,6 +140,17 @@ char *ipc_open(struct context *context, const struct ipc_name *name, struct ipc_
         return found->at + name->offset;
     report_fallback(FALLBACK_IPC_REFUSED);
     return NULL;
+}
+
+char *ipc_open(struct context *context, const struct ipc_name *name, struct ipc_mapping **mapping)
+{
+    return open_name(context, name, false, mapping);
+}
+
+char *ipc_open_regardless(struct context *context, const struct ipc_name *name,
+                          struct ipc_mapping **mapping)
+{
+    return open_name(context, name, true, mapping);
 }
 
 void ipc_release(struct ipc_mapping *mapping)

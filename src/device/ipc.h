@@ -38,6 +38,10 @@ struct ipc_mapping;
  * This process's own names resolve without a mapping, but only in the context that made them. */
 char *ipc_open(struct context *context, const struct ipc_name *name, struct ipc_mapping **mapping);
 
+/* The same, even past GPUMPI_IPC_LIMIT, for a peer that has no other way to deliver. */
+char *ipc_open_regardless(struct context *context, const struct ipc_name *name,
+                          struct ipc_mapping **mapping);
+
 /* Call once the GPU has finished with the address. The mapping stays cached. NULL is allowed. */
 void ipc_release(struct ipc_mapping *mapping);
 

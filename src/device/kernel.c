@@ -5,6 +5,7 @@
 #include "core/job.h"
 #include "core/map.h"
 #include "core/report.h"
+#include "core/settings.h"
 #include "device/internal.h"
 #include "device/stream.h"
 
@@ -24,6 +25,9 @@ static char unusable;
 
 static void *load_module(struct context *context, const struct kernel_module *module)
 {
+    if (settings.kernels == KERNELS_OFF ||
+        (!context->code && !(context->code = calloc(1, sizeof *context->code))))
+        return &unusable;
     struct map *modules = &context->code->modules;
     void *found = map_get(modules, MAP_KEY(module));
     if (found || map_reserve(modules) != 0)
@@ -37,20 +41,33 @@ static void *load_module(struct context *context, const struct kernel_module *mo
 
 static void *load_kernel(struct context *context, const struct kernel *kernel)
 {
-    if (!context->code && !(context->code = calloc(1, sizeof *context->code)))
+    void *module = load_module(context, kernel->module);
+    if (module == &unusable)
         return &unusable;
     struct map *kernels = &context->code->kernels;
     void *found = map_get(kernels, MAP_KEY(kernel));
     if (found || map_reserve(kernels) != 0)
         return found ? found : &unusable;
-    void *module = load_module(context, kernel->module);
     CUfunction handle = NULL;
     bool loaded =
-        module != &unusable &&
         IN_CONTEXT(context, driver.cuModuleGetFunction(&handle, module, kernel->name)) == 0;
     found = loaded ? (void *)handle : &unusable;
     map_put(kernels, MAP_KEY(kernel), found);
     return found;
+}
+
+/* The linker's bounds of the section that KERNEL_MODULE fills. */
+extern const struct kernel_module first_module[] __asm__("__start_gpumpi_modules")
+    __attribute__((visibility("hidden")));
+extern const struct kernel_module modules_end[] __asm__("__stop_gpumpi_modules")
+    __attribute__((visibility("hidden")));
+
+void kernel_load_all(struct context *context)
+{
+    job_lock();
+    for (const struct kernel_module *module = first_module; module < modules_end; module++)
+        load_module(context, module);
+    job_unlock();
 }
 
 static CUfunction function_of(struct context *context, const struct kernel *kernel)

@@ -85,13 +85,17 @@ struct kernel_module {
     __asm__(".pushsection .rodata\n.balign 16\n" #name "_image:\n.incbin \"" path                  \
             "\"\n.popsection");                                                                    \
     extern const char name##_image[] __attribute__((visibility("hidden")));                        \
-    static const struct kernel_module name = {name##_image}
+    static const struct kernel_module name                                                         \
+        __attribute__((section("gpumpi_modules"), used)) = {name##_image}
 
 /* A kernel defined with GPUMPI_KERNEL (device/kernel.h). Keep it in static storage. */
 struct kernel {
     const struct kernel_module *module;
     const char *name;
 };
+
+/* Loading a module waits for every stream of the context, so a program may want it done early. */
+void kernel_load_all(struct context *context);
 
 /* Loads the kernel if need be. False means that the host must do its work. */
 bool kernel_is_usable(struct context *context, const struct kernel *kernel);

@@ -12,6 +12,9 @@
 /* A sender that leaves a refusal unanswered this long may be blocked, relying on this rank. */
 #define REFUSAL_SECONDS 10e-3
 
+/* Attempts to map the memory of a sender that is known to be blocked, before that is an error. */
+#define RESCUE_ATTEMPTS 500
+
 int claim_open(struct claim *claim, const struct offer *offer)
 {
     struct peer *sender;
@@ -26,7 +29,7 @@ int claim_open(struct claim *claim, const struct offer *offer)
     return 0;
 }
 
-static bool map_source(struct claim *claim, struct context *context, uint64_t state)
+static bool map_source(struct claim *claim, struct context *context, uint64_t state, bool needed)
 {
     if (claim->source || !context)
         return claim->source != NULL;
@@ -35,7 +38,7 @@ static bool map_source(struct claim *claim, struct context *context, uint64_t st
     if (claim->handoff->state != state)
         return false;
     claim->context = context;
-    claim->source = ipc_open(context, &name, &claim->mapping);
+    claim->source = (needed ? ipc_open_regardless : ipc_open)(context, &name, &claim->mapping);
     return claim->source != NULL;
 }
 
@@ -87,11 +90,28 @@ static enum claim_result take_chunk(struct claim *claim, const struct view *view
 static enum claim_result pull_or_refuse(struct claim *claim, const struct view *view,
                                         uint64_t state, struct spot *from, size_t *bytes)
 {
-    if (map_source(claim, view->memory.context, state))
+    if (map_source(claim, view->memory.context, state, false))
         return take_chunk(claim, view, state, PHASE_DEVICE, from, bytes);
     claim->since = job_clock();
     handoff_move(claim->handoff, state, PHASE_REFUSED, 0);
     return CLAIM_NOTHING_YET;
+}
+
+/* A sender does not spill memory that this rank has mapped before, so if it has gone on to block,
+ * this rank must get at that memory by any means. */
+static enum claim_result rescue(struct claim *claim, const struct view *view, uint64_t state,
+                                struct spot *from, size_t *bytes)
+{
+    bool needed = node_notice(claim->sender)->blocked;
+    bool mapped = map_source(claim, view->memory.context, state, needed);
+    for (struct context *each = context_next(NULL); each && !mapped; each = context_next(each))
+        mapped = map_source(claim, each, state, needed);
+    if (!mapped && needed && !context_next(NULL))
+        mapped = map_source(claim, claim->borrowed = context_borrow(), state, needed);
+    claim->since = job_clock();
+    if (mapped)
+        return take_chunk(claim, view, state, PHASE_DEVICE, from, bytes);
+    return needed && ++claim->attempts == RESCUE_ATTEMPTS ? CLAIM_STRANDED : CLAIM_NOTHING_YET;
 }
 
 enum claim_result claim_next(struct claim *claim, const struct view *view, struct spot *from,
@@ -114,10 +134,7 @@ enum claim_result claim_next(struct claim *claim, const struct view *view, struc
     case PHASE_REFUSED:
         if (job_clock() - claim->since < REFUSAL_SECONDS)
             return CLAIM_NOTHING_YET;
-        claim->since = job_clock();
-        if (!map_source(claim, view_on_device(view) ? view->memory.context : context_any(), state))
-            return CLAIM_NOTHING_YET;
-        return take_chunk(claim, view, state, PHASE_DEVICE, from, bytes);
+        return rescue(claim, view, state, from, bytes);
     case PHASE_PUSHING:
         if (handoff->ready != READY_PUSHED || handoff->state != state)
             return CLAIM_NOTHING_YET;
@@ -139,8 +156,17 @@ int claim_release_after(struct claim *claim, struct stream *stream)
     return error;
 }
 
+void claim_release_if_current(struct claim *claim)
+{
+    uint32_t consumed = claim->handoff->consumed;
+    if (claim->handoff->state >> 32 == claim->serial)
+        atomic_compare_exchange_strong(&claim->handoff->consumed, &consumed, claim->claimed);
+}
+
 void claim_close(struct claim *claim)
 {
     ipc_release(claim->mapping);
+    if (claim->borrowed)
+        context_return(claim->borrowed);
     *claim = (struct claim){0};
 }

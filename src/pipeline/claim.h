@@ -18,6 +18,8 @@ struct claim {
     bool invited;
     double since;            /* the invitation or the last refusal */
     struct context *context; /* in which `source` is mapped */
+    struct context *borrowed;
+    unsigned attempts;
     char *source;
     struct ipc_mapping *mapping;
 };
@@ -27,6 +29,7 @@ enum claim_result {
     CLAIM_CHUNK,     /* The next chunk is this rank's to copy, at once. */
     CLAIM_DELIVERED, /* The sender has copied the whole message into the view. */
     CLAIM_DIVERTED,  /* The rest comes on the private communicator. */
+    CLAIM_STRANDED,  /* The sender is blocked, and its memory can no longer be mapped. */
 };
 
 int claim_open(struct claim *claim, const struct offer *offer);
@@ -44,6 +47,9 @@ static inline void claim_release(struct claim *claim, uint32_t count)
 {
     claim->handoff->consumed = count;
 }
+
+/* The same for all that is claimed, unless the sender has heard already and reused the record. */
+void claim_release_if_current(struct claim *claim);
 
 /* Call once the GPU has finished with every chunk. */
 void claim_close(struct claim *claim);

@@ -83,7 +83,8 @@ static void accept_image(struct inbound *receive, size_t bytes)
 
 static bool find_offer(struct inbound *receive, struct offer *offer)
 {
-    if (receive->view.bytes < OFFER_BYTES || !offer_is_possible(&receive->status))
+    if ((!receive->image.slab && receive->view.bytes < OFFER_BYTES) ||
+        !offer_is_possible(&receive->status))
         return false;
     int error = 0;
     if (receive->image.slab)
@@ -228,17 +229,25 @@ static int post(struct inbound *receive, const struct posting *posting, MPI_Mess
     if (!view_on_device(view))
         return post_into(receive, posting, message, posting->buffer, posting->count, type);
 
+    /* Even the smallest image has room for an offer, so that a truncated transfer is still ended.
+     */
+    bool widened = offers_in_use && view->bytes < OFFER_BYTES;
+    size_t room = widened ? OFFER_BYTES : view->bytes;
     bool guarded = truncation_can_overrun(posting->communicator->handle);
-    bool pin = view->bytes <= LARGEST_WHOLE || large_payloads_come || !offers_in_use;
-    TRY(pool_take(pin ? view->memory.context : NULL,
-                  view->bytes + (guarded ? TRUNCATION_GUARD_BYTES : 0), &receive->image));
-    TRY(guarded ? truncation_guarded_type(view->bytes, &type)
-                : datatype_gapless(view->type, &type));
-    int error = post_into(receive, posting, message, receive->image.spot.at,
-                          guarded ? 1 : posting->count, type);
-    if (guarded)
+    bool pin = room <= LARGEST_WHOLE || large_payloads_come || !offers_in_use;
+    TRY(pool_take(pin ? view->memory.context : NULL, room + (guarded ? TRUNCATION_GUARD_BYTES : 0),
+                  &receive->image));
+    char *image = receive->image.spot.at;
+    if (guarded) {
+        TRY(truncation_guarded_type(room, &type));
+        int error = post_into(receive, posting, message, image, 1, type);
         host.Type_free(&type);
-    return error;
+        return error;
+    }
+    if (widened)
+        return post_into(receive, posting, message, image, OFFER_BYTES, MPI_BYTE);
+    TRY(datatype_gapless(view->type, &type));
+    return post_into(receive, posting, message, image, posting->count, type);
 }
 
 static int receive_held(struct inbound *receive, const struct posting *posting, struct held *held)

@@ -128,9 +128,24 @@ static struct stream *stream_for(const struct intake *intake, struct spot from)
                      : NULL;
 }
 
+/* For memory that is mapped in another context than the view's. */
+static void bounce(struct intake *intake, struct piece *piece)
+{
+    struct stream *stream = &intake->claim.context->streams[STREAM_DOWN];
+    int error = pool_take(NULL, piece->bytes, &piece->block);
+    note_error(intake,
+               error ? error : stream_copy(stream, piece->block.spot, piece->from, piece->bytes));
+    note_error(intake, stream_wait(stream));
+    claim_release(&intake->claim, intake->claim.claimed);
+    piece->from = piece->block.spot;
+}
+
 static void queue_write(struct intake *intake, struct piece *piece)
 {
     const struct view *view = intake->view;
+    if (piece->from.place == PLACE_DEVICE && view_on_device(view) &&
+        intake->claim.context != view->memory.context)
+        bounce(intake, piece);
     struct stream *stream = stream_for(intake, piece->from);
     if (piece->from.at && !intake->error && piece->offset < view->bytes)
         note_error(intake, view_write(view, piece->offset,
@@ -175,6 +190,12 @@ static bool claim_chunk(struct intake *intake)
     case CLAIM_DIVERTED:
         intake->diverted = true;
         return true;
+    case CLAIM_STRANDED:
+        stop(intake, fail(MPI_ERR_OTHER,
+                          "buf: the driver will no longer map the memory of rank %d of "
+                          "MPI_COMM_WORLD, which is blocked; set GPUMPI_IPC=off",
+                          intake->sender));
+        return false;
     default:
         return false;
     }
@@ -184,9 +205,13 @@ static void finish_written(struct intake *intake)
 {
     for (; intake->finished != intake->queued; intake->finished++) {
         struct piece *piece = &intake->pieces[intake->finished % WINDOW];
-        note_error(intake, mark_poll(&piece->written));
+        int error = mark_poll(&piece->written);
+        note_error(intake, error);
         if (!mark_passed(&piece->written))
             return;
+        /* A GPU that has faulted will never send the word that it was to send. */
+        if (error && piece->from.place == PLACE_DEVICE)
+            claim_release_if_current(&intake->claim);
         if (piece->ring_count)
             claim_release(&intake->claim, piece->ring_count);
         pool_give(&piece->block, piece->bytes);

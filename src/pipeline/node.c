@@ -138,7 +138,8 @@ static void give_slots(struct handoff *handoff, struct lease *lease)
     }
 }
 
-/* Records mostly finish in order, so unless `thorough` this stops at the first that has not. */
+/* Records mostly finish in order, so unless `thorough` this stops at the first that has not, and
+ * sends it to the back in case it never does. */
 static void reclaim(bool thorough)
 {
     struct lease *next = TAILQ_FIRST(&retired);
@@ -151,6 +152,8 @@ static void reclaim(bool thorough)
             TAILQ_REMOVE(&retired, lease, link);
             TAILQ_INSERT_HEAD(&idle, lease, link);
         } else if (!thorough) {
+            TAILQ_REMOVE(&retired, lease, link);
+            TAILQ_INSERT_TAIL(&retired, lease, link);
             return;
         }
     }

@@ -66,7 +66,7 @@ static struct context *choose_context(const struct view *device)
         driver.cuCtxGetDevice(&ordinal) == CUDA_SUCCESS &&
         context_find(current, ordinal, &context) == 0)
         return context;
-    return context_any();
+    return context_next(NULL);
 }
 
 static bool may_use_gpu(const struct card *card, const struct context *context)

@@ -1,5 +1,6 @@
 #include "exchange.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,7 +65,10 @@ void expect_traffic_while_busy(void (*while_busy)(traffic_function *traffic,
         test_context("%zu contiguous bytes", buffers[i].size);
         while_busy(expect_whole_arrives, &buffers[i], state);
     }
-    expect_selection_arrives(&buffers[0], 2);
+    /* CUDA waits for every stream when it loads a kernel, so the program asks for that now. */
+    int (*warm_up)(const void *, size_t) = dlsym(RTLD_DEFAULT, "gpumpi_warm_up");
+    if (warm_up && !getenv("GPUMPI_KERNELS"))
+        EXPECT_EQ(warm_up(buffers[0].data, 0), 0);
     for (int i = 0; i < LENGTH(buffers); i++) {
         test_context("a selection of %zu bytes", buffers[i].size);
         while_busy(expect_selection_arrives, &buffers[i], state);

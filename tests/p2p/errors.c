@@ -146,6 +146,23 @@ VARIANT_CASE(blocking_truncation_goes_to_the_communicators_own_handler)
     MPI_Comm_free(&comm);
 }
 
+static void tiny_device_buffer_gets_the_start_of_a_truncated_message(void)
+{
+    MPI_Comm comm = counting_comm();
+    for (size_t size = SMALL; size <= LARGE; size += LARGE - SMALL) {
+        struct buffer buffer =
+            test_rank == SENDER ? patterned(MEM_DEVICE, size, 9) : buffer_new(MEM_DEVICE, TINY);
+        if (test_rank == SENDER) {
+            MPI_Send(BYTES(buffer), RECEIVER, TAG, comm);
+        } else {
+            EXPECT_CLASS(by_recv(&buffer, comm), MPI_ERR_TRUNCATE);
+            EXPECT_PATTERN(&buffer, 9, TINY);
+        }
+        buffer_free(&buffer);
+    }
+    free_counting_comm(&comm);
+}
+
 static void truncation_is_fatal_by_default(void)
 {
     struct buffer buffer = patterned(MEM_DEVICE, test_rank == SENDER ? LARGE : MEDIUM, 1);
@@ -206,6 +223,7 @@ TEST_MAIN(TEST_CASE(truncation_on_the_device_is_reported_once_and_contained),
           TEST_CASE(truncation_on_the_host_is_reported_once_and_contained),
           TEST_CASE(blocking_truncation_goes_to_the_communicators_own_handler),
           TEST_CASE(bad_arguments_give_the_hosts_error_classes),
+          TEST_CASE_BY_NAME(tiny_device_buffer_gets_the_start_of_a_truncated_message),
           TEST_CASE_BY_NAME(truncation_is_fatal_by_default),
           TEST_CASE_BY_NAME(forbidden_pointers_return_an_error),
           TEST_CASE_BY_NAME(forbidden_send_is_fatal))

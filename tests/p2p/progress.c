@@ -284,7 +284,36 @@ static void receive_finishes_behind_a_backlog_of_host_sends(void)
     FINISH(&buffer, &v);
 }
 
-TEST_MAIN(TEST_CASE(receive_finishes_behind_a_backlog_of_host_sends),
+/* The receiver had the sender's memory mapped, and can no longer map anything. */
+static void receive_after_a_reset_finishes_while_the_sender_is_blocked(void)
+{
+    const struct variant v = {LARGE, MEM_DEVICE, MEM_DEVICE, 78};
+    struct buffer buffer = variant_buffer(&v, 0);
+    if (test_rank == SENDER) {
+        MPI_Request request;
+        for (int i = 0; i < 3; i++)
+            MPI_Send(BYTES(buffer), RECEIVER, TAG, WORLD);
+        barrier();
+        MPI_Isend(BYTES(buffer), RECEIVER, TAG, WORLD, &request);
+        barrier();
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        for (int i = 0; i < 3; i++)
+            MPI_Recv(BYTES(buffer), SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+        buffer_free(&buffer);
+        if (!test_is_bare())
+            CUDA_OK(cudaDeviceReset());
+        buffer = buffer_new(MEM_HOST, LARGE);
+        barrier();
+        test_sleep(0.1);
+        MPI_Recv(BYTES(buffer), SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+        barrier();
+    }
+    FINISH(&buffer, &v);
+}
+
+TEST_MAIN(TEST_CASE_BY_NAME(receive_after_a_reset_finishes_while_the_sender_is_blocked),
+          TEST_CASE(receive_finishes_behind_a_backlog_of_host_sends),
           TEST_CASE(send_finishes_while_the_receiver_is_blocked),
           TEST_CASE(receive_finishes_while_the_sender_is_blocked),
           TEST_CASE(message_of_many_chunks_finishes_while_either_side_is_blocked),
