@@ -247,10 +247,69 @@ static void device_buffers_reach_allocated_and_dynamic_windows(void)
     buffer_free(&data);
 }
 
+/* Two windows share one allocation, and their communicator numbers the ranks backwards. */
+ROUTED_CASE(ranks_are_those_of_the_windows_communicator)
+{
+    MPI_Comm reversed;
+    MPI_Win halves[2];
+    struct buffer memory = buffer_new(kind, 2 * sizeof(int));
+    MPI_Comm_split(MPI_COMM_WORLD, 0, -test_rank, &reversed);
+    for (int i = 0; i < 2; i++)
+        MPI_Win_create(buffer_at(&memory, i * sizeof(int)), sizeof(int), 1, MPI_INFO_NULL, reversed,
+                       &halves[i]);
+    for (int i = 0; i < 2; i++) {
+        int value = 10 * test_rank + i;
+        epoch_open(EPOCH_START, halves[i]);
+        MPI_Put(&value, 1, MPI_INT, test_ranks - 1 - next_rank(), 0, 1, MPI_INT, halves[i]);
+        epoch_close(EPOCH_START, halves[i]);
+        MPI_Win_free(&halves[i]);
+    }
+    EXPECT_CONTENTS(&memory, ((int[]){10 * previous_rank(), 10 * previous_rank() + 1}));
+    MPI_Comm_free(&reversed);
+    buffer_free(&memory);
+}
+
+static void buffer_may_be_on_another_gpu_than_the_window(void)
+{
+    enum {
+        COUNT = 50000
+    };
+    int devices = 0;
+    if (test_skip_if_bare())
+        return;
+    CUDA_OK(cudaGetDeviceCount(&devices));
+    if (devices < 2) {
+        test_skip("needs two GPUs");
+        return;
+    }
+    int *values = test_alloc(COUNT * sizeof *values);
+    for (int i = 0; i < COUNT; i++)
+        values[i] = i;
+    struct exposed exposed = exposed_new(MEM_DEVICE, NULL, COUNT * sizeof *values, 1);
+    CUDA_OK(cudaSetDevice(1));
+    struct buffer own = buffer_from(MEM_DEVICE, values, exposed.memory.size);
+    epoch_open(EPOCH_LOCK, exposed.win);
+    MPI_Put(own.data, COUNT, MPI_INT, next_rank(), 0, COUNT, MPI_INT, exposed.win);
+    MPI_Win_flush(next_rank(), exposed.win);
+    MPI_Accumulate(own.data, COUNT, MPI_INT, next_rank(), 0, COUNT, MPI_INT, MPI_SUM, exposed.win);
+    MPI_Win_flush(next_rank(), exposed.win);
+    MPI_Get(own.data, COUNT, MPI_INT, next_rank(), 0, COUNT, MPI_INT, exposed.win);
+    epoch_close(EPOCH_LOCK, exposed.win);
+    for (int i = 0; i < COUNT; i++)
+        values[i] = 2 * i;
+    EXPECT_CONTENTS(&own, values);
+    buffer_free(&own);
+    CUDA_OK(cudaSetDevice(0));
+    exposed_free(&exposed);
+    free(values);
+}
+
 TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_arrives),
           TEST_CASE(every_kind_of_memory_serves_both_ends),
           TEST_CASE(derived_types_leave_gaps_alone_and_may_be_freed_early),
           TEST_CASE(each_flush_delivers_a_get), TEST_CASE(requests_complete_by_wait_or_by_flush),
           TEST_CASE(result_in_own_window_is_exposed_by_the_same_fence),
           TEST_CASE(put_to_self_is_seen_after_a_flush), TEST_CASE(other_ranks_may_expose_nothing),
-          TEST_CASE(device_buffers_reach_allocated_and_dynamic_windows))
+          TEST_CASE(device_buffers_reach_allocated_and_dynamic_windows),
+          TEST_CASE(ranks_are_those_of_the_windows_communicator),
+          TEST_CASE(buffer_may_be_on_another_gpu_than_the_window))
