@@ -218,6 +218,10 @@ VARIANT_CASE(matched_receive_cannot_be_cancelled)
  */
 VARIANT_CASE(cancelled_send_is_withdrawn_or_delivered)
 {
+    if (test_mpi_is("MPICH 5") && test_shares_node(1 - test_rank)) {
+        test_skip("the host MPI can crash when a send through shared memory is cancelled");
+        return;
+    }
     struct buffer buffer = variant_buffer(v, 0);
     MPI_Request request;
     start(&buffer, TAG, WORLD, &request);

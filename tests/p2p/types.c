@@ -103,6 +103,10 @@ VARIANT_CASE(short_message_ends_inside_a_derived_element)
 
 VARIANT_CASE(mixed_records_keep_their_signature)
 {
+    if (test_mpi_is("MPICH 5") && !test_shares_node(1 - test_rank)) {
+        test_skip("the host MPI fails where its own segments split a record");
+        return;
+    }
     transfer_shapes(v, records(v->size / 12, 16), records(v->size / 12 + 1, 24));
 }
 

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <unistd.h>
 
 enum {
     IDLE_POLLS_PER_YIELD = 8
@@ -17,7 +18,8 @@ unsigned ucp_worker_progress(void *worker)
     if (!next)
         next = dlsym(dlopen("libucp.so.0", RTLD_LAZY | RTLD_NOLOAD), "ucp_worker_progress");
     unsigned events = next(worker);
-    if (events == 0 && ++idle_polls % IDLE_POLLS_PER_YIELD == 0)
+    /* MPICH holds its lock here, so threads that all yielded would starve each other. */
+    if (events == 0 && ++idle_polls % IDLE_POLLS_PER_YIELD == 0 && gettid() == getpid())
         sched_yield();
     return events;
 }
