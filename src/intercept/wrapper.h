@@ -11,7 +11,7 @@
 
 /* Each wrapper is defined as PMPI_Name, which Fortran bindings and profilers call. */
 #define ALSO_EXPORTED_AS(symbol)                                                                   \
-    EXPORTED __typeof__(P##symbol) symbol __attribute__((alias("P" #symbol)))
+    EXPORTED __typeof__(P##symbol)(symbol) __attribute__((alias("P" #symbol)))
 
 static inline bool wrapper_only_forwards(void)
 {

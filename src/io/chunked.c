@@ -148,8 +148,6 @@ static int run(struct transfer *transfer, MPI_Status *status)
     TRY(error);
     TRY(down);
     TRY(up);
-    if (status == MPI_STATUS_IGNORE)
-        return 0;
     TRY(host.Status_set_cancelled(status, 0));
     return host.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)transfer->accessed);
 }
@@ -206,6 +204,9 @@ void io_independent(struct call *call, enum io_direction direction, struct buffe
     if (call->error || transfer.chunk_bytes == 0) {
         io_whole(call, direction, buffer);
     } else {
+        MPI_Status ignored;
+        if (status == MPI_STATUS_IGNORE)
+            status = &ignored;
         call->served = true;
         for (int index = 0; index < SLOTS; index++)
             transfer.slots[index].spot =
