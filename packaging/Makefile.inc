@@ -30,3 +30,8 @@ packaging/gpumpi: packaging/modulefile.in Makefile
 
 EXTRA_DIST += docs .ci/run .clang-format .clang-tidy mypy.ini ruff.toml
 AM_DISTCHECK_CONFIGURE_FLAGS = MPICC='$(MPICC)' --with-cuda='$(CUDA_HOME)'
+
+# Runs the demo's program under the installed library and simulated driver.
+installcheck-local: examples/ring$(EXEEXT) tests/support/mpiexec.path
+	OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "`cat tests/support/mpiexec.path`" \
+	    -n 2 '$(DESTDIR)$(bindir)/gpumpi-run' --simulate examples/ring
