@@ -25,7 +25,7 @@ libgpumpi_wrap_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -ftls-model=initial-
 libgpumpi_wrap_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,defs -pthread
 libgpumpi_wrap_la_LIBADD = -lunwind -ldl
 
-# Kernels are compiled to a fat binary, which KERNEL_MODULE (src/device/stream.h) embeds.
+# Kernels are compiled to a fat binary, which DEFINE_KERNEL (src/device/stream.h) embeds.
 %.fatbin: %.cu
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	    $(NVCC) -std=c++17 -O3 $(CUDA_GENCODE) -I$(srcdir)/src -fatbin $< -o $@

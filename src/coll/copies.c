@@ -3,8 +3,7 @@
 #include "core/error.h"
 #include "datatype/reduce.h"
 
-KERNEL_MODULE(copy_module, "src/coll/copy_kernel.fatbin");
-static const struct kernel copy_kernel = {&copy_module, "gpumpi_copy_list"};
+DEFINE_KERNEL(copy_kernel, "src/coll/copy_kernel.fatbin", "gpumpi_copy_list");
 
 enum {
     MOST_LISTED_BYTES = 4 << 20 /* Above this, a call of its own costs less than the copy. */

@@ -6,8 +6,7 @@
 #include "datatype/table.h"
 #include "device/heap.h"
 
-KERNEL_MODULE(gather_module, "src/datatype/gather_kernel.fatbin");
-static const struct kernel gather_kernel = {&gather_module, "gpumpi_gather"};
+DEFINE_KERNEL(gather_kernel, "src/datatype/gather_kernel.fatbin", "gpumpi_gather");
 
 enum {
     WIDEST_UNIT = 16,

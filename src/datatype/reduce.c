@@ -10,8 +10,7 @@
 #include "core/map.h"
 #include "datatype/datatype.h"
 
-KERNEL_MODULE(reduce_module, "src/datatype/reduce_kernel.fatbin");
-static const struct kernel reduce_kernel = {&reduce_module, "gpumpi_reduce"};
+DEFINE_KERNEL(reduce_kernel, "src/datatype/reduce_kernel.fatbin", "gpumpi_reduce");
 
 /* Sets of operations, as the MPI standard grants them to its groups of types. */
 enum {

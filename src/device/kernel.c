@@ -1,9 +1,8 @@
-/* Loads modules and kernels into a context on first use, and launches them. */
+/* Loads kernels into a context on first use, and launches them. */
 #include <stdlib.h>
 
 #include "core/error.h"
 #include "core/job.h"
-#include "core/map.h"
 #include "core/report.h"
 #include "core/settings.h"
 #include "device/internal.h"
@@ -11,71 +10,51 @@
 
 enum {
     THREADS_PER_BLOCK = 256,
-    MAX_BLOCKS = 4096
+    MAX_BLOCKS = 4096,
+    KERNEL_ARGUMENT_LIMIT = 4096 /* CUDA's, in bytes */
 };
 
-/* Keyed on the address of the struct kernel_module or struct kernel. */
+/* A null function means that it would not load, which is tried only once. */
 struct loaded_code {
-    struct map modules;
-    struct map kernels;
+    bool tried;
+    CUmodule module;
+    CUfunction function;
 };
 
-/* Stands in either map for what would not load, so that it is tried only once. */
-static char unusable;
-
-static void *load_module(struct context *context, const struct kernel_module *module)
-{
-    if (settings.kernels == KERNELS_OFF ||
-        (!context->code && !(context->code = calloc(1, sizeof *context->code))))
-        return &unusable;
-    struct map *modules = &context->code->modules;
-    void *found = map_get(modules, MAP_KEY(module));
-    if (found || map_reserve(modules) != 0)
-        return found ? found : &unusable;
-    CUmodule handle = NULL;
-    bool loaded = IN_CONTEXT(context, driver.cuModuleLoadData(&handle, module->image)) == 0;
-    found = loaded ? (void *)handle : &unusable;
-    map_put(modules, MAP_KEY(module), found);
-    return found;
-}
-
-static void *load_kernel(struct context *context, const struct kernel *kernel)
-{
-    void *module = load_module(context, kernel->module);
-    if (module == &unusable)
-        return &unusable;
-    struct map *kernels = &context->code->kernels;
-    void *found = map_get(kernels, MAP_KEY(kernel));
-    if (found || map_reserve(kernels) != 0)
-        return found ? found : &unusable;
-    CUfunction handle = NULL;
-    bool loaded =
-        IN_CONTEXT(context, driver.cuModuleGetFunction(&handle, module, kernel->name)) == 0;
-    found = loaded ? (void *)handle : &unusable;
-    map_put(kernels, MAP_KEY(kernel), found);
-    return found;
-}
-
-/* The linker's bounds of the section that KERNEL_MODULE fills. */
-extern const struct kernel_module first_module[] __asm__("__start_gpumpi_modules")
+/* The linker's bounds of the section that DEFINE_KERNEL fills. */
+extern const struct kernel kernels[] __asm__("__start_gpumpi_kernels")
     __attribute__((visibility("hidden")));
-extern const struct kernel_module modules_end[] __asm__("__stop_gpumpi_modules")
+extern const struct kernel kernels_end[] __asm__("__stop_gpumpi_kernels")
     __attribute__((visibility("hidden")));
 
-void kernel_load_all(struct context *context)
+static CUresult load(struct loaded_code *code, const struct kernel *kernel)
 {
-    job_lock();
-    for (const struct kernel_module *module = first_module; module < modules_end; module++)
-        load_module(context, module);
-    job_unlock();
+    CUmodule module;
+    CUfunction function;
+    CUresult result = driver.cuModuleLoadData(&module, kernel->image);
+    if (result != CUDA_SUCCESS)
+        return result;
+    code->module = module;
+    result = driver.cuModuleGetFunction(&function, module, kernel->name);
+    code->function = result == CUDA_SUCCESS ? function : NULL;
+    return result;
 }
 
 static CUfunction function_of(struct context *context, const struct kernel *kernel)
 {
+    if (settings.kernels == KERNELS_OFF)
+        return NULL;
     job_lock();
-    void *function = load_kernel(context, kernel);
+    if (!context->code)
+        context->code = calloc((size_t)(kernels_end - kernels), sizeof *context->code);
+    struct loaded_code *code = context->code ? &context->code[kernel - kernels] : NULL;
+    if (code && !code->tried) {
+        code->tried = true;
+        (void)IN_CONTEXT(context, load(code, kernel));
+    }
+    CUfunction function = code ? code->function : NULL;
     job_unlock();
-    return function == &unusable ? NULL : function;
+    return function;
 }
 
 bool kernel_is_usable(struct context *context, const struct kernel *kernel)
@@ -101,18 +80,21 @@ int stream_launch(struct stream *stream, const struct kernel *kernel, size_t ite
                         kernel->name);
 }
 
-static void unload(void *module)
+int kernel_load_all(struct context *context)
 {
-    if (module != &unusable)
-        driver.cuModuleUnload(module);
+    static const uint64_t no_work[KERNEL_ARGUMENT_LIMIT / sizeof(uint64_t)];
+    struct stream *stream = &context->streams[STREAM_LOCAL];
+    for (const struct kernel *kernel = kernels; kernel < kernels_end; kernel++)
+        if (function_of(context, kernel))
+            TRY(stream_launch(stream, kernel, 1, no_work));
+    return stream_wait(stream);
 }
 
 void kernel_close(struct context *context)
 {
-    if (!context->code)
-        return;
-    map_clear(&context->code->kernels, NULL);
-    map_clear(&context->code->modules, unload);
+    for (ptrdiff_t index = 0; context->code && index < kernels_end - kernels; index++)
+        if (context->code[index].module)
+            driver.cuModuleUnload(context->code[index].module);
     free(context->code);
     context->code = NULL;
 }

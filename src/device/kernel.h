@@ -1,6 +1,7 @@
 /* The dialect of gpumpi's kernels, for .cu files. A kernel takes one struct by value, uses neither
- * shared memory nor barriers, and is right on any one-dimensional grid. That keeps it plain enough
- * to compile for a CPU as well, with these macros defined beforehand.
+ * shared memory nor barriers, does nothing if that is all zeroes, and is right on any
+ * one-dimensional grid. That keeps it plain enough to compile for a CPU as well, with these macros
+ * defined beforehand.
  */
 #ifndef GPUMPI_DEVICE_KERNEL_H
 #define GPUMPI_DEVICE_KERNEL_H

@@ -74,28 +74,24 @@ int stream_follow(struct stream *stream, const struct mark *mark);
 /* mark_user_work, then mark_wait. */
 int context_await_user_work(struct context *context);
 
-/* A fat binary, loaded into a context when one of its kernels is first wanted there. */
-struct kernel_module {
-    const void *image;
-};
-
-/* Defines `name`, a module holding the file at `path` in the build tree. The object file must
- * depend on that file in Makefile.inc. */
-#define KERNEL_MODULE(name, path)                                                                  \
-    __asm__(".pushsection .rodata\n.balign 16\n" #name "_image:\n.incbin \"" path                  \
-            "\"\n.popsection");                                                                    \
-    extern const char name##_image[] __attribute__((visibility("hidden")));                        \
-    static const struct kernel_module name                                                         \
-        __attribute__((section("gpumpi_modules"), used)) = {name##_image}
-
-/* A kernel defined with GPUMPI_KERNEL (device/kernel.h). Keep it in static storage. */
+/* A kernel written with GPUMPI_KERNEL (device/kernel.h), loaded into a context on first use. */
 struct kernel {
-    const struct kernel_module *module;
+    const void *image;
     const char *name;
 };
 
-/* Loading a module waits for every stream of the context, so a program may want it done early. */
-void kernel_load_all(struct context *context);
+/* Defines `variable` for the kernel `name` of the fat binary at `path` in the build tree. The
+ * object file must depend on that file in Makefile.inc. */
+#define DEFINE_KERNEL(variable, path, name)                                                        \
+    __asm__(".pushsection .rodata\n.balign 16\n" #variable "_image:\n.incbin \"" path              \
+            "\"\n.popsection");                                                                    \
+    extern const char variable##_image[] __attribute__((visibility("hidden")));                    \
+    static const struct kernel variable                                                            \
+        __attribute__((section("gpumpi_kernels"), used)) = {variable##_image, name}
+
+/* Loading a kernel, and its first launch, can wait for every stream of the context. This gets both
+ * over with, for all kernels, at a moment that the program chooses. */
+int kernel_load_all(struct context *context);
 
 /* Loads the kernel if need be. False means that the host must do its work. */
 bool kernel_is_usable(struct context *context, const struct kernel *kernel);

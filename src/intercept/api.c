@@ -32,8 +32,8 @@ EXPORTED int gpumpi_warm_up(const void *buffer, size_t bytes)
     struct block block = {0};
     if (!job.active || memory_query(buffer, &memory) != 0 || memory.kind == MEMORY_HOST)
         return -1;
-    kernel_load_all(memory.context);
-    if (bytes > settings.pinned_limit || !pool_take_pinned(memory.context, bytes, &block))
+    if (kernel_load_all(memory.context) != 0 || bytes > settings.pinned_limit ||
+        !pool_take_pinned(memory.context, bytes, &block))
         return -1;
     pool_give(&block, 0);
     return 0;

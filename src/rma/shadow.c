@@ -14,8 +14,7 @@ enum {
     MOST_COPIES = 16
 };
 
-KERNEL_MODULE(patch_module, "src/rma/patch.fatbin");
-static const struct kernel patch_kernel = {&patch_module, "gpumpi_patch"};
+DEFINE_KERNEL(patch_kernel, "src/rma/patch.fatbin", "gpumpi_patch");
 
 static size_t at_most(size_t bytes, size_t limit)
 {
