@@ -5,6 +5,7 @@
 #include "staging/completion.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "staging/progress.h"
 #include "staging/request.h"
@@ -58,9 +59,9 @@ static int batch_open(struct batch *batch, const char *call, enum manner manner,
         return 0;
 
     MPI_Status *scratch = batch->few_statuses;
-    batch->records = batch->few_records;
+    batch->records = memset(batch->few_records, 0, sizeof batch->few_records);
     if (count > SMALL_BATCH) {
-        batch->allocated = malloc((size_t)count * (sizeof(struct request *) + sizeof(MPI_Status)));
+        batch->allocated = calloc((size_t)count, sizeof(struct request *) + sizeof(MPI_Status));
         if (!batch->allocated)
             return error_raise(&(struct origin){.call = call}, fail_no_memory());
         batch->records = batch->allocated;
@@ -88,7 +89,7 @@ static void batch_close(struct batch *batch)
 
 static struct request *driven_record(const struct batch *batch, int index)
 {
-    struct request *request = batch->driven ? batch->records[index] : NULL;
+    struct request *request = batch->records ? batch->records[index] : NULL;
     return request && request->driven ? request : NULL;
 }
 
@@ -192,13 +193,15 @@ static int all(const char *call, enum manner manner, int count, const MPI_Reques
                int *flag, MPI_Status *statuses)
 {
     struct batch batch;
+    if (!flag)
+        return ASK_HOST(manner, all, count, (MPI_Request *)handles, flag, statuses);
     TRY(batch_open(&batch, call, manner, count, handles, statuses));
     int result = MPI_SUCCESS;
-    if (flag && !all_driven_done(&batch)) {
+    if (!all_driven_done(&batch)) {
         *flag = 0;
     } else {
         result = ask_all(&batch, flag);
-        if (flag && (result != MPI_SUCCESS || *flag))
+        if (result != MPI_SUCCESS || *flag)
             result = collect_many(&batch, count, NULL, result);
     }
     batch_close(&batch);
@@ -233,8 +236,9 @@ static int any(const char *call, enum manner manner, int count, const MPI_Reques
                int *index, int *flag, MPI_Status *status)
 {
     struct batch batch;
-    TRY(batch_open(&batch, call, manner, index && flag ? count : 0, handles, MPI_STATUSES_IGNORE));
-    batch.count = count;
+    if (!index || !flag)
+        return ASK_HOST(manner, any, count, (MPI_Request *)handles, index, flag, status);
+    TRY(batch_open(&batch, call, manner, count, handles, MPI_STATUSES_IGNORE));
     MPI_Status *filled = batch.records && status == MPI_STATUS_IGNORE ? batch.statuses : status;
     if (batch.records)
         *index = MPI_UNDEFINED;
