@@ -245,7 +245,7 @@ static void mappings_of_freed_buffers_level_off(void)
     EXPECT(test_counter("held.mapped") <= 8 * MIB);
 }
 
-/* With a kernel launch made to fail on one rank. */
+/* With the first kernel launch made to fail. Only rank 0 launches any. */
 static void a_fault_on_one_rank_is_an_error_on_all(void)
 {
     struct buffer buffer = buffer_new(MEM_DEVICE, LARGE_INTS * sizeof(int));
