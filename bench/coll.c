@@ -1,4 +1,5 @@
 /* Blocking collectives, and one step of an iterative solver. A size is that of one block. */
+#include <err.h>
 #include <stdlib.h>
 
 #include "coll_kernels.h"
@@ -27,7 +28,7 @@ static void *allocate(size_t bytes)
 {
     void *memory = calloc(1, bytes + 1);
     if (!memory)
-        MPI_Abort(MPI_COMM_WORLD, 1);
+        errx(1, "no memory for %zu bytes", bytes);
     return memory;
 }
 

@@ -166,20 +166,20 @@ void describe_neighbor_alltoall(struct call *call, struct blocks *send, struct b
 }
 
 /* `read` is the number of elements in the input. */
-static void reduce(struct collective *c, struct blocks *send, MPI_Count read, struct blocks *recv,
+static void reduce(struct collective c, struct blocks *send, MPI_Count read, struct blocks *recv,
                    MPI_Op op)
 {
-    c->op = op;
+    c.op = op;
     struct blocks input = *send;
-    if (c->send.blocks && c->recv.blocks && in_place(send)) {
+    if (c.send.blocks && c.recv.blocks && in_place(send)) {
         input.name = recv->name;
         input.pointer = recv->pointer;
-        c->send.blocks = &input;
+        c.send.blocks = &input;
     }
-    struct residence residence = whole_survey(c);
-    if (!route_serve(c, residence) && residence.device)
-        operands_stage(c->call, send, c->send.blocks ? read : 0, recv,
-                       c->recv.blocks ? recv->count : 0);
+    struct residence residence = whole_survey(&c);
+    if (!route_serve(&c, residence) && residence.device)
+        operands_stage(c.call, send, c.send.blocks ? read : 0, recv,
+                       c.recv.blocks ? recv->count : 0);
 }
 
 void describe_reduce(struct call *call, struct blocks *send, struct blocks *recv, MPI_Op op,
@@ -193,7 +193,7 @@ void describe_reduce(struct call *call, struct blocks *send, struct blocks *recv
         c.recv = one_block(recv, EVERY_PEER);
     if (faces_root(&c) && (is_root(&c) || !in_place(send)))
         c.send = one_block(send, root);
-    reduce(&c, send, send->count, recv, op);
+    reduce(c, send, send->count, recv, op);
 }
 
 void describe_allreduce(struct call *call, struct blocks *send, struct blocks *recv, MPI_Op op,
@@ -204,7 +204,7 @@ void describe_allreduce(struct call *call, struct blocks *send, struct blocks *r
         return;
     c.send = one_block(send, EVERY_PEER);
     c.recv = one_block(recv, EVERY_PEER);
-    reduce(&c, send, send->count, recv, op);
+    reduce(c, send, send->count, recv, op);
 }
 
 /* Even on an intercommunicator, the input has a block for each rank of the local group. */
@@ -214,7 +214,7 @@ static void reduce_and_scatter(struct collective *c, struct blocks *send, MPI_Co
     c->send = block_per_peer(c, send);
     c->send.length = c->comm->size;
     c->recv = one_block(recv, EVERY_PEER);
-    reduce(c, send, read, recv, op);
+    reduce(*c, send, read, recv, op);
 }
 
 void describe_reduce_scatter_block(struct call *call, struct blocks *send, struct blocks *recv,

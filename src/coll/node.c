@@ -86,8 +86,7 @@ static bool pays(const struct team *team, const struct collective *c, const stru
 
 static void form_crew(const struct team *team, struct crew *crew)
 {
-    crew->count = 0;
-    crew->index = -1;
+    *crew = (struct crew){.index = -1};
     for (int rank = 0; rank < team->size; rank++) {
         const struct posting *posting = posting_of(team, rank);
         crew->worker_of[rank] = -1;

@@ -32,9 +32,9 @@
         return LARGE_INIT(name)(__VA_ARGS__, trial->comm, MPI_INFO_NULL, request);                 \
     }
 
-#define PLAIN(a) a->buffer, a->count, a->type
-#define V(a) a->buffer, a->counts, a->displs, a->type
-#define W(a) a->buffer, a->counts, a->displs, a->types
+#define PLAIN(a) (a)->buffer, (a)->count, (a)->type
+#define V(a) (a)->buffer, (a)->counts, (a)->displs, (a)->type
+#define W(a) (a)->buffer, (a)->counts, (a)->displs, (a)->types
 #define OPERANDS(count) send->buffer, recv->buffer, count, send->type, op
 
 int trial_invoke(const struct trial *trial, const struct argument *send,

@@ -60,7 +60,7 @@ struct type {
 #define REAL(handle, c) SCALAR(handle, REAL_OPS, FLOATING, c)
 #define COMPLEX(handle, c) {handle, COMPLEX_OPS, {FLOATING, sizeof(c), 0}, {FLOATING, sizeof(c), sizeof(c)}}
 #define PAIR(handle, number, c, index_number, index) {handle, LOCATION_OPS, {number, sizeof(c), 0}, \
-    {index_number, sizeof(index), sizeof(c) > sizeof(index) ? sizeof(c) : sizeof(index)}}
+    {index_number, sizeof(index), offsetof(struct { c value; index place; }, place)}}
 /* clang-format on */
 
 static void for_each_type(void (*check)(const struct type *type, int operation))
@@ -325,9 +325,9 @@ static void allreduce(const struct type *type, int operation, size_t count, bool
 
 static void check_small(const struct type *type, int operation)
 {
-    /* Open MPI 4.1.4 compares this type as if it were unsigned. */
+    /* Open MPI 4.1.4 and 5.0.11 compare this type as if it were unsigned. */
     if (type->handle == MPI_OFFSET && (operation == MAX || operation == MIN) &&
-        test_mpi_is("Open MPI 4"))
+        test_mpi_is("Open MPI"))
         return;
     if (host_mpi_reduces(type, operation))
         allreduce(type, operation, operation % 2 ? 1 : 37, operation % 3 == 0);
