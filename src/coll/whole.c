@@ -190,6 +190,19 @@ static int set_displacement(const struct blocks *blocks, void *displs, int block
     return 0;
 }
 
+/* Moves a `w` form's displacement into the block's type, where it need not fit an int. */
+static int displace_type(struct call *call, MPI_Datatype *type, size_t *displacement)
+{
+    MPI_Aint offset = (MPI_Aint)*displacement;
+    MPI_Datatype displaced;
+    TRY(host.Type_create_hindexed_block(1, 1, &offset, *type, &displaced));
+    TRY(host.Type_commit(&displaced));
+    call_keep_type(call, displaced);
+    *type = displaced;
+    *displacement = 0;
+    return call->error;
+}
+
 static int lay_out(const struct walk *walk, struct image *image)
 {
     enum {
@@ -210,6 +223,8 @@ static int lay_out(const struct walk *walk, struct image *image)
         image->offsets[block] = image->bytes;
         if (blocks_vary(blocks)) {
             size_t displacement = blocks->type ? elements : image->bytes;
+            if (!blocks->type && count > 0 && displacement > INT_MAX)
+                TRY(displace_type(walk->collective->call, &image->types[block], &displacement));
             TRY(set_displacement(blocks, image->displs, block, count > 0 ? displacement : 0));
         }
         if (count <= 0)

@@ -29,6 +29,13 @@ static void add_binding(struct call *call, struct binding *binding)
     }
 }
 
+void call_keep_type(struct call *call, MPI_Datatype type)
+{
+    call->error = images_add_type(call->staged, type);
+    if (call->error)
+        host.Type_free(&type);
+}
+
 void call_bind(struct call *call, struct view *view, struct spot image, enum access access)
 {
     add_binding(call, &(struct binding){.view = *view, .image = image, .access = access});

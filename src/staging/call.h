@@ -81,6 +81,9 @@ static inline MPI_Count array_at(struct array_arg array, size_t index)
  * pinned if possible when `context` is not NULL. Its address is NULL after an error. */
 struct spot call_scratch(struct call *call, struct context *context, size_t bytes);
 
+/* Takes over a datatype made for an image in scratch memory, and frees it after the operation. */
+void call_keep_type(struct call *call, MPI_Datatype type);
+
 /* Ties a view, which the call takes over, to its packed image in scratch memory. The image is
  * filled before each start if the view is read, and stored after each success if it is written.
  * One that is both is stored after a failure too, which changes only what the host MPI wrote. */

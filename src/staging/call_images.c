@@ -33,6 +33,8 @@ void images_release(struct staged *staged)
     }
     for (size_t index = 0; index < staged->scratch_count; index++)
         pool_give(&staged->scratch[index].block, staged->scratch[index].bytes);
+    while (staged->type_count)
+        host.Type_free(&staged->types[--staged->type_count]);
     staged->binding_count = staged->scratch_count = 0;
     staged->filled = false;
     job_lock();
@@ -73,6 +75,14 @@ int images_add_binding(struct staged *staged, const struct binding *binding)
     TRY(grow((void **)&staged->bindings, &staged->binding_capacity, staged->binding_count,
              sizeof *staged->bindings));
     staged->bindings[staged->binding_count++] = *binding;
+    return 0;
+}
+
+int images_add_type(struct staged *staged, MPI_Datatype type)
+{
+    TRY(grow((void **)&staged->types, &staged->type_capacity, staged->type_count,
+             sizeof(MPI_Datatype)));
+    staged->types[staged->type_count++] = type;
     return 0;
 }
 

@@ -28,6 +28,8 @@ struct staged {
     size_t binding_count, binding_capacity;
     struct scratch *scratch;
     size_t scratch_count, scratch_capacity;
+    MPI_Datatype *types;
+    size_t type_count, type_capacity;
     bool filled;
     struct staged *next_spare;
 };
@@ -40,6 +42,9 @@ void images_release(struct staged *staged);
 
 int images_add_scratch(struct staged *staged, struct context *context, size_t bytes,
                        struct spot *spot);
+
+/* Takes over the type on success. */
+int images_add_type(struct staged *staged, MPI_Datatype type);
 
 /* An address with its place, which is pinned if it lies in pinned scratch memory. */
 struct spot images_spot(const struct staged *staged, char *at);

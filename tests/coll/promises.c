@@ -258,6 +258,36 @@ static void a_fault_on_one_rank_is_an_error_on_all(void)
     trial_run(&trial);
 }
 
+/* As in a transpose, the displacements are zero and the types say where the blocks are. Rank 1
+ * sends rank 0 a few bytes, which land behind the 2 GiB that rank 0 sends itself. */
+static void alltoallw_reaches_past_2_gib(void)
+{
+    const size_t large = 2048 * MIB;
+    MPI_Aint behind = (MPI_Aint)large;
+    MPI_Datatype types[] = {MPI_INT64_T, MPI_INT64_T};
+    MPI_Datatype receive_types[] = {MPI_INT64_T, MPI_DATATYPE_NULL};
+    MPI_Type_create_hindexed_block(1, 1, &behind, MPI_INT64_T, &receive_types[1]);
+    MPI_Type_commit(&receive_types[1]);
+    int zeroes[] = {0, 0};
+    int sent[] = {test_rank == 0 ? (int)(large / 8) : 3, 0};
+    int received[] = {(int)(large / 8), 3};
+    const int64_t tail[] = {11, 12, 13};
+    int64_t arrived[3] = {0};
+    void *from = NULL;
+    char *to = NULL;
+    CUDA_OK(cudaMalloc(&from, test_rank == 0 ? large : sizeof tail));
+    CUDA_OK(cudaMalloc((void **)&to, large + sizeof tail));
+    if (test_rank == 1)
+        CUDA_OK(cudaMemcpy(from, tail, sizeof tail, cudaMemcpyHostToDevice));
+    MPI_Alltoallw(from, sent, zeroes, types, to, test_rank == 0 ? received : zeroes, zeroes,
+                  receive_types, MPI_COMM_WORLD);
+    CUDA_OK(cudaMemcpy(arrived, to + large, sizeof arrived, cudaMemcpyDeviceToHost));
+    EXPECT(test_rank != 0 || memcmp(arrived, tail, sizeof tail) == 0);
+    CUDA_OK(cudaFree(from));
+    CUDA_OK(cudaFree(to));
+    MPI_Type_free(&receive_types[1]);
+}
+
 TEST_MAIN_THREADED(TEST_CASE(a_rank_with_host_buffers_leaves_the_gpu_alone),
                    TEST_CASE(sums_go_in_rank_order_on_every_rank),
                    TEST_CASE(messages_advance_while_a_collective_waits),
@@ -267,5 +297,6 @@ TEST_MAIN_THREADED(TEST_CASE(a_rank_with_host_buffers_leaves_the_gpu_alone),
                    TEST_CASE(host_calls_may_run_ahead_of_device_calls),
                    TEST_CASE(many_communicators_may_be_alive),
                    TEST_CASE(threads_may_run_collectives_at_once),
+                   TEST_CASE_BY_NAME(alltoallw_reaches_past_2_gib),
                    TEST_CASE_BY_NAME(mappings_of_freed_buffers_level_off),
                    TEST_CASE_BY_NAME(a_fault_on_one_rank_is_an_error_on_all))
