@@ -97,7 +97,7 @@ static void complete(enum form form, struct operation **operations, int count)
 {
     MPI_Request requests[SLOTS];
     MPI_Status statuses[SLOTS];
-    int indices[SLOTS];
+    int indices[SLOTS] = {0};
     for (int i = 0; i < count; i++)
         requests[i] = operations[i]->request;
     for (int finished = 0; finished < count;) {
