@@ -23,3 +23,5 @@ check_PROGRAMS += tests/p2p/streams
 tests_p2p_streams_LDADD = $(P2P_TEST_LIBS)
 check_PROGRAMS += tests/p2p/types
 tests_p2p_types_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/guest
+tests_p2p_guest_LDADD = $(P2P_TEST_LIBS)
