@@ -32,7 +32,7 @@ check-local: test-support
 
 EXTRA_DIST += tests/README.md tests/run tests/runner/__init__.py tests/runner/cli.py \
     tests/runner/execute.py tests/runner/launch.py tests/runner/runs.py \
-    tests/support/leaks.supp tests/support/races.supp \
+    tests/support/races.supp \
     tests/support/local-node tests/support/runs.txt \
     tests/launcher/gpumpi-run.sh tests/launcher/runs.txt
 
