@@ -20,6 +20,7 @@ struct image {
     struct view view;
     struct block block;
     size_t bytes;
+    size_t fetched; /* of a result: the packed bytes that the target supplies */
     /* If set, the block starts with a C array of these, and the packed bytes come after it. */
     struct datatype *padded;
 };
@@ -95,13 +96,25 @@ static int fill(const struct image *image)
                         packed_part(image).at);
 }
 
+/* A result buffer may have more room than the target's data needs. */
+static int measure_result(struct image *image, const struct rma_target *target)
+{
+    struct datatype *type;
+    TRY(datatype_get(target->type, &type));
+    if (!type || __builtin_mul_overflow(target->count, type->size, &image->fetched) ||
+        image->fetched > image->view.bytes)
+        image->fetched = image->view.bytes;
+    datatype_release(type);
+    return 0;
+}
+
 static int store(struct image *image)
 {
     pool_refresh(&image->block, image->view.memory.context);
     if (image->padded)
         TRY(elements_pack(image->padded, element_count(image), image->block.spot.at,
                           packed_part(image).at));
-    return view_store(&image->view, 0, image->view.bytes, packed_part(image));
+    return view_store(&image->view, 0, image->fetched, packed_part(image));
 }
 
 static void release_images(struct staged_access *record)
@@ -250,7 +263,7 @@ static int make_image(struct window *window, struct staged_access *record, enum 
     TRY(pool_take(image->view.memory.context, image->bytes, &image->block));
     record->charge += image->bytes < LEAST_CHARGE ? LEAST_CHARGE : image->bytes;
     buffer->at = image->block.spot.at;
-    return role == RMA_RESULT ? 0 : fill(image);
+    return role == RMA_RESULT ? measure_result(image, &access->target) : fill(image);
 }
 
 static int issue(struct window *window, const struct origin *origin, struct staged_access *record,

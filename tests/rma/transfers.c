@@ -105,6 +105,28 @@ PLACED_CASE(derived_types_leave_gaps_alone_and_may_be_freed_early)
     check_strides(window, own, 2, 3);
 }
 
+/* As with a receive, the buffer may have more room than the data needs. Host buffers are left out,
+ * because MPICH 4.0.2 fills the whole of one. */
+PLACED_CASE(short_get_leaves_the_rest_of_its_buffer_alone)
+{
+    enum {
+        FETCHED = 40,
+        ROOM = 100
+    };
+    if (own == MEM_HOST || test_skip_if_bare())
+        return;
+    char contents[ROOM];
+    pattern_write(contents, 3, 0, sizeof contents);
+    struct exposed exposed = exposed_new(window, contents, sizeof contents, 1);
+    struct buffer got = buffer_new(own, ROOM);
+    epoch_open(EPOCH_LOCK, exposed.win);
+    MPI_Get(got.data, ROOM, MPI_BYTE, next_rank(), 0, FETCHED, MPI_BYTE, exposed.win);
+    epoch_close(EPOCH_LOCK, exposed.win);
+    EXPECT_PATTERN(&got, 3, FETCHED);
+    buffer_free(&got);
+    exposed_free(&exposed);
+}
+
 PLACED_CASE(each_flush_delivers_a_get)
 {
     char contents[600];
@@ -307,6 +329,7 @@ static void buffer_may_be_on_another_gpu_than_the_window(void)
 TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_arrives),
           TEST_CASE(every_kind_of_memory_serves_both_ends),
           TEST_CASE(derived_types_leave_gaps_alone_and_may_be_freed_early),
+          TEST_CASE(short_get_leaves_the_rest_of_its_buffer_alone),
           TEST_CASE(each_flush_delivers_a_get), TEST_CASE(requests_complete_by_wait_or_by_flush),
           TEST_CASE(result_in_own_window_is_exposed_by_the_same_fence),
           TEST_CASE(put_to_self_is_seen_after_a_flush), TEST_CASE(other_ranks_may_expose_nothing),
