@@ -43,7 +43,7 @@ int held_collect(MPI_Comm comm, const MPI_Status *status, struct held **held)
     do {
         int found = 0;
         MPI_Message message;
-        MPI_Status next;
+        MPI_Status next = {0}; /* MPICH leaves the cancelled flag as it finds it. */
         TRY(host.Improbe(status->MPI_SOURCE, MPI_ANY_TAG, comm, &found, &message, &next));
         if (!found)
             return fail(MPI_ERR_INTERN,

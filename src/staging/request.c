@@ -29,7 +29,7 @@ int request_track(struct request *request, MPI_Request handle)
 int request_track_or_finish(struct request *request, MPI_Request handle)
 {
     int done = 0;
-    MPI_Status status;
+    MPI_Status status = {0};
     int host_error = request->persistent ? 0 : host.Request_get_status(handle, &done, &status);
     if (!done || host_error)
         return request_track(request, handle);
