@@ -51,6 +51,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
         return CUDA_ERROR_INVALID_VALUE;
     if (memcmp(image, &FATBIN_MAGIC, sizeof FATBIN_MAGIC) != 0)
         return CUDA_ERROR_INVALID_IMAGE;
+    /* Hardware, too, lets every stream of the context end first. */
+    schedule_wait_context(call.context);
     struct module *loaded = malloc(sizeof *loaded);
     if (!loaded)
         return CUDA_ERROR_OUT_OF_MEMORY;

@@ -75,12 +75,14 @@ static void *next(void *_Atomic *cache, const char *name)
 #define CALLER __builtin_return_address(0)
 #define NEXT(name) ((__typeof__(&(name)))next(&real, #name))
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and whole lists.
 #define MAY_REFUSE(type, name, parameters, arguments, refusal)                                     \
     type name parameters                                                                           \
     {                                                                                              \
         static void *_Atomic real;                                                                 \
         return refuses(#name, CALLER) ? (refusal) : NEXT(name) arguments;                          \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* clang-format off */
 MAY_REFUSE(void *, malloc, (size_t size), (size), NULL)

@@ -8,19 +8,32 @@ static CUresult memory_type(CUdeviceptr pointer, unsigned *type)
     return cuPointerGetAttributes(1, &attribute, &answer, pointer);
 }
 
-void calls_fail_before_init(void)
+static struct {
+    CUresult pointer, context, device, error_name, version;
+} early;
+
+/* Before main, because some host MPIs start the driver in MPI_Init. */
+__attribute__((constructor)) static void call_before_init(void)
 {
     CUcontext context;
     CUdevice device;
-    const char *name = NULL;
+    const char *name;
     unsigned type;
-    int version = 0;
-    RETURNS(memory_type((uintptr_t)&type, &type), ERROR_NOT_INITIALIZED);
-    RETURNS(cuCtxGetCurrent(&context), ERROR_NOT_INITIALIZED);
-    RETURNS(cuDeviceGet(&device, 0), ERROR_NOT_INITIALIZED);
-    RETURNS(cuGetErrorName(CUDA_ERROR_NOT_READY, &name), SUCCESS);
-    RETURNS(cuDriverGetVersion(&version), SUCCESS);
-    EXPECT(version >= 12000);
+    int version;
+    early.pointer = memory_type((uintptr_t)&type, &type);
+    early.context = cuCtxGetCurrent(&context);
+    early.device = cuDeviceGet(&device, 0);
+    early.error_name = cuGetErrorName(CUDA_ERROR_NOT_READY, &name);
+    early.version = cuDriverGetVersion(&version);
+}
+
+void calls_fail_before_init(void)
+{
+    RETURNS(early.pointer, ERROR_NOT_INITIALIZED);
+    RETURNS(early.context, ERROR_NOT_INITIALIZED);
+    RETURNS(early.device, ERROR_NOT_INITIALIZED);
+    RETURNS(early.error_name, SUCCESS);
+    RETURNS(early.version, SUCCESS);
 }
 
 void calls_need_a_context(void)

@@ -120,7 +120,7 @@ void setting_up_seldom_waits_for_other_streams(void)
                          MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     EXPECT_WAITS(cuIpcOpenMemHandle(&theirs, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS), false);
     EXPECT_WAITS(cuIpcCloseMemHandle(theirs), true);
-    EXPECT_WAITS(cuModuleLoadData(&module, gather_image), false);
+    EXPECT_WAITS(cuModuleLoadData(&module, gather_image), true);
     EXPECT_WAITS(cuModuleGetFunction(&gather, module, "sim_gather"), false);
     EXPECT_WAITS(launch_gather(gather, own, own, stream), false);
     EXPECT_WAITS(cuStreamSynchronize(stream), false);
