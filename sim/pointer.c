@@ -1,4 +1,5 @@
 /* What the driver says about an address. */
+#include <dlfcn.h>
 #include <string.h>
 
 #include "settings.h"
@@ -15,9 +16,17 @@ struct facts {
     void *host_pointer, *device_pointer;
 };
 
+/* Static data never does: some of MPI's sentinels are the addresses of variables. */
+static bool passes_for_device_memory(const void *address)
+{
+    Dl_info file;
+    return settings.ordinary != ORDINARY_HOST && !in_device_space(address) &&
+           is_mapped(address, 1) && !dladdr(address, &file);
+}
+
 static struct facts ordinary_facts(void *address)
 {
-    if (settings.ordinary == ORDINARY_HOST || in_device_space(address) || !is_mapped(address, 1))
+    if (!passes_for_device_memory(address))
         return (struct facts){.device = CU_DEVICE_INVALID, .host_pointer = address};
     bool managed = settings.ordinary == ORDINARY_MANAGED;
     return (struct facts){.type = CU_MEMORYTYPE_DEVICE,

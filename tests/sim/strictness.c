@@ -207,6 +207,8 @@ static void ordinary_memory_passes_for_device_memory(void)
     EXPECT_EQ(type, CU_MEMORYTYPE_DEVICE);
     CUDA_OK(
         cuPointerGetAttribute((void *)&context, CU_POINTER_ATTRIBUTE_CONTEXT, (uintptr_t)pages));
+    RETURNS(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, (uintptr_t)&test_rank),
+            ERROR_INVALID_VALUE);
     CUDA_OK(cuCtxPushCurrent(context));
     RETURNS(cuMemcpyHtoD((uintptr_t)pages, &value, sizeof value), SUCCESS);
     CUDA_OK(launch_gather(load_gather(), (uintptr_t)&pages[1], (uintptr_t)pages, NULL));
