@@ -110,7 +110,8 @@ bool call_begin(struct call *call)
 {
     if (call->error || call->served)
         return false;
-    if (call->staged && !call->staged->filled && call->form != CALL_PERSISTENT) {
+    /* A persistent call too, though each start fills again: MPICH 4.0 reads some buffers now. */
+    if (call->staged && !call->staged->filled) {
         call->error = images_fill(call->staged);
         if (call->error)
             return false;

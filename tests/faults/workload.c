@@ -137,6 +137,25 @@ static void collectives_are_right(void)
     }
 }
 
+/* The data is the same at the call and at MPI_Start, so this holds even on MPICH 4.0. */
+static void persistent_gather_is_right(void)
+{
+#if MPI_VERSION >= 4
+    struct buffer own = series(MEM_DEVICE, 4, 77 + 4 * test_rank, 1);
+    struct buffer all = series(MEM_DEVICE, 4 * test_ranks, 0, 0);
+    MPI_Request request;
+    MPI_Gather_init(own.data, 4, MPI_INT, all.data, 4, MPI_INT, 1, MPI_COMM_WORLD, MPI_INFO_NULL,
+                    &request);
+    MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+    expect_series(&all, test_rank == 1 ? 77 : 0, test_rank == 1);
+    buffer_free(&own);
+#else
+    test_skip("no persistent collectives");
+#endif
+}
+
 static void window_is_updated(void)
 {
     enum {
@@ -199,6 +218,6 @@ static void rank_dies_during_a_transfer(void)
 
 TEST_MAIN(TEST_CASE(messages_arrive), TEST_CASE(send_ends_while_the_receiver_is_blocked),
           TEST_CASE(probed_and_persistent_messages_arrive), TEST_CASE(strided_message_arrives),
-          TEST_CASE(collectives_are_right), TEST_CASE(window_is_updated),
-          TEST_CASE(file_reads_back), TEST_CASE_BY_NAME(fallback_is_reported),
-          TEST_CASE_BY_NAME(rank_dies_during_a_transfer))
+          TEST_CASE(collectives_are_right), TEST_CASE(persistent_gather_is_right),
+          TEST_CASE(window_is_updated), TEST_CASE(file_reads_back),
+          TEST_CASE_BY_NAME(fallback_is_reported), TEST_CASE_BY_NAME(rank_dies_during_a_transfer))
