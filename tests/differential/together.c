@@ -38,7 +38,12 @@ static void call_on_integers(struct operation *op, int count, MPI_Comm comm, boo
         COLLECTIVE(Allreduce, Iallreduce, MPI_IN_PLACE, in, count, type, reduce);
         break;
     case 2:
-        /* MPICH 4.0.2 itself writes to the receive buffer of a rank that leads a node. */
+        /* MPICH 4.0.2 itself writes to the receive buffer of a rank that leads a node, and gives
+         * wrong sums if the communicator's first node has one rank and a later one has more. */
+        if (test_mpi_is("MPICH 4.0")) {
+            comm = comms[0];
+            rank = test_rank;
+        }
         COLLECTIVE(Reduce, Ireduce, in, rank == root ? out : NULL, count, type, reduce, root);
         break;
     case 3:

@@ -105,7 +105,7 @@ static void expect_series(struct buffer *buffer, int first, int step)
 static void strided_message_arrives(void)
 {
     enum {
-        COUNT = 40000
+        COUNT = 60000 /* too many rows for a 2D copy, so every rank wants a kernel */
     };
     struct buffer out = series(MEM_DEVICE, 3 * COUNT, test_rank, 1);
     struct buffer in = buffer_new(MEM_DEVICE, COUNT * sizeof(int));

@@ -102,7 +102,7 @@ static void complete_with(completion *form, const struct variant *v)
         start(&buffers[i], i, WORLD, &requests[i]);
     }
     MPI_Recv_init(BYTES(buffers[FIRST]), 1 - test_rank, 0, WORLD, &requests[2]);
-    int indices[SLOTS];
+    int indices[SLOTS] = {0};
     MPI_Status statuses[SLOTS];
     for (int left = 2; left > 0;) {
         int count = form(requests, indices, statuses);

@@ -84,7 +84,7 @@ def launch(launcher: Launcher, run: Run, program: Path, timeout_scale: float) ->
     began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="gpumpi.") as folder, tempfile.TemporaryFile() as log:
         scratch = Path(folder)
-        command = launcher.command(run, program, scratch)
+        command = launcher.command(run, program)
         status = None
         with subprocess.Popen(
             command,

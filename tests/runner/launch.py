@@ -121,27 +121,32 @@ class Launcher:
         starter = [sys.executable] if program.suffix == ".py" else self.wrapper if run.ranks else []
         return ["env", *settings, *starter, str(program), *run.arguments]
 
-    def placement(self, nodes: str, scratch: Path) -> list[str]:
+    def placement(self, nodes: str) -> list[str]:
         if len(set(nodes)) == 1:
             return []
         if self.mpi == "mpich":
             slots = ",".join(f"{address(block[0])}:{len(block)}" for block in node_blocks(nodes))
             return ["-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", slots]
-        hosts = scratch / "hosts"
-        hosts.write_text("".join(f"{address(node)}\n" for node in nodes))
         mca, plm = ("--prtemca", "plm_ssh") if self.has_prrte else ("--mca", "plm_rsh")
         return [
             *(mca, f"{plm}_agent", str(TESTS / "support/local-node")),
             *(mca, f"{plm}_no_tree_spawn", "1"),
-            *(("--map-by", "seq") if self.has_prrte else ("--mca", "rmaps", "seq")),
-            *("--hostfile", str(hosts)),
         ]
 
-    def command(self, run: Run, program: Path, scratch: Path) -> list[str]:
+    def host_of(self, nodes: str, rank: int) -> list[str]:
+        """Open MPI is told each rank's node beside its command."""
+        if self.mpi == "mpich" or len(set(nodes)) == 1:
+            return []
+        return ["--host", f"{address(nodes[rank])}:{len(nodes)}"]
+
+    def command(self, run: Run, program: Path) -> list[str]:
         if run.ranks == 0:
             return self.rank_command(run, program, 0)
-        commands = [self.rank_command(run, program, rank) for rank in range(run.ranks)]
-        start = [self.mpiexec, *self.placement(run.nodes, scratch)]
+        commands = [
+            self.host_of(run.nodes, rank) + self.rank_command(run, program, rank)
+            for rank in range(run.ranks)
+        ]
+        start = [self.mpiexec, *self.placement(run.nodes)]
         if all(each == commands[0] for each in commands):
             return [*start, "-n", str(run.ranks), *commands[0]]
         return start + [word for each in commands for word in (":", "-n", "1", *each)][1:]
