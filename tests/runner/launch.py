@@ -129,6 +129,7 @@ class Launcher:
             return ["-launcher", "fork", "-localhost", "127.0.0.1", "-hosts", slots]
         mca, plm = ("--prtemca", "plm_ssh") if self.has_prrte else ("--mca", "plm_rsh")
         return [
+            *(mca, "plm", plm.removeprefix("plm_")),
             *(mca, f"{plm}_agent", str(TESTS / "support/local-node")),
             *(mca, f"{plm}_no_tree_spawn", "1"),
         ]
