@@ -13,7 +13,7 @@ noinst_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 SIM_KERNELS =
-EXTRA_DIST = autogen.sh scripts/common.sh scripts/coverage scripts/demo scripts/lint \
+EXTRA_DIST = README.md autogen.sh scripts/common.sh scripts/coverage scripts/demo scripts/lint \
     scripts/plant-faults scripts/sanitize scripts/test
 
 lib_LTLIBRARIES = libgpumpi_wrap.la
