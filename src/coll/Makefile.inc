@@ -6,6 +6,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/communicator.c src/coll/communicator.h \
     src/coll/copies.c src/coll/copies.h src/coll/copy_args.h \
     src/coll/describe.c src/coll/describe.h \
+    src/coll/manifest.c src/coll/manifest.h \
     src/coll/node.c src/coll/node.h \
     src/coll/operand.c src/coll/operand.h \
     src/coll/route.c src/coll/route.h \

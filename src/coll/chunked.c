@@ -1,7 +1,9 @@
 #include "coll/chunked.h"
 
+#include <limits.h>
+
 #include "coll/copies.h"
-#include "coll/share.h"
+#include "coll/manifest.h"
 #include "core/report.h"
 #include "datatype/reduce_sum.h"
 #include "staging/pool.h"
@@ -21,12 +23,12 @@ struct lane {
     enum stream_role role;
     struct block slots[SLOTS];
     struct mark busy[SLOTS];
-    char *members[TEAM_MAX_SIZE]; /* for a leader: its ranks' buffers, in place of the leg's */
-    int member_count;
+    const struct cargo *cargo; /* for a leader: its ranks' blocks, in place of the leg's */
 };
 
 struct pipeline {
     const struct transfer *transfer;
+    const struct manifest *manifest; /* for a leader */
     MPI_Comm comm;
     int root;
     size_t block_bytes, stride;
@@ -45,20 +47,32 @@ static struct range chunk_range(const struct pipeline *pipeline, size_t chunk)
 }
 
 static int copy_for_members(const struct pipeline *pipeline, const struct lane *lane,
-                            struct range range, struct spot slot)
+                            char *const *addresses, struct range range, struct spot slot)
 {
     const struct reduction *reduction = &pipeline->transfer->reduction;
+    int width = lane->cargo->width;
     char *members[TEAM_MAX_SIZE];
-    for (int i = 0; i < lane->member_count; i++)
-        members[i] = lane->members[i] + range.offset;
+    for (int i = 0; i < width; i++)
+        members[i] = addresses[i] + range.offset;
     if (lane == &pipeline->in)
-        return copies_fan_out(stream_of(lane), slot, members, lane->member_count, range.bytes);
-    if (lane->member_count == 1)
+        return copies_fan_out(stream_of(lane), slot, members, width, range.bytes);
+    if (width == 1)
         return stream_copy(stream_of(lane), slot, (struct spot){members[0], PLACE_DEVICE},
                            range.bytes);
     return reduction_launch(stream_of(lane), reduction,
-                            &(struct reduce_operands){members, &slot.at, lane->member_count, 1}, 0,
+                            &(struct reduce_operands){members, &slot.at, width, 1}, 0,
                             range.bytes / reduction->size);
+}
+
+static int copy_cargo(const struct pipeline *pipeline, const struct lane *lane, struct range range,
+                      struct spot slot)
+{
+    for (int i = 0; i < lane->blocks; i++, slot = spot_plus(slot, range.bytes)) {
+        char *const *addresses = lane->cargo->addresses + (size_t)i * lane->cargo->width;
+        if (addresses[0])
+            TRY(copy_for_members(pipeline, lane, addresses, range, slot));
+    }
+    return 0;
 }
 
 static int copy_own(const struct pipeline *pipeline, const struct lane *lane, struct range range,
@@ -84,9 +98,27 @@ static int copy_chunk(const struct pipeline *pipeline, struct lane *lane, size_t
         return 0;
     struct range range = chunk_range(pipeline, chunk);
     struct spot slot = lane->slots[chunk % SLOTS].spot;
-    TRY(lane->member_count ? copy_for_members(pipeline, lane, range, slot)
-                           : copy_own(pipeline, lane, range, slot));
+    TRY(lane->cargo ? copy_cargo(pipeline, lane, range, slot)
+                    : copy_own(pipeline, lane, range, slot));
     return lane->context ? stream_mark(stream_of(lane), &lane->busy[chunk % SLOTS]) : 0;
+}
+
+/* Nodes may differ in size, so their leaders need the `v` forms. */
+static int exchange_cargo(const struct pipeline *pipeline, void *out, void *in, int count,
+                          MPI_Datatype type, MPI_Op op)
+{
+    const struct cargo *sent = pipeline->out.cargo, *received = pipeline->in.cargo;
+    manifest_count(pipeline->manifest, count);
+    switch (pipeline->transfer->collective->pattern) {
+    case PATTERN_ALLGATHER:
+        return host.Allgatherv(out, sent->blocks * count, type, in, received->counts,
+                               received->displs, type, pipeline->comm);
+    case PATTERN_REDUCE_SCATTER:
+        return host.Reduce_scatter(out, in, sent->counts, type, op, pipeline->comm);
+    default:
+        return host.Alltoallv(out, sent->counts, sent->displs, type, in, received->counts,
+                              received->displs, type, pipeline->comm);
+    }
 }
 
 static int exchange(const struct pipeline *pipeline, void *out, void *in, size_t bytes)
@@ -96,6 +128,8 @@ static int exchange(const struct pipeline *pipeline, void *out, void *in, size_t
     int count = (int)(bytes / pipeline->transfer->reduction.size), root = pipeline->root;
     MPI_Op op = collective_reduces(c) ? reduce_op_for_host(c->op, type) : MPI_OP_NULL;
     MPI_Comm comm = pipeline->comm;
+    if (pipeline->manifest && !collective_has_one_block(c))
+        return exchange_cargo(pipeline, out, in, count, type, op);
     switch (c->pattern) {
     case PATTERN_BCAST:
         return host.Bcast(in ? in : out, count, type, root, comm);
@@ -149,6 +183,10 @@ static int pump(struct pipeline *pipeline, int *fault)
 {
     size_t chunks = (pipeline->block_bytes + pipeline->stride - 1) / pipeline->stride;
     int error = 0;
+    struct stream *local =
+        pipeline->manifest ? &pipeline->transfer->context->streams[STREAM_LOCAL] : NULL;
+    if (local)
+        *fault = manifest_copy_local(pipeline->manifest, local);
     for (size_t chunk = 0; chunk < chunks && !error; chunk++) {
         if (!*fault)
             *fault = prepare_chunk(pipeline, chunk, chunks);
@@ -159,18 +197,24 @@ static int pump(struct pipeline *pipeline, int *fault)
             *fault = copy_chunk(pipeline, &pipeline->in, chunk);
     }
     int out = finish_lane(&pipeline->out), in = finish_lane(&pipeline->in);
+    int copied = local ? stream_wait(local) : 0;
     if (!*fault)
         *fault = out ? out : in;
+    if (!*fault)
+        *fault = copied;
     return error;
 }
 
 static bool take_slots(const struct pipeline *pipeline, struct lane *lane)
 {
     size_t bytes = lane->blocks * pipeline->stride;
+    if (lane->cargo && bytes > INT_MAX) /* the `v` forms' displacements are ints */
+        return false;
+    bool for_kernels = lane->cargo && lane->cargo->width > 1;
     for (int slot = 0; bytes > 0 && slot < SLOTS; slot++) {
         /* A leader's kernels use the slots, which must therefore be pinned. */
-        if (lane->member_count > 1 ? !pool_take_pinned(lane->context, bytes, &lane->slots[slot])
-                                   : pool_take(lane->context, bytes, &lane->slots[slot]) != 0)
+        if (for_kernels ? !pool_take_pinned(lane->context, bytes, &lane->slots[slot])
+                        : pool_take(lane->context, bytes, &lane->slots[slot]) != 0)
             return false;
     }
     return true;
@@ -193,32 +237,34 @@ static bool take_memory(struct pipeline *pipeline)
     return taken;
 }
 
+static size_t block_bytes_of(const struct leg *leg)
+{
+    return leg->view.bytes ? leg->side->blocks->count * leg->view.type->size : 0;
+}
+
 /* Sets the sizes, which are the same on every rank. */
 static void measure(struct pipeline *pipeline)
 {
     const struct transfer *transfer = pipeline->transfer;
     const struct collective *c = transfer->collective;
     const struct leg *leg = transfer->send.view.bytes ? &transfer->send : &transfer->recv;
-    pipeline->block_bytes = leg->view.bytes ? leg->side->blocks->count * leg->view.type->size : 0;
+    pipeline->block_bytes = block_bytes_of(leg);
     size_t stride = settings.chunk_size / (collective_has_one_block(c) ? 1 : c->comm->size);
     stride = stride < STRIDE_LIMIT ? stride / STRIDE_GRAIN * STRIDE_GRAIN : STRIDE_LIMIT;
     pipeline->stride = stride ? stride : STRIDE_GRAIN;
 }
 
-/* `pipeline->root` is -1 on the ranks that do not know it. */
 static enum verdict run(struct pipeline *pipeline, bool able, int *error)
 {
-    measure(pipeline);
-    int mine[] = {!able || !take_memory(pipeline), pipeline->root}, any[] = {true, 0};
+    int mine = !able || !take_memory(pipeline), unable = true;
     int fault = 0, faulted = false;
     progress_block();
-    *error = host.Allreduce(mine, any, 2, MPI_INT, MPI_MAX, pipeline->comm);
-    if (!*error && !any[0]) {
-        pipeline->root = any[1];
+    *error = host.Allreduce(&mine, &unable, 1, MPI_INT, MPI_MAX, pipeline->comm);
+    if (!*error && !unable) {
         *error = pump(pipeline, &fault);
-        mine[0] = fault != 0;
+        mine = fault != 0;
         if (!*error)
-            *error = host.Allreduce(mine, &faulted, 1, MPI_INT, MPI_MAX, pipeline->comm);
+            *error = host.Allreduce(&mine, &faulted, 1, MPI_INT, MPI_MAX, pipeline->comm);
     }
     progress_unblock();
     give_slots(pipeline, &pipeline->in);
@@ -229,7 +275,7 @@ static enum verdict run(struct pipeline *pipeline, bool able, int *error)
         *error = fault;
     if (*error || faulted)
         return VERDICT_FAILED;
-    return any[0] ? VERDICT_UNABLE : VERDICT_READY;
+    return unable ? VERDICT_UNABLE : VERDICT_READY;
 }
 
 static struct lane own_lane(const struct leg *leg, enum stream_role role)
@@ -256,6 +302,7 @@ enum verdict chunked_run(struct transfer *transfer, int *error)
                                 .root = transfer->collective->root,
                                 .out = own_lane(&transfer->send, STREAM_DOWN),
                                 .in = own_lane(&transfer->recv, STREAM_UP)};
+    measure(&pipeline);
     enum verdict verdict = run(&pipeline, transfer_await_user_work(transfer) == 0, error);
     if (verdict == VERDICT_READY) {
         report_lane(transfer, &pipeline.out);
@@ -264,35 +311,30 @@ enum verdict chunked_run(struct transfer *transfer, int *error)
     return verdict;
 }
 
-static void enlist(struct lane *lane, char *buffer)
-{
-    if (!buffer)
-        return;
-    lane->members[lane->member_count++] = buffer;
-    lane->blocks = 1;
-}
-
 static enum verdict lead(const struct transfer *transfer, bool able, int *error)
 {
     const struct collective *c = transfer->collective;
     struct shared shared = {.team = &c->comm->team, .context = transfer->context};
-    struct pipeline pipeline = {.transfer = transfer,
-                                .comm = c->comm->hierarchy.leaders,
-                                .root = -1,
-                                .out = {.context = transfer->context, .role = STREAM_DOWN},
-                                .in = {.context = transfer->context, .role = STREAM_UP}};
-    for (int rank = 0; able && rank < shared.team->size; rank++) {
+    struct manifest manifest = {.collective = c, .shared = &shared};
+    struct pipeline pipeline = {
+        .transfer = transfer,
+        .manifest = &manifest,
+        .comm = c->comm->hierarchy.leaders,
+        .root = c->comm->hierarchy.node_of[c->root],
+        .out = {.context = transfer->context, .role = STREAM_DOWN, .cargo = &manifest.out},
+        .in = {.context = transfer->context, .role = STREAM_UP, .cargo = &manifest.in}};
+    measure(&pipeline);
+    manifest.block_bytes = pipeline.block_bytes;
+    for (int rank = 0; able && rank < shared.team->size; rank++)
         able = shared_map_send(&shared, rank) && shared_map_recv(&shared, rank);
-        enlist(&pipeline.out, shared.send[rank].at);
-        enlist(&pipeline.in, shared.recv[rank].at);
-    }
-    if (collective_reduces(c) && pipeline.out.member_count > 1)
+    able = able && manifest_open(&manifest);
+    pipeline.out.blocks = manifest.out.blocks;
+    pipeline.in.blocks = manifest.in.blocks;
+    if (collective_reduces(c) && manifest.out.width > 1)
         able = able && reduction_is_usable(transfer->context);
-    /* Only the root sends in a Bcast, and only the root receives in a Reduce. */
-    if ((c->pattern == PATTERN_BCAST ? pipeline.out.blocks : pipeline.in.blocks) > 0)
-        host.Comm_rank(pipeline.comm, &pipeline.root);
 
     enum verdict verdict = run(&pipeline, able, error);
+    manifest_close(&manifest);
     shared_unmap(&shared);
     return verdict;
 }
@@ -300,7 +342,11 @@ static enum verdict lead(const struct transfer *transfer, bool able, int *error)
 enum verdict chunked_run_by_node(struct transfer *transfer, int *error)
 {
     struct team *team = &transfer->collective->comm->team;
-    enum verdict verdict = team_meet(team, share_offer(transfer, &team->seats[team->rank].posting));
+    /* The leader takes every block for one size, and must not run past a buffer that is shorter. */
+    size_t sent = block_bytes_of(&transfer->send), received = block_bytes_of(&transfer->recv);
+    bool alike = !sent || !received || sent == received;
+    enum verdict verdict = team_meet(
+        team, alike ? share_offer(transfer, &team->seats[team->rank].posting) : VERDICT_UNABLE);
     if (team->rank == 0)
         verdict = lead(transfer, verdict == VERDICT_READY, error);
     verdict = team_meet(team, verdict);

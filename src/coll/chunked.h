@@ -12,8 +12,8 @@
 /* Every rank moves its own data, which may be in host memory. */
 enum verdict chunked_run(struct transfer *transfer, int *error);
 
-/* Bcast, Reduce and Allreduce of device data, on a usable hierarchy. Each node's leader combines
- * and hands out its ranks' data on the GPU, and only the leaders talk. */
+/* Device data, on a usable hierarchy. Each node's leader combines, copies and hands out its ranks'
+ * data on the GPU, and only the leaders talk. In an Alltoall a leader holds its ranks' chunks. */
 enum verdict chunked_run_by_node(struct transfer *transfer, int *error);
 
 #endif

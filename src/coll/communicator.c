@@ -26,6 +26,8 @@ static int destroy(MPI_Comm handle, int key, void *value, void *extra)
     team_close(&comm->team);
     free(comm->sources.ranks);
     free(comm->displs);
+    free(comm->hierarchy.nodes);
+    free(comm->hierarchy.node_of);
     free(comm);
     return MPI_SUCCESS;
 }
@@ -183,25 +185,55 @@ int communicator_learn_reach(struct communicator *comm)
     return error;
 }
 
-static int split_by_node(struct communicator *comm)
+static void list_nodes(struct hierarchy *hierarchy, int size)
 {
-    MPI_Comm node;
-    int node_rank;
-    TRY(host.Comm_split_type(comm->handle, MPI_COMM_TYPE_SHARED, comm->rank, MPI_INFO_NULL, &node));
+    for (int rank = 0; rank < size; rank++)
+        hierarchy->node_count += hierarchy->nodes[hierarchy->node_of[rank]].size++ == 0;
+    int *ranks = hierarchy->node_of + size;
+    for (int index = 0; index < hierarchy->node_count; index++) {
+        int room = hierarchy->nodes[index].size;
+        hierarchy->nodes[index] = (struct node){0, ranks};
+        ranks += room;
+    }
+    for (int rank = 0; rank < size; rank++) {
+        struct node *node = &hierarchy->nodes[hierarchy->node_of[rank]];
+        node->ranks[node->size++] = rank;
+    }
+}
+
+static int form_hierarchy(struct communicator *comm, MPI_Comm node)
+{
+    struct hierarchy *hierarchy = &comm->hierarchy;
+    int node_rank, index = 0;
     TRY(host.Comm_rank(node, &node_rank));
     TRY(team_open(&comm->team, node));
-    TRY(host.Comm_free(&node));
+    hierarchy->nodes = calloc(comm->size, sizeof *hierarchy->nodes);
+    hierarchy->node_of = calloc(2 * (size_t)comm->size, sizeof *hierarchy->node_of);
 
-    int mine[] = {!comm->team.seats, node_rank > 0}, any[2];
+    bool able = comm->team.seats && hierarchy->nodes && hierarchy->node_of;
+    int mine[] = {!able, node_rank > 0}, any[2];
     TRY(host.Allreduce(mine, any, 2, MPI_INT, MPI_MAX, comm->handle));
-    if (any[0] || !any[1]) {
+    if (!able || any[0] || !any[1]) {
         team_close(&comm->team);
         return 0;
     }
     TRY(host.Comm_split(comm->handle, node_rank == 0 ? 0 : MPI_UNDEFINED, comm->rank,
-                        &comm->hierarchy.leaders));
-    comm->hierarchy.usable = true;
+                        &hierarchy->leaders));
+    if (node_rank == 0)
+        TRY(host.Comm_rank(hierarchy->leaders, &index));
+    TRY(host.Bcast(&index, 1, MPI_INT, 0, node));
+    TRY(host.Allgather(&index, 1, MPI_INT, hierarchy->node_of, 1, MPI_INT, comm->handle));
+    list_nodes(hierarchy, comm->size);
+    hierarchy->usable = true;
     return 0;
+}
+
+static int split_by_node(struct communicator *comm)
+{
+    MPI_Comm node;
+    TRY(host.Comm_split_type(comm->handle, MPI_COMM_TYPE_SHARED, comm->rank, MPI_INFO_NULL, &node));
+    int error = form_hierarchy(comm, node), freed = host.Comm_free(&node);
+    return error ? error : freed;
 }
 
 int communicator_learn_hierarchy(struct communicator *comm)

@@ -22,11 +22,19 @@ enum reach {
     REACH_NETWORK /* They can only agree through the host MPI. */
 };
 
+struct node {
+    int size;
+    int *ranks; /* ascending, as in the node's team */
+};
+
 /* The ranks of a REACH_NETWORK communicator, node by node. */
 struct hierarchy {
     bool known;
     bool usable;      /* the same on every rank: some node has several ranks, and all have teams */
     MPI_Comm leaders; /* the first rank of each node; MPI_COMM_NULL on the others */
+    int node_count;
+    struct node *nodes; /* in the order of `leaders` */
+    int *node_of;       /* for each rank; the nodes' `ranks` are in the same allocation */
 };
 
 struct communicator {

@@ -75,7 +75,7 @@ enum fact {
 static enum verdict run_over_network(struct transfer *transfer, bool all_on_device, int *error)
 {
     const struct collective *c = transfer->collective;
-    if (all_on_device && collective_has_one_block(c) && share_is_allowed(c)) {
+    if (all_on_device && share_is_allowed(c)) {
         *error = communicator_learn_hierarchy(c->comm);
         if (*error)
             return VERDICT_FAILED;

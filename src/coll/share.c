@@ -1,5 +1,7 @@
 #include "coll/share.h"
 
+#include <limits.h>
+
 #include "core/report.h"
 
 /* Whether peers could overwrite what is still to be read if they worked on the view itself. */
@@ -93,15 +95,20 @@ static bool offer_leg(const struct transfer *transfer, struct leg *leg, struct p
         return true;
     if (!name_leg(transfer, leg, &posted->name))
         return false;
-    /* In a hierarchy each side is one block, which begins at its name. */
-    if (transfer->collective->comm->reach == REACH_TEAM)
+    const struct collective *c = transfer->collective;
+    if (c->comm->reach == REACH_TEAM)
         post_offsets(transfer, leg, posted);
+    posted->has_block_per_peer = leg->side->block == BLOCK_OF_PEER;
+    /* A relay leaves out a block that is kept, and a view begins after it if it is the first. */
+    bool omits = c->keeps_own && (leg->relay.at || c->comm->rank == 0);
+    posted->omitted = omits ? c->comm->rank : INT_MAX;
     return true;
 }
 
 /* An error here is left for the slower route to meet again and report. */
 enum verdict share_offer(struct transfer *transfer, struct posting *posting)
 {
+    posting->keeps_own = transfer->collective->keeps_own;
     bool offered = share_is_allowed(transfer->collective) &&
                    offer_leg(transfer, &transfer->send, &posting->send) &&
                    offer_leg(transfer, &transfer->recv, &posting->recv) &&

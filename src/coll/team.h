@@ -21,6 +21,10 @@ enum {
 struct posted_side {
     bool is_named; /* false if the side has no bytes */
     struct ipc_name name;
+    /* A hierarchy has these two in place of `peers`: its blocks are alike, and follow each other.
+     */
+    bool has_block_per_peer;
+    int omitted; /* the block that takes no room, or INT_MAX */
     struct {
         size_t offset, bytes;
     } peers[TEAM_MAX_SIZE];
@@ -31,6 +35,7 @@ struct posted_side {
 struct posting {
     int signature[4]; /* what must be the same in every rank's call */
     int relays;       /* how many of its sides will need one */
+    bool keeps_own;   /* as in its collective */
     bool has_gpu;
     CUuuid gpu;
     struct posted_side send, recv;

@@ -235,24 +235,39 @@ static void all_goes_in_chunks(void)
     run_regular(with_gaps_on_some_ranks(), CHUNKS);
 }
 
+static void gather_and_scatter_by_node(enum mem_kind kind, int root, unsigned routes)
+{
+    struct trial trial = in_memory(kind);
+    trial.root = root;
+    for (int in_place = 0; in_place < 2; in_place++) {
+        trial.in_place = in_place;
+        trial.collective = GATHER;
+        run_by(&trial, routes);
+        trial.collective = SCATTER;
+        run_by(&trial, routes);
+    }
+}
+
 static void network_has_a_node_step(void)
 {
-    static const enum collective combined[] = {BCAST, REDUCE, ALLREDUCE};
-    run_each(in_memory(MEM_DEVICE), combined, LENGTH(combined), IPC);
-    run_each(with_gaps_on_some_ranks(), combined, LENGTH(combined), IPC | RELAY);
+    run_regular(in_memory(MEM_DEVICE), IPC);
+    run_regular(with_gaps_on_some_ranks(), IPC | RELAY);
     struct trial trial = in_memory(MEM_POOL);
     trial.ints = 17024;
+    run_regular(trial, RELAY);
     for (trial.root = 0; trial.root < test_ranks; trial.root++) {
         trial.collective = BCAST;
         run_by(&trial, RELAY);
         trial.collective = REDUCE;
         run_by(&trial, RELAY);
+        gather_and_scatter_by_node(MEM_DEVICE, trial.root, IPC);
+        gather_and_scatter_by_node(MEM_POOL, trial.root, RELAY);
     }
 }
 
 static void network_chunks_any_mix_of_memory(void)
 {
-    run_regular(in_memory(MEM_DEVICE), IPC | CHUNKS);
+    run_regular(in_memory(MEM_DEVICE), IPC | RELAY);
     run_regular(in_memory(test_rank == 1 ? MEM_HOST : MEM_DEVICE), CHUNKS);
 }
 
