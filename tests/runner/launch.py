@@ -98,7 +98,8 @@ class Launcher:
             **COMMON_DEFAULTS,
             **(MPICH_DEFAULTS if self.mpi == "mpich" else OPEN_MPI_DEFAULTS),
             **(MPICH_5_BETWEEN_NODES if self.is_mpich_5 and len(set(run.nodes)) > 1 else {}),
-            **os.environ,
+            # With a site's PMIX_MCA_gds=hash, Open MPI 4 misjudges who shares a pretended node.
+            **{name: value for name, value in os.environ.items() if name != "PMIX_MCA_gds"},
             "TMPDIR": str(scratch),
             "TEST_BUILD": str(self.build),
             "TEST_SOURCE": str(TESTS.parent),
