@@ -1,6 +1,9 @@
 /* What the driver says about an address. */
 #include <dlfcn.h>
+#include <malloc.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "settings.h"
 #include "vmm.h"
@@ -15,6 +18,17 @@ struct facts {
     bool managed, exportable;
     void *host_pointer, *device_pointer;
 };
+
+/* gpumpi knows that memory below the program break is the host's, and does not ask about it. With a
+ * page in the way of the break, malloc takes all its memory from mmap instead. */
+__attribute__((constructor)) static void keep_malloc_above_the_break(void)
+{
+    if (settings_read_ordinary() == ORDINARY_HOST)
+        return;
+    malloc_trim(0);
+    void *end = address_of(whole_pages((uintptr_t)sbrk(0)));
+    (void)mmap(end, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+}
 
 /* Static data never does: some of MPI's sentinels are the addresses of variables. */
 static bool passes_for_device_memory(const void *address)

@@ -117,6 +117,11 @@ static void read_failures(const char *name)
                          "CALL is a simulated driver function or 'any' and N counts from 1");
 }
 
+enum ordinary_memory settings_read_ordinary(void)
+{
+    return read_word("GPUMPI_SIM_ORDINARY", "host", "device", "managed");
+}
+
 void settings_read(void)
 {
     settings.devices = (int)read_number("GPUMPI_SIM_DEVICES", 2, MAX_DEVICES);
@@ -124,7 +129,7 @@ void settings_read(void)
     settings.seed = read_number("GPUMPI_SIM_SEED", 1, UINT64_MAX);
     settings.delay = read_number("GPUMPI_SIM_DELAY", 100, 3600000000U);
     settings.gpu = read_word("GPUMPI_SIM_GPU", "shared", "peer", "isolated");
-    settings.ordinary = read_word("GPUMPI_SIM_ORDINARY", "host", "device", "managed");
+    settings.ordinary = settings_read_ordinary();
     settings.fail_from = getenv("GPUMPI_SIM_FAIL_FROM");
     read_failures("GPUMPI_SIM_FAIL");
 }

@@ -48,4 +48,7 @@ extern struct sim_settings settings;
 
 void settings_read(void);
 
+/* Reads ORDINARY alone, for use before the first call. */
+enum ordinary_memory settings_read_ordinary(void);
+
 #endif

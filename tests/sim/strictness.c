@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -216,6 +217,18 @@ static void ordinary_memory_passes_for_device_memory(void)
     EXPECT_EQ(pages[1], 6);
 }
 
+static void small_malloc_blocks_are_staged(void)
+{
+    int *values = test_alloc(2 * sizeof(int));
+    unsigned long long before = test_counter("bytes.whole");
+    values[0] = 6;
+    MPI_Sendrecv(&values[0], 1, MPI_INT, 0, 0, &values[1], 1, MPI_INT, 0, 0, MPI_COMM_SELF,
+                 MPI_STATUS_IGNORE);
+    EXPECT_EQ(values[1], 6);
+    EXPECT_EQ(test_counter("bytes.whole") - before, 2 * sizeof(int));
+    free(values);
+}
+
 static void stream_of_a_reset_context_aborts(void)
 {
     use_gpu();
@@ -241,5 +254,6 @@ TEST_MAIN(TEST_CASE(no_thread_before_queued_work), TEST_CASE(cpu_faults_on_devic
           TEST_CASE_BY_NAME(peer_gpus_differ), TEST_CASE_BY_NAME(isolated_gpus_refuse_handles),
           TEST_CASE_BY_NAME(chosen_calls_fail),
           TEST_CASE_BY_NAME(ordinary_memory_passes_for_device_memory),
+          TEST_CASE_BY_NAME(small_malloc_blocks_are_staged),
           TEST_CASE_BY_NAME(stream_of_a_reset_context_aborts),
           TEST_CASE_BY_NAME(event_of_a_reset_context_aborts))
