@@ -91,12 +91,13 @@ struct call_site *call_find(const char *name)
 long long gpumpi_sim_call_count(const char *name)
 {
     long long uses = 0;
+    bool any = same_call(name, "any");
     pthread_mutex_lock(&driver_lock);
     for (struct call_site **site = sites_begin; site != sites_end; site++)
-        if (same_call((*site)->name, name))
+        if (any || same_call((*site)->name, name))
             uses += (long long)(*site)->uses;
     pthread_mutex_unlock(&driver_lock);
-    return call_find(name) ? uses : -1;
+    return any || call_find(name) ? uses : -1;
 }
 
 /* A program's own use of the runtime is spared, so that failures land in the code under test. */

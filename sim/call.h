@@ -64,7 +64,8 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Aborts for something that hardware leaves undefined, where a code might be ignored. */
 _Noreturn void misuse(const char *what);
 
-/* For tests, by dlsym: how often this process has called a driver function; -1 if unknown. */
+/* For tests, by dlsym: how often this process has called a driver function, or "any"; -1 if
+ * unknown. */
 long long gpumpi_sim_call_count(const char *name);
 
 #endif

@@ -9,17 +9,21 @@
  * requests outstanding. */
 #define VISITS_PER_POLL 32
 
+/* Behind a long backlog, the newest operations are the likeliest to have work to do. */
+#define NEWEST_PER_POLL 4
+
 /* A transfer on a node makes no host call of its own while it waits. */
 #define ROTATIONS_PER_HOST_CALL 16
 
-static TAILQ_HEAD(, operation) queue = TAILQ_HEAD_INITIALIZER(queue);
+static TAILQ_HEAD(, operation) queues[QUEUES];
 static int depended_on_count;
 
 void engine_add(struct operation *operation, struct posting *owner)
 {
     operation->owner = owner;
     owner->operation = operation;
-    TAILQ_INSERT_TAIL(&queue, operation, link);
+    TAILQ_INSERT_TAIL(&queues[QUEUE_ALL], operation, links[QUEUE_ALL]);
+    TAILQ_INSERT_HEAD(&queues[QUEUE_BY_AGE], operation, links[QUEUE_BY_AGE]);
     progress.pending++;
 }
 
@@ -28,10 +32,15 @@ void engine_flag(struct operation *operation, bool *flag, bool value)
     if (*flag == value)
         return;
     *flag = value;
-    if (flag == &operation->depended_on)
-        depended_on_count += value ? 1 : -1;
-    if (flag == &operation->freed)
+    enum queue queue = flag == &operation->freed ? QUEUE_FREED : QUEUE_DEPENDED_ON;
+    if (value)
+        TAILQ_INSERT_TAIL(&queues[queue], operation, links[queue]);
+    else
+        TAILQ_REMOVE(&queues[queue], operation, links[queue]);
+    if (queue == QUEUE_FREED)
         progress.freed += value ? 1 : -1;
+    else
+        depended_on_count += value ? 1 : -1;
 }
 
 void engine_report(struct operation *operation, const MPI_Status *status, int error)
@@ -56,7 +65,8 @@ static void advance(struct operation *operation, bool draining)
         return;
     engine_flag(operation, &operation->depended_on, false);
     engine_flag(operation, &operation->freed, false);
-    TAILQ_REMOVE(&queue, operation, link);
+    TAILQ_REMOVE(&queues[QUEUE_ALL], operation, links[QUEUE_ALL]);
+    TAILQ_REMOVE(&queues[QUEUE_BY_AGE], operation, links[QUEUE_BY_AGE]);
     progress.pending--;
     operation->kind->destroy(operation);
 }
@@ -74,45 +84,68 @@ void engine_advance(struct operation *operation)
     advance(operation, false);
 }
 
-/* Rotating the queue, rather than walking it, stays right when it changes under `advance`. */
-static void rotate(int visits, bool draining)
+/* Rotating a queue, rather than walking it, stays right when it changes under `advance`. */
+static void rotate(enum queue queue, int visits, bool draining)
 {
-    static unsigned rotations;
-    if (++rotations % ROTATIONS_PER_HOST_CALL == 0)
-        progress_host();
-    for (; visits > 0 && !TAILQ_EMPTY(&queue); visits--) {
-        struct operation *operation = TAILQ_FIRST(&queue);
-        TAILQ_REMOVE(&queue, operation, link);
-        TAILQ_INSERT_TAIL(&queue, operation, link);
+    for (; visits > 0 && !TAILQ_EMPTY(&queues[queue]); visits--) {
+        struct operation *operation = TAILQ_FIRST(&queues[queue]);
+        TAILQ_REMOVE(&queues[queue], operation, links[queue]);
+        TAILQ_INSERT_TAIL(&queues[queue], operation, links[queue]);
         advance(operation, draining);
     }
+}
+
+static void visit_newest(bool draining)
+{
+    for (int age = NEWEST_PER_POLL - 1; age >= 0; age--) {
+        struct operation *operation = TAILQ_FIRST(&queues[QUEUE_BY_AGE]);
+        for (int newer = 0; operation && newer < age; newer++)
+            operation = TAILQ_NEXT(operation, links[QUEUE_BY_AGE]);
+        if (operation)
+            advance(operation, draining);
+    }
+}
+
+/* Returns whether that was every operation. */
+static bool visit_some(bool draining)
+{
+    static unsigned rounds;
+    if (++rounds % ROTATIONS_PER_HOST_CALL == 0)
+        progress_host();
+    bool all = progress.pending <= VISITS_PER_POLL;
+    rotate(QUEUE_ALL, all ? progress.pending : VISITS_PER_POLL - NEWEST_PER_POLL, draining);
+    if (!all)
+        visit_newest(draining);
+    return all;
 }
 
 static void poll_some(void)
 {
     job_lock();
     tell_peers(false);
-    rotate(progress.pending < VISITS_PER_POLL ? progress.pending : VISITS_PER_POLL, false);
+    visit_some(false);
     job_unlock();
 }
 
 /* An operation that is advancing further up this thread's stack cannot be waited for. */
-static bool any_holds_up(bool draining)
+static bool any_holds_up(enum queue queue)
 {
-    for (struct operation *each = TAILQ_FIRST(&queue); each; each = TAILQ_NEXT(each, link))
-        if (!each->advancing && (draining ? each->depended_on : each->arriving))
+    for (struct operation *each = TAILQ_FIRST(&queues[queue]); each;
+         each = TAILQ_NEXT(each, links[queue]))
+        if (!each->advancing && (each->depended_on || each->arriving))
             return true;
     return false;
 }
 
 static void run_until_clear(bool draining)
 {
+    enum queue queue = draining ? QUEUE_DEPENDED_ON : QUEUE_FREED;
     bool held_up = true;
     for (unsigned turns = 0; held_up; job_relax(&turns)) {
         job_lock();
-        if (!draining || depended_on_count)
-            rotate(progress.pending, draining);
-        held_up = (!draining || depended_on_count) && any_holds_up(draining);
+        if (!TAILQ_EMPTY(&queues[queue]) && !visit_some(draining))
+            rotate(queue, draining ? depended_on_count : progress.freed, draining);
+        held_up = any_holds_up(queue);
         job_unlock();
     }
 }
@@ -140,9 +173,9 @@ void engine_cover_blocked_threads(void)
 void engine_cancel_freed(void)
 {
     job_lock();
-    for (struct operation *each = TAILQ_FIRST(&queue); each; each = TAILQ_NEXT(each, link))
-        if (each->freed)
-            each->kind->cancel(each);
+    for (struct operation *each = TAILQ_FIRST(&queues[QUEUE_FREED]); each;
+         each = TAILQ_NEXT(each, links[QUEUE_FREED]))
+        each->kind->cancel(each);
     job_unlock();
 }
 
@@ -150,8 +183,8 @@ static void list_operations(void)
 {
     job_lock();
     int listed = 0;
-    for (struct operation *each = TAILQ_FIRST(&queue); each && listed < WATCHDOG_MOST_LISTED;
-         each = TAILQ_NEXT(each, link)) {
+    for (struct operation *each = TAILQ_FIRST(&queues[QUEUE_ALL]);
+         each && listed < WATCHDOG_MOST_LISTED; each = TAILQ_NEXT(each, links[QUEUE_ALL])) {
         const struct posting *owner = each->owner;
         if (!owner || !each->kind->state)
             continue;
@@ -165,6 +198,8 @@ static void list_operations(void)
 void engine_start(void)
 {
     static const struct progress_engine engine = {poll_some, drain, settle};
+    for (enum queue queue = 0; !progress.engine && queue < QUEUES; queue++)
+        TAILQ_INIT(&queues[queue]);
     progress.engine = &engine;
     watchdog_list_transfers_with(list_operations);
 }

@@ -24,6 +24,15 @@ struct operation_kind {
     const char *(*state)(const struct operation *operation);
 };
 
+/* The engine's queues. The last three spare it a walk over every operation. */
+enum queue {
+    QUEUE_ALL,
+    QUEUE_BY_AGE, /* all again, the newest first; never rotated */
+    QUEUE_DEPENDED_ON,
+    QUEUE_FREED,
+    QUEUES
+};
+
 /* An operation can outlive the program's request: a spilled send, a freed receive. */
 struct operation {
     const struct operation_kind *kind;
@@ -35,7 +44,7 @@ struct operation {
     bool arriving;    /* a freed receive whose message has come */
     /* Private. */
     bool advancing;
-    TAILQ_ENTRY(operation) link;
+    TAILQ_ENTRY(operation) links[QUEUES];
 };
 
 /* Installs the engine in staging/progress.h. */
