@@ -3,18 +3,42 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import os
 import select
 import shlex
 import signal
 import subprocess
-from time import monotonic
+from pathlib import Path
+from time import monotonic, sleep
 from typing import IO, Iterator
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def _children() -> set[int]:
+    found = set()
+    for entry in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if b"\nPPid:\t%d\n" % os.getpid() in Path("/proc", entry, "status").read_bytes():
+                found.add(int(entry))
+    return found
+
+
+def _end_orphans(spared: set[int]) -> None:
+    """Ranks that outlive their launcher would spin on the GPU beside the next job."""
+    deadline = monotonic() + 10
+    while (orphans := _children() - spared) and monotonic() < deadline:
+        for orphan in orphans:
+            with contextlib.suppress(PermissionError):
+                os.kill(orphan, signal.SIGKILL)
+            os.waitpid(orphan, os.WNOHANG)
+        sleep(0.01)
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    """Asks first, because only the launcher can end ranks that are in other process groups."""
+    """Asks first, because only the launcher can end ranks on other nodes."""
     for request in signal.SIGTERM, signal.SIGKILL:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, request)
@@ -37,6 +61,9 @@ def results(
     """
     settings = [f"{name}={value}" for name, value in environment.items()]
     print("$", shlex.join(settings + command), file=log, flush=True)
+    # The job's orphans then become children of this process, whatever their session.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+    not_of_the_job = _children()
     with subprocess.Popen(
         command,
         env={**os.environ, **environment},
@@ -64,3 +91,4 @@ def results(
                         due = monotonic() + patience
         finally:
             _stop(process)
+            _end_orphans(not_of_the_job)
