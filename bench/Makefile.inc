@@ -1,7 +1,8 @@
 # Benchmarks use plain MPI and CUDA, never the library. bench/run finds them as bench/bench-*.
 noinst_LIBRARIES += bench/libbench.a
 bench_libbench_a_SOURCES = bench/support/bench.c bench/support/bench.h bench/support/buffer.c \
-    bench/support/buffer.h bench/support/options.c bench/support/options.h
+    bench/support/buffer.h bench/support/floor.c bench/support/floor.h \
+    bench/support/options.c bench/support/options.h
 BENCH_LIBS = bench/libbench.a $(MPI_LIBS) $(CUDART_LIBS) $(CUDA_DRIVER_LIBS)
 
 noinst_PROGRAMS += bench/bench-p2p
@@ -24,5 +25,7 @@ bench_bench_io_SOURCES = bench/io.c
 bench_bench_io_LDADD = $(BENCH_LIBS)
 
 noinst_PROGRAMS += bench/bench-coll
-bench_bench_coll_SOURCES = bench/coll.c bench/coll_kernels.cu bench/coll_kernels.h
-bench_bench_coll_LDADD = $(BENCH_LIBS) -lstdc++
+bench_bench_coll_SOURCES = bench/coll.c bench/coll_kernels.cu bench/coll_kernels.h \
+    bench/stencil.cu bench/stencil.h
+bench/stencil.$(OBJEXT): examples/heat.h bench/support/bench.h
+bench_bench_coll_LDADD = $(BENCH_LIBS) -lstdc++ -lm

@@ -1,9 +1,11 @@
-/* Blocking collectives, and one step of an iterative solver. A size is that of one block. */
+/* Blocking collectives, their floors, and steps of two solvers. A size is that of one block. */
 #include <err.h>
 #include <stdlib.h>
 
 #include "coll_kernels.h"
+#include "stencil.h"
 #include "support/bench.h"
+#include "support/floor.h"
 
 enum {
     ROOT = 0
@@ -140,6 +142,22 @@ COLLECTIVE(alltoallv, EACH, EACH, EACH, EACH, false,
            MPI_Alltoallv(run->out.mpi, run->counts, run->displs, MPI_FLOAT, run->in.mpi,
                          run->counts, run->displs, MPI_FLOAT, MPI_COMM_WORLD))
 
+/* A floor is one copy that reads and writes as many bytes in all as the collective must. */
+static bool allreduce_copy(struct point *point)
+{
+    return floor_on_device(point, (size_t)point->ranks);
+}
+
+static bool bcast_copy(struct point *point)
+{
+    return floor_on_device(point, (size_t)point->ranks / 2);
+}
+
+static bool alltoall_copy(struct point *point)
+{
+    return floor_on_device(point, (size_t)point->ranks * (size_t)point->ranks);
+}
+
 struct solver {
     int rank, ranks;
     struct buffer halo, edge, scalar, total;
@@ -193,6 +211,7 @@ static bool solver(struct point *point)
 }
 
 #define UP_TO(bytes) .ranks = 4, .smallest = 8, .largest = (bytes), .growth = 2
+#define FLOOR_OF(name) .kinds = 1U << KIND_DEVICE, .floor_of = (name)
 
 static const struct measure measures[] = {
     {"allreduce", "Allreduce, a sum of floats", UP_TO(64 * MIB), .run = allreduce},
@@ -207,6 +226,15 @@ static const struct measure measures[] = {
     {"alltoallv", "Alltoallv, with this size a pair", UP_TO(16 * MIB), .run = alltoallv},
     {"solver", "A kernel, a ring exchange of this size, and an Allreduce of 8 bytes", .ranks = 4,
      .smallest = 256 * KIB, .largest = 256 * KIB, .kinds = ~(1U << KIND_HOST), .run = solver},
+    {"stencil", "A step of examples/stencil on a cube of this size, where 2 MiB is 64^3",
+     .ranks = 4, .smallest = 2 * MIB, .largest = 16 * MIB, .growth = 8, .kinds = 1U << KIND_DEVICE,
+     .run = stencil_run},
+    {"allreduce-copy", "One device copy that touches as many bytes as Allreduce", UP_TO(64 * MIB),
+     FLOOR_OF("allreduce"), .run = allreduce_copy},
+    {"bcast-copy", "One device copy that touches as many bytes as Bcast", UP_TO(64 * MIB),
+     FLOOR_OF("bcast"), .run = bcast_copy},
+    {"alltoall-copy", "One device copy that touches as many bytes as Alltoall", UP_TO(16 * MIB),
+     FLOOR_OF("alltoall"), .run = alltoall_copy},
 };
 
 int main(int argc, char **argv)

@@ -4,9 +4,11 @@
 #include <sys/mman.h>
 
 #include "support/bench.h"
+#include "support/floor.h"
 
 enum {
-    CONCURRENT = 16
+    CONCURRENT = 16,
+    MOST_OUTSTANDING = 10000
 };
 
 struct exchange {
@@ -87,58 +89,85 @@ static bool concurrent(struct point *point)
     return point->rank != 1 || buffer_holds(exchange.out, 0);
 }
 
-/* The floors are one process's copies on an otherwise idle GPU, each waited for. */
-struct copies {
-    int rank;
-    cudaStream_t stream;
-    struct buffer from, to;
+/* The same messages with the receives posted first, and then with the sends first. */
+struct flood {
+    int rank, count;
+    struct buffer messages;
+    MPI_Request *requests;
+    MPI_Status *statuses;
 };
 
-static void copy(const struct copies *copies, void *to, const void *from, enum cudaMemcpyKind way)
+static void post_all(const struct flood *flood)
 {
-    if (copies->rank != 0)
-        return;
-    CUDA(cudaMemcpyAsync(to, from, copies->from.bytes, way, copies->stream));
-    CUDA(cudaStreamSynchronize(copies->stream));
-}
-
-static void copy_through_host(void *state)
-{
-    struct copies *copies = state;
-    copy(copies, copies->from.mpi, copies->from.data, cudaMemcpyDeviceToHost);
-    copy(copies, copies->to.data, copies->from.mpi, cudaMemcpyHostToDevice);
-}
-
-static void copy_on_device(void *state)
-{
-    struct copies *copies = state;
-    copy(copies, copies->to.data, copies->from.data, cudaMemcpyDeviceToDevice);
-}
-
-static bool time_copies(struct point *point, enum kind source, void (*step)(void *))
-{
-    struct copies copies = {.rank = point->rank};
-    if (point->rank != 0) {
-        bench_time(point, step, &copies, 1);
-        return true;
+    size_t bytes = flood->messages.bytes / (size_t)flood->count;
+    for (int i = 0; i < flood->count; i++) {
+        char *message = flood->messages.mpi + i * bytes;
+        if (flood->rank == 0)
+            MPI_Isend(message, (int)bytes, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &flood->requests[i]);
+        else
+            MPI_Irecv(message, (int)bytes, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &flood->requests[i]);
     }
-    copies.from = buffer_get(source, point->bytes);
-    copies.to = buffer_get(KIND_DEVICE, point->bytes);
-    buffer_fill(copies.from, 0);
-    CUDA(cudaStreamCreateWithFlags(&copies.stream, cudaStreamNonBlocking));
-    bench_time(point, step, &copies, 1);
-    CUDA(cudaStreamDestroy(copies.stream));
-    return buffer_holds(copies.to, 0);
 }
 
-static bool download_upload(struct point *point)
+static void flood_round(const struct flood *flood, int first_to_post)
 {
-    return time_copies(point, KIND_BY_HAND, copy_through_host);
+    if (flood->rank == first_to_post)
+        post_all(flood);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (flood->rank == 1 - first_to_post)
+        post_all(flood);
+    if (flood->rank <= 1)
+        MPI_Waitall(flood->count, flood->requests, flood->statuses);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static void flood_both_ways(void *flood)
+{
+    flood_round(flood, 1);
+    flood_round(flood, 0);
+}
+
+static bool outstanding(struct point *point, int count)
+{
+    static MPI_Request requests[MOST_OUTSTANDING];
+    static MPI_Status statuses[MOST_OUTSTANDING];
+    struct flood flood = {point->rank, count, buffer_get(point->kind, count * point->bytes),
+                          requests, statuses};
+    bench_time(point, flood_both_ways, &flood, 2 * count);
+
+    bool right = true;
+    for (int first_to_post = 0; first_to_post < 2; first_to_post++) {
+        if (point->rank == 0)
+            buffer_fill(flood.messages, (unsigned)first_to_post);
+        flood_round(&flood, first_to_post);
+        right &= point->rank != 1 || buffer_holds(flood.messages, (unsigned)first_to_post);
+    }
+    return right;
+}
+
+static bool outstanding_100(struct point *point)
+{
+    return outstanding(point, 100);
+}
+
+static bool outstanding_1000(struct point *point)
+{
+    return outstanding(point, 1000);
+}
+
+static bool outstanding_10000(struct point *point)
+{
+    return outstanding(point, MOST_OUTSTANDING);
 }
 
 static bool device_copy(struct point *point)
 {
-    return time_copies(point, KIND_DEVICE, copy_on_device);
+    return floor_on_device(point, 1);
+}
+
+static bool concurrent_copy(struct point *point)
+{
+    return floor_on_device(point, CONCURRENT);
 }
 
 /* A message to self is the cheapest call that really uses its buffers. */
@@ -180,20 +209,28 @@ static bool call_mapped(struct point *point)
 }
 
 #define MESSAGE_SIZES .ranks = 2, .smallest = 8, .largest = 64 * MIB, .growth = 2
+#define BURST_SIZES .ranks = 2, .smallest = 4 * KIB, .largest = 16 * MIB, .growth = 2
 #define FLOOR MESSAGE_SIZES, .kinds = 1U << KIND_DEVICE, .floor_of = "latency"
+#define FLOOD                                                                                      \
+    .ranks = 2, .smallest = 8, .largest = 64 * KIB, .growth = 32, .kinds = ~(1U << KIND_BY_HAND)
 #define HOST_CALL .ranks = 2, .smallest = 8, .largest = 8, .kinds = 1U << KIND_HOST
 
 static const struct measure measures[] = {
     {"latency", "Half a round trip of Send and Recv", MESSAGE_SIZES, .run = latency},
-    {"concurrent", "16 concurrent messages of this size, and an empty reply", .ranks = 2,
-     .smallest = 4 * KIB, .largest = 16 * MIB, .growth = 2, .run = concurrent},
-    {"download-upload", "One pinned download, then one upload", FLOOR, .run = download_upload},
+    {"concurrent", "16 concurrent messages of this size, and an empty reply", BURST_SIZES,
+     .run = concurrent},
+    {"download-upload", "One pinned download, then one upload", FLOOR, .run = floor_through_host},
     {"device-copy", "One copy within the device", FLOOR, .run = device_copy},
     {"call-stack", "Half of Irecv, Send and Wait to self, on the stack", HOST_CALL,
      .run = call_stack},
     {"call-heap", "Half of Irecv, Send and Wait to self, on the heap", HOST_CALL, .run = call_heap},
     {"call-mapped", "Half of Irecv, Send and Wait to self, in mmap memory", HOST_CALL,
      .run = call_mapped},
+    {"concurrent-copy", "One copy within the device, of 16 times this size", BURST_SIZES,
+     .kinds = 1U << KIND_DEVICE, .floor_of = "concurrent", .run = concurrent_copy},
+    {"outstanding-100", "One message among 100 outstanding", FLOOD, .run = outstanding_100},
+    {"outstanding-1000", "One message among 1,000 outstanding", FLOOD, .run = outstanding_1000},
+    {"outstanding-10000", "One message among 10,000 outstanding", FLOOD, .run = outstanding_10000},
 };
 
 int main(int argc, char **argv)

@@ -1,175 +1,24 @@
 /* Heat diffusion in a cube, split among the ranks, with halos exchanged straight from device memory
- * by subarray types. There is no pack kernel here: MPI is told the shape of each face.
+ * by subarray types. The solver, in heat.h, has no pack kernel: MPI is told the shape of each face.
  *
  *     mpiexec -n 4 gpumpi-run examples/stencil [POINTS_PER_EDGE [STEPS]]
  *
  * Each rank then solves the whole problem alone and compares its part, bit for bit.
  */
-#include <cstdio>
 #include <cstdlib>
-#include <vector>
 
-#include <mpi.h>
-
-#define CUDA(call) require((call) == cudaSuccess, #call)
-
-static void require(bool holds, const char *what)
-{
-    if (holds)
-        return;
-    std::fprintf(stderr, "stencil: failed: %s\n", what);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-}
-
-/* A rank's box of the cube. Its arrays have one layer of halo all round; axis 2 varies fastest. */
-struct box {
-    int points[3];
-    int first[3]; /* where it starts in the cube */
-
-    __host__ __device__ size_t index(int i, int j, int k) const
-    {
-        return ((size_t)(i + 1) * (points[1] + 2) + j + 1) * (points[2] + 2) + k + 1;
-    }
-
-    size_t length() const
-    {
-        return index(points[0], points[1], points[2]) + 1;
-    }
-};
-
-/* One block of threads takes one row. */
-__global__ void start(box b, double *heat)
-{
-    int i = blockIdx.y, j = blockIdx.x;
-    for (int k = threadIdx.x; k < b.points[2]; k += blockDim.x)
-        heat[b.index(i, j, k)] =
-            (7 * (b.first[0] + i) + 13 * (b.first[1] + j) + 29 * (b.first[2] + k)) % 101;
-}
-
-__global__ void diffuse(box b, const double *heat, double *next)
-{
-    int i = blockIdx.y, j = blockIdx.x;
-    for (int k = threadIdx.x; k < b.points[2]; k += blockDim.x)
-        next[b.index(i, j, k)] = 0.4 * heat[b.index(i, j, k)] +
-                                 0.1 * (heat[b.index(i - 1, j, k)] + heat[b.index(i + 1, j, k)] +
-                                        heat[b.index(i, j - 1, k)] + heat[b.index(i, j + 1, k)] +
-                                        heat[b.index(i, j, k - 1)] + heat[b.index(i, j, k + 1)]);
-}
-
-/* The plane at `layer` along `axis`, where 0 is the lower halo. */
-static MPI_Datatype plane(const box &b, int axis, int layer)
-{
-    int sizes[3], subsizes[3], starts[3];
-    for (int a = 0; a < 3; a++) {
-        sizes[a] = b.points[a] + 2;
-        subsizes[a] = a == axis ? 1 : b.points[a];
-        starts[a] = a == axis ? layer : 1;
-    }
-    MPI_Datatype type;
-    MPI_Type_create_subarray(3, sizes, subsizes, starts, MPI_ORDER_C, MPI_DOUBLE, &type);
-    MPI_Type_commit(&type);
-    return type;
-}
-
-/* Side 2a is the lower one along axis a, and side 2a + 1 the upper. */
-struct side {
-    int neighbour;
-    MPI_Datatype face, halo;
-};
-
-static void exchange_halos(double *heat, const side sides[6], MPI_Comm grid)
-{
-    MPI_Request requests[12];
-    MPI_Status statuses[12];
-    for (int s = 0; s < 6; s++)
-        MPI_Irecv(heat, 1, sides[s].halo, sides[s].neighbour, s ^ 1, grid, &requests[s]);
-    for (int s = 0; s < 6; s++)
-        MPI_Isend(heat, 1, sides[s].face, sides[s].neighbour, s, grid, &requests[6 + s]);
-    MPI_Waitall(12, requests, statuses);
-}
-
-static MPI_Comm split_cube(MPI_Comm comm, int edge, box *b, side sides[6])
-{
-    int ranks, shape[3] = {0, 0, 0}, periodic[3] = {0, 0, 0}, place[3];
-    MPI_Comm grid;
-    MPI_Comm_size(comm, &ranks);
-    MPI_Dims_create(ranks, 3, shape);
-    require(shape[0] <= edge, "at least one point for each rank along an edge");
-    /* Cutting the fastest axis first gives even two ranks the most scattered faces. */
-    std::swap(shape[0], shape[2]);
-    MPI_Cart_create(comm, 3, shape, periodic, 0, &grid);
-    MPI_Cart_get(grid, 3, shape, periodic, place);
-    for (int a = 0; a < 3; a++) {
-        b->first[a] = edge * place[a] / shape[a];
-        b->points[a] = edge * (place[a] + 1) / shape[a] - b->first[a];
-    }
-    for (int a = 0; a < 3; a++) {
-        sides[2 * a] = {0, plane(*b, a, 1), plane(*b, a, 0)};
-        sides[2 * a + 1] = {0, plane(*b, a, b->points[a]), plane(*b, a, b->points[a] + 1)};
-        MPI_Cart_shift(grid, a, 1, &sides[2 * a].neighbour, &sides[2 * a + 1].neighbour);
-    }
-    return grid;
-}
-
-struct solution {
-    box part;
-    std::vector<double> heat;
-    double step_seconds;
-};
+#include "heat.h"
 
 /* The first step, in which MPI sets itself up, is not timed. */
-static solution solve(MPI_Comm comm, int edge, int steps)
+static double seconds_a_step(solver &part, int steps)
 {
-    box b;
-    side sides[6];
-    MPI_Comm grid = split_cube(comm, edge, &b, sides);
-    size_t bytes = b.length() * sizeof(double);
-    dim3 rows(b.points[1], b.points[0]);
-    double *heat, *next, began = 0;
-    CUDA(cudaMalloc(&heat, bytes));
-    CUDA(cudaMalloc(&next, bytes));
-    CUDA(cudaMemset(heat, 0, bytes));
-    CUDA(cudaMemset(next, 0, bytes));
-    start<<<rows, 64>>>(b, heat);
-    CUDA(cudaDeviceSynchronize());
-
-    for (int step = 0; step <= steps; step++) {
-        if (step == 1) {
-            MPI_Barrier(grid);
-            began = MPI_Wtime();
-        }
-        exchange_halos(heat, sides, grid);
-        diffuse<<<rows, 64>>>(b, heat, next);
-        CUDA(cudaDeviceSynchronize());
-        std::swap(heat, next);
-    }
-    MPI_Barrier(grid);
-    double step_seconds = (MPI_Wtime() - began) / steps;
-
-    solution result = {b, std::vector<double>(b.length()), step_seconds};
-    CUDA(cudaGetLastError());
-    CUDA(cudaMemcpy(result.heat.data(), heat, bytes, cudaMemcpyDeviceToHost));
-    CUDA(cudaFree(heat));
-    CUDA(cudaFree(next));
-    for (side &s : sides) {
-        MPI_Type_free(&s.face);
-        MPI_Type_free(&s.halo);
-    }
-    MPI_Comm_free(&grid);
-    return result;
-}
-
-static long count_differences(const solution &mine, const solution &whole)
-{
-    const box &b = mine.part;
-    long differences = 0;
-    for (int i = 0; i < b.points[0]; i++)
-        for (int j = 0; j < b.points[1]; j++)
-            for (int k = 0; k < b.points[2]; k++)
-                differences +=
-                    mine.heat[b.index(i, j, k)] !=
-                    whole.heat[whole.part.index(b.first[0] + i, b.first[1] + j, b.first[2] + k)];
-    return differences;
+    part.step();
+    MPI_Barrier(part.grid);
+    double began = MPI_Wtime();
+    for (int step = 0; step < steps; step++)
+        part.step();
+    MPI_Barrier(part.grid);
+    return (MPI_Wtime() - began) / steps;
 }
 
 /* Returns 0 unless the argument is a whole number from 1 to `most`. */
@@ -198,13 +47,14 @@ int main(int argc, char **argv)
     CUDA(cudaGetDeviceCount(&devices));
     CUDA(cudaSetDevice(rank % devices));
 
-    solution mine = solve(MPI_COMM_WORLD, edge, steps);
-    long wrong = count_differences(mine, solve(MPI_COMM_SELF, edge, steps));
+    solver part(MPI_COMM_WORLD, edge);
+    double step_seconds = seconds_a_step(part, steps);
+    long wrong = finish_and_compare(part);
     MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0)
         std::printf("stencil: %d^3 points on %d ranks, %.1f us a step, "
                     "%ld points differ from one rank\n",
-                    edge, ranks, mine.step_seconds * 1e6, wrong);
+                    edge, ranks, step_seconds * 1e6, wrong);
     MPI_Finalize();
     return wrong != 0;
 }

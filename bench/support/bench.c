@@ -12,6 +12,8 @@ enum {
     MOST_SAMPLES = 21
 };
 
+static const double SLOW_STEP_SECONDS = 0.5;
+
 static struct options options;
 
 /* MPI_Wtime has only microseconds on some MPIs. */
@@ -59,8 +61,13 @@ long bench_time(struct point *point, void (*step)(void *state), void *state, int
 
     double samples[MOST_SAMPLES];
     int count = 0;
-    for (double spent = 0;
-         count < MOST_SAMPLES && (count < FEWEST_SAMPLES || spent < options.seconds); count++) {
+    int fewest = FEWEST_SAMPLES;
+    double spent = 0;
+    if (batch == 1 && estimate > SLOW_STEP_SECONDS) {
+        samples[count++] = spent = estimate;
+        fewest = 1;
+    }
+    for (; count < MOST_SAMPLES && (count < fewest || spent < options.seconds); count++) {
         samples[count] = time_batch(step, state, batch);
         spent += samples[count] * (double)batch;
         total += batch;
@@ -105,10 +112,9 @@ static int run_all(void)
             continue;
         }
         point.kind = options.series[i].kind;
-        size_t sizes[MOST_SIZES];
-        size_t count = options_sizes(&options, measure, sizes);
-        for (size_t j = 0; j < count; j++) {
-            point.bytes = sizes[j];
+        const struct sizes *sizes = &options.series[i].sizes;
+        for (size_t j = 0; j < sizes->count; j++) {
+            point.bytes = sizes->bytes[j];
             if (!run_point(measure, point))
                 status = 1;
         }

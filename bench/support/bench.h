@@ -40,7 +40,8 @@ struct measure {
 
 /* Collective. Warms up, then times batches of step(state) after a barrier each, for about the
  * time that --seconds allows. A sample is the slowest rank's time for one of the `operations` in a
- * step. Every rank takes the same number of steps, which is returned. */
+ * step. There are at least three, unless a step takes over half a second. Every rank takes the same
+ * number of steps, which is returned. */
 long bench_time(struct point *point, void (*step)(void *state), void *state, int operations);
 
 /* Returns the exit status: 0, 1 if any data was wrong, 2 for bad arguments. */

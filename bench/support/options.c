@@ -16,12 +16,30 @@ static bool can_use(const struct measure *measure, enum kind kind)
     return measure->kinds == 0 || (measure->kinds & 1U << kind);
 }
 
+/* The sizes in `asked` that the measure can take or, if none is asked for, its own. */
+static struct sizes sizes_for(const struct measure *measure, const struct sizes *asked)
+{
+    struct sizes sizes = {0};
+    for (size_t i = 0; i < asked->count; i++)
+        if (asked->bytes[i] >= measure->smallest && asked->bytes[i] <= measure->largest)
+            sizes.bytes[sizes.count++] = asked->bytes[i];
+    if (asked->count > 0)
+        return sizes;
+
+    size_t growth = measure->growth ? measure->growth : 4;
+    for (size_t size = measure->smallest; size < measure->largest && sizes.count < MOST_SIZES - 1;
+         size *= growth)
+        sizes.bytes[sizes.count++] = size;
+    sizes.bytes[sizes.count++] = measure->largest;
+    return sizes;
+}
+
 static void print_help(const char *program, const struct measure *measures, size_t count)
 {
-    printf("Usage: mpiexec -n RANKS %s [OPTION]... [MEASURE[:KIND]]...\n"
+    printf("Usage: mpiexec -n RANKS %s [OPTION]... [MEASURE[:KIND][@LIST]]...\n"
            "Prints one line of JSON for each size of each measure; by default, of all measures.\n\n"
            "  --sizes LIST   such as 8,64K,1M:64M, where a range doubles; sizes outside a\n"
-           "                 measure's own range are left out\n"
+           "                 measure's own range are left out, and @LIST is for one measure\n"
            "  --seconds S    time to spend on each size (0.03)\n"
            "  --list         describe the measures in JSON\n\n"
            "KIND is device (the default), by-hand, host, pool, vmm or managed. MEASURE is:\n",
@@ -41,10 +59,9 @@ static void print_description(const struct options *options, const struct measur
         if (can_use(measure, kind))
             printf("%s\"%s\"", printed++ ? ", " : "", kind_names[kind]);
     printf("], \"sizes\": [");
-    size_t sizes[MOST_SIZES];
-    size_t count = options_sizes(options, measure, sizes);
-    for (size_t i = 0; i < count; i++)
-        printf("%s%zu", i ? ", " : "", sizes[i]);
+    struct sizes sizes = sizes_for(measure, &options->sizes);
+    for (size_t i = 0; i < sizes.count; i++)
+        printf("%s%zu", i ? ", " : "", sizes.bytes[i]);
     printf("]}\n");
 }
 
@@ -64,7 +81,7 @@ static size_t parse_size(const char *text)
     errx(BAD_USAGE, "--sizes: '%s' is not a size such as 8, 64K or 4MiB", text);
 }
 
-static void parse_sizes(struct options *options, char *list)
+static void parse_sizes(struct sizes *sizes, char *list)
 {
     for (char *last; (last = strsep(&list, ","));) {
         size_t smallest = parse_size(strsep(&last, ":"));
@@ -72,9 +89,9 @@ static void parse_sizes(struct options *options, char *list)
         if (largest < smallest)
             errx(BAD_USAGE, "--sizes: a range must start with its smaller size");
         for (size_t size = smallest; size <= largest; size *= 2) {
-            if (options->size_count == MOST_SIZES)
+            if (sizes->count == MOST_SIZES)
                 errx(BAD_USAGE, "--sizes: more than %d sizes", MOST_SIZES);
-            options->sizes[options->size_count++] = size;
+            sizes->bytes[sizes->count++] = size;
         }
     }
 }
@@ -90,13 +107,14 @@ static double parse_seconds(const char *text)
 
 /* Without `kind_name`, takes the first kind that the measure can use. */
 static void add_series(struct options *options, const struct measure *measure,
-                       const char *kind_name)
+                       const char *kind_name, const struct sizes *asked)
 {
     if (options->series_count == MOST_SERIES)
         errx(BAD_USAGE, "more than %d series", MOST_SERIES);
     for (enum kind kind = 0; kind < KIND_COUNT; kind++)
         if (can_use(measure, kind) && (!kind_name || !strcasecmp(kind_name, kind_names[kind]))) {
-            options->series[options->series_count++] = (struct series){measure, kind};
+            options->series[options->series_count++] =
+                (struct series){measure, kind, sizes_for(measure, asked)};
             return;
         }
     errx(BAD_USAGE, "%s cannot use the kind '%s'; see --list", measure->name, kind_name);
@@ -123,7 +141,7 @@ void options_parse(struct options *options, int argc, char **argv, const struct 
     bool list = false;
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
         if (option == 'z') {
-            parse_sizes(options, optarg);
+            parse_sizes(&options->sizes, optarg);
         } else if (option == 's') {
             options->seconds = parse_seconds(optarg);
         } else if (option == 'l') {
@@ -142,28 +160,14 @@ void options_parse(struct options *options, int argc, char **argv, const struct 
     }
 
     for (int i = optind; i < argc; i++) {
-        char *kind_name = argv[i];
+        char *size_list = argv[i];
+        char *kind_name = strsep(&size_list, "@");
         const struct measure *measure = find_measure(strsep(&kind_name, ":"), measures, count);
-        add_series(options, measure, kind_name);
+        struct sizes own = {0};
+        if (size_list)
+            parse_sizes(&own, size_list);
+        add_series(options, measure, kind_name, size_list ? &own : &options->sizes);
     }
     for (size_t i = 0; optind == argc && i < count; i++)
-        add_series(options, &measures[i], NULL);
-}
-
-size_t options_sizes(const struct options *options, const struct measure *measure,
-                     size_t sizes[MOST_SIZES])
-{
-    size_t count = 0;
-    if (options->size_count > 0) {
-        for (size_t i = 0; i < options->size_count; i++)
-            if (options->sizes[i] >= measure->smallest && options->sizes[i] <= measure->largest)
-                sizes[count++] = options->sizes[i];
-        return count;
-    }
-    size_t growth = measure->growth ? measure->growth : 4;
-    for (size_t size = measure->smallest; size < measure->largest && count < MOST_SIZES - 1;
-         size *= growth)
-        sizes[count++] = size;
-    sizes[count++] = measure->largest;
-    return count;
+        add_series(options, &measures[i], NULL, &options->sizes);
 }

@@ -9,15 +9,20 @@ enum {
     MOST_SERIES = 256
 };
 
+struct sizes {
+    size_t bytes[MOST_SIZES];
+    size_t count;
+};
+
 struct series {
     const struct measure *measure;
     enum kind kind;
+    struct sizes sizes;
 };
 
 struct options {
     double seconds;
-    size_t sizes[MOST_SIZES];
-    size_t size_count; /* 0: each measure's own sizes */
+    struct sizes sizes; /* none: each measure's own */
     struct series series[MOST_SERIES];
     size_t series_count;
 };
@@ -25,9 +30,5 @@ struct options {
 /* Exits after --help, --list or a bad argument. Needs neither MPI nor a GPU. */
 void options_parse(struct options *options, int argc, char **argv, const struct measure *measures,
                    size_t count);
-
-/* Writes the sizes at which to take the measure, and returns how many there are. */
-size_t options_sizes(const struct options *options, const struct measure *measure,
-                     size_t sizes[MOST_SIZES]);
 
 #endif

@@ -1,0 +1,54 @@
+#include "floor.h"
+
+struct copies {
+    int rank;
+    cudaStream_t stream;
+    struct buffer from, to;
+};
+
+static void copy(const struct copies *copies, void *to, const void *from, enum cudaMemcpyKind way)
+{
+    if (copies->rank != 0)
+        return;
+    CUDA(cudaMemcpyAsync(to, from, copies->from.bytes, way, copies->stream));
+    CUDA(cudaStreamSynchronize(copies->stream));
+}
+
+static void copy_through_host(void *state)
+{
+    struct copies *copies = state;
+    copy(copies, copies->from.mpi, copies->from.data, cudaMemcpyDeviceToHost);
+    copy(copies, copies->to.data, copies->from.mpi, cudaMemcpyHostToDevice);
+}
+
+static void copy_on_device(void *state)
+{
+    struct copies *copies = state;
+    copy(copies, copies->to.data, copies->from.data, cudaMemcpyDeviceToDevice);
+}
+
+static bool time_copies(struct point *point, size_t bytes, enum kind source, void (*step)(void *))
+{
+    struct copies copies = {.rank = point->rank};
+    if (point->rank != 0) {
+        bench_time(point, step, &copies, 1);
+        return true;
+    }
+    copies.from = buffer_get(source, bytes);
+    copies.to = buffer_get(KIND_DEVICE, bytes);
+    buffer_fill(copies.from, 0);
+    CUDA(cudaStreamCreateWithFlags(&copies.stream, cudaStreamNonBlocking));
+    bench_time(point, step, &copies, 1);
+    CUDA(cudaStreamDestroy(copies.stream));
+    return buffer_holds(copies.to, 0);
+}
+
+bool floor_through_host(struct point *point)
+{
+    return time_copies(point, point->bytes, KIND_BY_HAND, copy_through_host);
+}
+
+bool floor_on_device(struct point *point, size_t multiple)
+{
+    return time_copies(point, multiple * point->bytes, KIND_DEVICE, copy_on_device);
+}
