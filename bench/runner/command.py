@@ -7,6 +7,7 @@ import argparse
 import dataclasses
 import json
 import math
+import signal
 import sys
 from pathlib import Path
 from time import monotonic
@@ -22,15 +23,17 @@ def _names(text: str) -> list[str]:
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
-    add("config", metavar="CONFIG", type=Path, help="see bench/stacks.ini")
+    stacks = Path(__file__).parent.parent / "stacks.ini"
+    add("config", metavar="CONFIG", nargs="?", type=Path, default=stacks, help="(bench/stacks.ini)")
     add("--out", type=Path, default=Path("results"), help="folder to write to (results)")
-    add("--measures", type=_names, default=["*"], help="only these, such as 'latency,call-*'")
+    add("--measures", type=_names, default=[], help="only these, such as 'latency,call-*'")
     add("--stacks", type=_names, help="only these stacks")
-    add("--sizes", help="only these, such as 8,64K,1M:64M, where a range doubles")
+    add("--sizes", help="in place of CONFIG's, such as 8,64K,1M:64M, where a range doubles")
     add("--seconds", help="time to spend on each point (0.03)")
     add("--patience", type=float, default=30, help="seconds without a point that mean a hang (30)")
     add("--limit", type=float, default=math.inf, help="seconds for all launches together")
     add("--no-plots", action="store_true", help="do without matplotlib")
+    add("--redraw", action="store_true", help="launch nothing, and use the folder's rows.jsonl")
     return parser.parse_args()
 
 
@@ -54,6 +57,13 @@ def _collect(
     return rows
 
 
+def _saved_rows(path: Path) -> list[Row]:
+    try:
+        return [Row(**json.loads(line)) for line in path.read_text().splitlines()]
+    except (ValueError, TypeError) as error:
+        raise RunError(f"{path} is not from bench/run: {error}") from error
+
+
 def _run(arguments: argparse.Namespace) -> int:
     stacks, comparisons = config.read(arguments.config)
     chosen = arguments.stacks or list(stacks)
@@ -69,11 +79,10 @@ def _run(arguments: argparse.Namespace) -> int:
         if getattr(arguments, name) is not None:
             options.append(f"--{name}={getattr(arguments, name)}")
     measures = launch.list_measures(stacks[subjects[0]], options)
-    known = [measure.measure for measure in measures]
-    for pattern in arguments.measures:
-        if not any(plan.matches(name, [pattern]) for name in known):
-            raise RunError(f"--measures: '{pattern}' matches none of {', '.join(known)}")
-    tables = plan.tables(comparisons, measures, arguments.measures, chosen)
+    choice = plan.Choice(
+        {name: stacks[name] for name in chosen}, arguments.measures, arguments.sizes is not None
+    )
+    tables = plan.tables(comparisons, measures, choice)
     if not tables:
         raise RunError("nothing to run: no comparison has these measures at these sizes")
     if not arguments.no_plots:
@@ -83,23 +92,28 @@ def _run(arguments: argparse.Namespace) -> int:
             raise RunError(f"{error}; install matplotlib or pass --no-plots") from error
 
     arguments.out.mkdir(parents=True, exist_ok=True)
-    results = Results(_collect(tables, stacks, options, arguments))
+    if arguments.redraw:
+        results = Results(_saved_rows(arguments.out / "rows.jsonl"))
+    else:
+        results = Results(_collect(tables, stacks, options, arguments))
     text = markdown.render(tables, results)
     (arguments.out / "table.md").write_text(text, encoding="utf-8")
     print(text)
     if not arguments.no_plots:
         plots.draw(tables, results, arguments.out)
     subjects_right = all(
-        results.verified(table.subject, size)
-        for table in tables
-        for size in table.subject.measure.sizes
+        results.verified(table.subject, size) for table in tables for size in table.subject.sizes
     )
     return 0 if subjects_right else 1
 
 
 def main() -> int:
+    # Jobs run in sessions of their own, and are ended only if this process unwinds.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _run(_arguments())
+    except KeyboardInterrupt:
+        return 130
     except (RunError, OSError) as error:
         print(f"bench/run: {error}", file=sys.stderr)
         return 2

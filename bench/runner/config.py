@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import configparser
 import os
+import re
 import shlex
 from pathlib import Path
 
-from .model import Column, Comparison, RunError, Stack
+from .model import Column, Comparison, RunError, Stack, parse_size
 
 KEYS = {
-    "stack": {"build", "launcher", "wrapper", "environment"},
-    "compare": {"measures", "subject", "rivals", "also", "floors", "show"},
+    "stack": {"build", "launcher", "wrapper", "environment", "largest"},
+    "compare": {
+        *("measures", "sizes", "optional", "show"),
+        *("subject", "rivals", "also", "references", "floors"),
+    },
 }
 
 
@@ -27,6 +31,34 @@ def _names(section: configparser.SectionProxy, key: str) -> list[str]:
     return section.get(key, "").lower().replace(",", " ").split()
 
 
+def _sizes(section: configparser.SectionProxy) -> list[int]:
+    """Takes what --sizes takes, and spaces in place of commas."""
+    text = re.sub(r"\s*:\s*", ":", section.get("sizes", ""))
+    sizes = set()
+    try:
+        for word in re.sub(r"\s+(?=[A-Za-z])", "", text).replace(",", " ").split():
+            first, colon, last = word.partition(":")
+            size, largest = parse_size(first), parse_size(last if colon else first)
+            if largest < size:
+                raise ValueError(f"the range '{word}' must start with its smaller size")
+            while size <= largest:
+                sizes.add(size)
+                size *= 2
+    except ValueError as error:
+        raise RunError(f"[{section.name}] sizes: {error}") from error
+    return sorted(sizes)
+
+
+def _largest(section: configparser.SectionProxy) -> dict[str, int]:
+    pairs = [pair.partition("=") for pair in section.get("largest", "").split(",") if pair.strip()]
+    try:
+        return {measure.strip().lower(): parse_size(size) for measure, _, size in pairs}
+    except ValueError as error:
+        raise RunError(
+            f"[{section.name}] largest: {error}; write MEASURE=SIZE, MEASURE=SIZE"
+        ) from error
+
+
 def _stack(name: str, section: configparser.SectionProxy) -> Stack:
     launcher = _words(section, "launcher")
     if not any("{ranks}" in word for word in launcher):
@@ -40,7 +72,8 @@ def _stack(name: str, section: configparser.SectionProxy) -> Stack:
             raise RunError(f"[{section.name}] environment: '{word}' is not NAME=value")
         environment[variable] = value
     build = Path(os.path.expandvars(section["build"].strip("\"'"))).expanduser()
-    return Stack(name, build.absolute(), launcher, _words(section, "wrapper"), environment)
+    wrapper = _words(section, "wrapper")
+    return Stack(name, build.absolute(), launcher, wrapper, environment, _largest(section))
 
 
 def _comparison(
@@ -49,10 +82,11 @@ def _comparison(
     def columns(key: str) -> list[Column]:
         found = []
         for name in _names(section, key):
-            stack, _, kind = name.partition(":")
+            stack, _, rest = name.partition(":")
+            kind, _, measure = rest.partition(":")
             if stack not in stacks:
                 raise RunError(f"[{section.name}] {key}: there is no [stack {stack}]")
-            found.append(Column(stack, kind or "device"))
+            found.append(Column(stack, kind or "device", measure or "*"))
         return found
 
     subjects, floors = columns("subject"), columns("floors")
@@ -61,14 +95,20 @@ def _comparison(
     show = section.get("show", "ratio").lower()
     if show not in ("ratio", "difference"):
         raise RunError(f"[{section.name}] show: '{show}' is neither ratio nor difference")
+    optional = section.get("optional", "no").lower()
+    if optional not in ("yes", "no"):
+        raise RunError(f"[{section.name}] optional: '{optional}' is neither yes nor no")
     return Comparison(
         title=title,
         measures=_names(section, "measures") or ["*"],
         subject=subjects[0],
         rivals=columns("rivals"),
         also=columns("also"),
+        references=columns("references"),
         floors=floors[0].stack if floors else "",
         difference=show == "difference",
+        sizes=_sizes(section),
+        optional=optional == "yes",
     )
 
 

@@ -51,12 +51,19 @@ def list_measures(stack: Stack, options: list[str]) -> list[Measure]:
     return measures
 
 
+def _argument(series: Series) -> str:
+    word = f"{series.measure.measure}:{series.column.kind}"
+    if series.sizes == series.measure.sizes:
+        return word
+    return f"{word}@{','.join(map(str, series.sizes))}"
+
+
 def _launch(stack: Stack, group: list[Series], session: Session) -> tuple[list[Row], str]:
     """Returns the rows, and the result to give the first point that is missing."""
     measure = group[0].measure
     command = [word.replace("{ranks}", str(measure.ranks)) for word in stack.launcher]
     command += [*stack.wrapper, str(_program(stack, measure.program)), *session.options]
-    command += [f"{series.measure.measure}:{series.column.kind}" for series in group]
+    command += map(_argument, group)
 
     rows: list[Row] = []
     try:
@@ -85,7 +92,7 @@ def run(stack: Stack, group: list[Series], session: Session) -> Iterator[Row]:
         while remaining:
             series = remaining.pop(0)
             name, kind = series.measure.measure, series.column.kind
-            missing = [size for size in series.measure.sizes if (name, kind, size) not in done]
+            missing = [size for size in series.sizes if (name, kind, size) not in done]
             if missing:
                 yield Row(stack.name, name, kind, series.measure.ranks, missing[0], failure)
                 break

@@ -2,45 +2,55 @@
 
 from __future__ import annotations
 
-from .model import OK, Results, Row, Table, size_text
+from .model import NOT_RUN, OK, Results, Series, Table, size_text
 
 
 def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
 
-def _cell(row: Row | None) -> str:
+def _cell(series: Series, results: Results, size: int) -> str:
+    if size not in series.sizes:
+        return NOT_RUN
+    row = results.get(series, size)
     if row is None:
         return ""
     return _figure(row.median_us) if row.result == OK else row.result
 
 
-def _verdict(table: Table, results: Results, size: int) -> str:
-    """Sets the subject against the fastest rival that delivered the right data."""
-    subject = results.verified(table.subject, size)
-    rivals = [row.median_us for rival in table.rivals if (row := results.verified(rival, size))]
-    if not subject or not rivals:
-        return ""
-    if table.comparison.difference:
-        return f"{(subject.median_us - min(rivals)) * 1000:+,.0f} ns"
-    return f"{_figure(min(rivals) / subject.median_us)}x"
+def _verdicts(table: Table, results: Results, size: int) -> dict[str, str]:
+    """The computed cells of a line, by heading. Only right data counts."""
+
+    def fastest(group: list[Series]) -> float:
+        rows = [results.verified(series, size) for series in group]
+        return min((row.median_us for row in rows if row), default=0)
+
+    ours, best = fastest([table.subject]), fastest(table.rivals)
+    cells = {}
+    if table.rivals and table.comparison.difference:
+        cells["Added"] = f"{(ours - best) * 1000:+,.0f} ns" if ours and best else ""
+        cells["Added, %"] = f"{(ours / best - 1) * 100:+,.1f}" if ours and best else ""
+    elif table.rivals:
+        cells["Speed-up"] = f"{_figure(best / ours)}x" if ours and best else ""
+    for reference in table.references:
+        time = fastest([reference])
+        cells[f"Time / {reference.label}"] = _figure(ours / time) if ours and time else ""
+    return cells
 
 
 def _table(table: Table, results: Results) -> list[str]:
-    measure = table.subject.measure
-    heads = ["Size", *(series.label for series in table.series)]
-    if table.rivals:
-        heads.append("Added" if table.comparison.difference else "Speed-up")
+    measure, sizes = table.subject.measure, table.subject.sizes
+    heads = ["Size", *(each.label for each in table.series), *_verdicts(table, results, sizes[0])]
     lines = [heads, ["---:"] * len(heads)]
-    for size in measure.sizes:
-        cells = [size_text(size), *(_cell(results.get(series, size)) for series in table.series)]
-        if table.rivals:
-            cells.append(_verdict(table, results, size))
-        lines.append(cells)
-    caption = f"**{measure.measure}**: {measure.summary}; {measure.ranks} ranks; median µs."
-    if len(table.rivals) > 1:
+    for size in sizes:
+        times = [_cell(series, results, size) for series in table.series]
+        lines.append([size_text(size), *times, *_verdicts(table, results, size).values()])
+    ranks = f"{measure.ranks} rank{'s' * (measure.ranks > 1)}"
+    caption = f"**{measure.measure}**: {measure.summary}; {ranks}; median µs."
+    if table.rivals:
         names = ", ".join(rival.label for rival in table.rivals)
-        caption += f" The last column is against the fastest of {names}."
+        fastest = "the fastest of " if len(table.rivals) > 1 else ""
+        caption += f" {heads[len(table.series) + 1]} is against {fastest}{names}."
     return [caption, "", *(f"| {' | '.join(cells)} |" for cells in lines), ""]
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 OK = "ok"
+NOT_RUN = "not run"
 
 
 class RunError(Exception):
@@ -21,17 +23,16 @@ class Stack:
     launcher: list[str]
     wrapper: list[str]
     environment: dict[str, str]
+    largest: dict[str, int]  # by measure, the size above which nothing is run
 
 
 @dataclass(frozen=True)
 class Column:
-    """A stack with one kind of buffer."""
+    """A stack with one kind of buffer. In `measure`, * stands for the table's own."""
 
     stack: str
     kind: str
-
-    def __str__(self) -> str:
-        return self.stack if self.kind == "device" else f"{self.stack} ({self.kind})"
+    measure: str = "*"
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,11 @@ class Comparison:
     subject: Column
     rivals: list[Column]
     also: list[Column]
+    references: list[Column]
     floors: str
     difference: bool
+    sizes: list[int]  # empty: each measure's own
+    optional: bool
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,7 @@ class Series:
     label: str
     column: Column
     measure: Measure
+    sizes: list[int]
 
 
 @dataclass(frozen=True)
@@ -93,11 +98,11 @@ class Table:
     subject: Series
     rivals: list[Series]
     also: list[Series]
-    floors: list[Series]
+    references: list[Series]  # floors included
 
     @property
     def series(self) -> list[Series]:
-        return [self.subject, *self.rivals, *self.also, *self.floors]
+        return [self.subject, *self.rivals, *self.also, *self.references]
 
 
 class Results:
@@ -113,6 +118,13 @@ class Results:
     def verified(self, series: Series, size: int) -> Row | None:
         row = self.get(series, size)
         return row if row and row.result == OK else None
+
+
+def parse_size(text: str) -> int:
+    found = re.fullmatch(r"\s*(\d{1,10})\s*(?:([KMG])(?:I?B)?|B?)\s*", text.upper())
+    if not found or not int(found[1]):
+        raise ValueError(f"'{text.strip()}' is not a size such as 8, 64K or 4MiB")
+    return int(found[1]) << 10 * " KMG".index(found[2] or " ")
 
 
 def size_text(size: int) -> str:

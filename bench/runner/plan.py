@@ -2,60 +2,112 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from .model import Column, Comparison, Measure, RunError, Series, Table
+from .model import Column, Comparison, Measure, RunError, Series, Stack, Table
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the command line selects."""
+
+    stacks: dict[str, Stack]
+    measures: list[str]  # empty: all, in the comparisons that are not optional
+    overrides_sizes: bool
 
 
 def matches(name: str, patterns: list[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _series(measure: Measure, columns: list[Column], stacks: list[str]) -> list[Series]:
+def _label(column: Column, measure: Measure) -> str:
+    if measure.floor_of:
+        return f"floor: {measure.measure}"
+    details = [column.kind] if column.kind != "device" else []
+    if column.measure != "*":
+        details.append(measure.measure)
+    return f"{column.stack} ({', '.join(details)})" if details else column.stack
+
+
+def _within(sizes: list[int], measure: Measure) -> list[int]:
+    own = measure.sizes
+    return [size for size in sizes if own and min(own) <= size <= max(own)]
+
+
+def _table(
+    comparison: Comparison, measure: Measure, measures: dict[str, Measure], choice: Choice
+) -> Table | None:
+    sizes = measure.sizes
+    if comparison.sizes and not choice.overrides_sizes:
+        sizes = _within(comparison.sizes, measure)
+
+    def series(columns: list[Column]) -> list[Series]:
+        found = []
+        for column in columns:
+            name = column.measure.replace("*", measure.measure)
+            if name not in measures:
+                raise RunError(f"[compare {comparison.title}]: no measure is named '{name}'")
+            own = measures[name]
+            if column.kind in own.kinds and column.stack in choice.stacks:
+                largest = choice.stacks[column.stack].largest.get(name)
+                taken = [size for size in _within(sizes, own) if size <= (largest or size)]
+                found.append(Series(_label(column, own), column, own, taken))
+        return found
+
+    floors = [
+        Column(comparison.floors, floor.kinds[0], floor.measure)
+        for floor in measures.values()
+        if floor.floor_of == measure.measure
+    ]
+    subjects = series([comparison.subject])
+    if not subjects or not subjects[0].sizes:
+        return None
+    others = series(comparison.rivals), series(comparison.also)
+    return Table(comparison, subjects[0], *others, series(comparison.references + floors))
+
+
+def _check_names(comparisons: list[Comparison], measures: list[Measure], choice: Choice) -> None:
+    kinds = {kind for measure in measures for kind in measure.kinds}
+    for each in comparisons:
+        for column in [each.subject, *each.rivals, *each.also, *each.references]:
+            if column.kind not in kinds:
+                raise RunError(
+                    f"[compare {each.title}]: '{column.kind}' is not a kind of buffer; "
+                    f"the kinds are {', '.join(sorted(kinds))}"
+                )
+    names = [measure.measure for measure in measures]
+    for pattern in choice.measures:
+        if not any(matches(name, [pattern]) for name in names):
+            raise RunError(f"--measures: '{pattern}' matches none of {', '.join(names)}")
+    for stack in choice.stacks.values():
+        for name in stack.largest:
+            if name not in names:
+                raise RunError(f"[stack {stack.name}] largest: no measure is named '{name}'")
+
+
+def tables(comparisons: list[Comparison], measures: list[Measure], choice: Choice) -> list[Table]:
+    _check_names(comparisons, measures, choice)
+    by_name = {measure.measure: measure for measure in measures}
     return [
-        Series(str(column), column, measure)
-        for column in columns
-        if column.kind in measure.kinds and column.stack in stacks
+        table
+        for comparison in comparisons
+        if choice.measures or not comparison.optional
+        for name, measure in by_name.items()
+        if not measure.floor_of
+        and matches(name, comparison.measures)
+        and matches(name, choice.measures or ["*"])
+        and (table := _table(comparison, measure, by_name, choice))
     ]
 
 
-def tables(
-    comparisons: list[Comparison], measures: list[Measure], wanted: list[str], stacks: list[str]
-) -> list[Table]:
-    """Leaves out the measures that `wanted` does not match and the stacks not in `stacks`."""
-    kinds = {kind for measure in measures for kind in measure.kinds}
-    found = []
-    for comparison in comparisons:
-        for column in [comparison.subject, *comparison.rivals, *comparison.also]:
-            if column.kind not in kinds:
-                raise RunError(
-                    f"[compare {comparison.title}]: '{column.kind}' is not a kind of buffer; "
-                    f"the kinds are {', '.join(sorted(kinds))}"
-                )
-        for measure in measures:
-            name = measure.measure
-            if measure.floor_of or not measure.sizes:
-                continue
-            if not matches(name, comparison.measures) or not matches(name, wanted):
-                continue
-            floors = [
-                Series(f"floor: {floor.measure}", Column(comparison.floors, floor.kinds[0]), floor)
-                for floor in measures
-                if floor.floor_of == name and comparison.floors in stacks
-            ]
-            rivals = _series(measure, comparison.rivals, stacks)
-            also = _series(measure, comparison.also, stacks)
-            for subject in _series(measure, [comparison.subject], stacks):
-                found.append(Table(comparison, subject, rivals, also, floors))
-    return found
-
-
 def launches(all_tables: list[Table]) -> list[list[Series]]:
-    """Groups the distinct series so that each group needs one launch, since launches are slow."""
+    """Merges the series into groups that need one launch each, since launches are slow."""
     groups: dict[tuple[str, int, str], dict[tuple[str, str], Series]] = {}
-    for table in all_tables:
-        for series in table.series:
-            measure, column = series.measure, series.column
-            group = groups.setdefault((measure.program, measure.ranks, column.stack), {})
-            group.setdefault((measure.measure, column.kind), series)
+    for series in (each for table in all_tables for each in table.series if each.sizes):
+        measure, column = series.measure, series.column
+        group = groups.setdefault((measure.program, measure.ranks, column.stack), {})
+        key = measure.measure, column.kind
+        earlier = group.get(key, series)
+        group[key] = replace(earlier, sizes=sorted({*earlier.sizes, *series.sizes}))
     return [list(group.values()) for group in groups.values()]

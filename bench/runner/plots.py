@@ -8,57 +8,89 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from .model import Results, Series, Table, size_text
+from .model import NOT_RUN, OK, Results, Series, Table, size_text
 
 PANELS_ACROSS = 3
+MOST_TICKS = 7
+# A baseline may leave the panel this far above the slowest rival, or it would flatten the rest.
+HEADROOM = 5
 
 
-def _line(
-    axes: Axes, series: Series, results: Results, colour: str, style: str, width: float
-) -> None:
-    rows = [row for size in series.measure.sizes if (row := results.verified(series, size))]
-    if not rows:
-        return
-    sizes = [row.bytes for row in rows]
-    medians = [row.median_us for row in rows]
-    axes.plot(sizes, medians, style, color=colour, linewidth=width, label=series.label)
-    lows, highs = [row.low_us for row in rows], [row.high_us for row in rows]
-    axes.fill_between(sizes, lows, highs, color=colour, alpha=0.15, linewidth=0)
+def _line(axes: Axes, series: Series, results: Results, style: str, colour: str) -> list[float]:
+    """Returns the times drawn."""
+    rows = [row for size in series.sizes if (row := results.verified(series, size))]
+    sizes, medians = [row.bytes for row in rows], [row.median_us for row in rows]
+    if rows:
+        width = 2.5 if colour == "C0" else 1.3
+        axes.plot(sizes, medians, style, color=colour, linewidth=width, label=series.label)
+        lows, highs = [row.low_us for row in rows], [row.high_us for row in rows]
+        axes.fill_between(sizes, lows, highs, color=colour, alpha=0.15, linewidth=0)
+    return medians
+
+
+def _gaps(table: Table, results: Results) -> list[str]:
+    """Says why each line that lacks points does."""
+    notes = []
+    for series in table.series:
+        for size in table.subject.sizes:
+            row = results.get(series, size)
+            if not row or row.result != OK:
+                reason = row.result if row else NOT_RUN
+                notes.append(f"{series.label}: {reason} from {size_text(size)}")
+                break
+    return notes
+
+
+def _scales(axes: Axes, sizes: list[int], ceiling: float) -> None:
+    axes.set_xscale("log", base=2)
+    low, high = math.ceil(math.log2(min(sizes))), int(math.log2(max(sizes)))
+    stride = max(1, math.ceil((high - low) / (MOST_TICKS - 1)))
+    ticks = [1 << power for power in range(high, low - 1, -stride)] or sizes
+    axes.set_xticks(ticks, [size_text(size) for size in ticks])
+    axes.xaxis.set_minor_formatter(NullFormatter())
+
+    axes.set_yscale("log")
+    drawn = axes.dataLim
+    bottom, top = drawn.ymin / 1.5, min(drawn.ymax * 1.5, ceiling)
+    axes.set_ylim(bottom, top)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if top < 3000 * bottom else (1,)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    axes.grid(alpha=0.25)
 
 
 def _panel(axes: Axes, table: Table, results: Results) -> None:
-    measure = table.subject.measure
-    _line(axes, table.subject, results, "C0", ".-", 2.5)
-    for index, series in enumerate(table.rivals + table.also, start=1):
-        _line(axes, series, results, f"C{index}", "-" if series in table.rivals else "--", 1.3)
-    for series, style in zip(table.floors, (":", "-.") * len(table.floors)):
-        _line(axes, series, results, "0.4", style, 1.0)
+    times = _line(axes, table.subject, results, ".-", "C0")
+    floors = [series for series in table.references if series.measure.floor_of]
+    others = [series for series in table.series[1:] if series not in floors]
+    for index, series in enumerate(others, start=1):
+        if series in table.rivals:
+            times += _line(axes, series, results, ".-", f"C{index}")
+        else:
+            _line(axes, series, results, "--", f"C{index}")
+    for series, style in zip(floors, (":", "-.") * len(floors)):
+        _line(axes, series, results, style, "0.35")
 
-    axes.set_title(f"{measure.measure}, {measure.ranks} ranks")
+    measure = table.subject.measure
+    axes.set_title(f"{measure.measure}, {measure.ranks} ranks\n{measure.summary}", size="medium")
     axes.set_ylabel("Median time in µs (lower is better)")
-    if not axes.lines:
-        return
-    axes.set_xscale("log", base=2)
-    axes.set_yscale("log")
-    ticks = measure.sizes[::-1][:: math.ceil(len(measure.sizes) / 6)]
-    axes.set_xticks(ticks, [size_text(size) for size in ticks])
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.grid(alpha=0.25)
-    axes.legend(fontsize="small")
+    axes.set_xlabel("\n".join(["Size", *_gaps(table, results)]))
+    if axes.lines:
+        _scales(axes, table.subject.sizes, HEADROOM * max(times, default=math.inf))
+        axes.legend(fontsize="small", ncols=2)
 
 
 def draw(tables: list[Table], results: Results, folder: Path) -> None:
     pictures: dict[str, list[Table]] = {}
     for table in tables:
-        if len(table.subject.measure.sizes) > 1:
+        if len(table.subject.sizes) > 1:
             pictures.setdefault(table.comparison.title, []).append(table)
     for title, panels in pictures.items():
-        across = min(len(panels), PANELS_ACROSS)
-        down = math.ceil(len(panels) / across)
-        figure = Figure(figsize=(6 * across, 4.4 * down), layout="constrained")
+        down = math.ceil(len(panels) / PANELS_ACROSS)
+        across = math.ceil(len(panels) / down)
+        figure = Figure(figsize=(6 * across, 4.8 * down), layout="constrained")
         figure.suptitle(title)
         for index, table in enumerate(panels, start=1):
             _panel(figure.add_subplot(down, across, index), table, results)

@@ -13,16 +13,22 @@ if "--list" in sys.argv:
         print(json.dumps(dict(measure=name, summary="", ranks=2, floor_of="", kinds=["device"],
                               sizes=[8, 1024])))
     sys.exit()
-for name, kind in (word.split(":") for word in sys.argv[1:]):
-    for size in 8, 1024:
+for series, _, sizes in (word.partition("@") for word in sys.argv[1:]):
+    name, kind = series.split(":")
+    for size in map(int, (sizes or "8,1024").split(",")):
         fault = os.environ.get("FAULT") if (name, size) == ("first", 1024) else None
         if fault == "crash":
             os._exit(1)
-        if fault == "hang":
+        if fault == "orphan" and os.fork() == 0:
+            os.setsid()
+            with open("orphan", "w") as file:
+                print(os.getpid(), file=file)
+        if fault in ("hang", "orphan"):
             time.sleep(600)
+        time_taken = float(os.environ["TIME"]) * (4 if name == "second" else 1)
         print("a launcher's chatter")
         print(json.dumps(dict(measure=name, kind=kind, ranks=2, bytes=size, result=fault or "ok",
-                              median_us=float(os.environ["TIME"]))), flush=True)
+                              median_us=time_taken)), flush=True)
 """
 
 CONFIG = """
@@ -75,7 +81,44 @@ def failed_rival_is_marked_and_its_next_measure_runs():
     for fault, word in ("crash", "crashed"), ("hang", "hung"), ("wrong data", "wrong data"):
         bench("--patience=2", fast=f"'FAULT={fault}'")
         assert table_rows()[1] == f"| 1 KiB | 10.0 | 50.0 | {word} | 5.00x |", table_rows()
-        assert table_rows()[3] == "| 1 KiB | 10.0 | 50.0 | 20.0 | 2.00x |", table_rows()
+        assert table_rows()[3] == "| 1 KiB | 40.0 | 200 | 80.0 | 2.00x |", table_rows()
+
+
+@case
+def rank_that_outlives_its_launcher_is_ended():
+    bench("--patience=2", fast="FAULT=orphan")
+    assert not Path("/proc", Path("orphan").read_text().strip()).exists()
+
+
+@case
+def subject_is_divided_by_each_reference():
+    bench(config=CONFIG + "measures = first\nreferences = fast ours:device:second\n")
+    expected = "| 8 B | 10.0 | 50.0 | 20.0 | 20.0 | 40.0 | 2.00x | 0.500 | 0.250 |"
+    assert table_rows()[0] == expected, table_rows()
+
+
+@case
+def comparison_takes_its_own_sizes_and_a_stack_its_largest():
+    config = CONFIG.replace("TIME=20 FAST", "TIME=20\nlargest = First = 512 B")
+    bench(config=config + "measures = first\nsizes = 512 : 1 kib, 1M\n")
+    assert table_rows() == [
+        "| 512 B | 10.0 | 50.0 | 20.0 | 2.00x |",
+        "| 1 KiB | 10.0 | 50.0 | not run | 5.00x |",
+    ], table_rows()
+    assert len(Path("results/rows.jsonl").read_text().splitlines()) == 5
+
+
+@case
+def optional_comparison_runs_only_when_measures_are_named():
+    config = CONFIG + "measures = first\n[compare More]\nmeasures = second\nsubject = ours\n"
+    assert "More" not in bench(config=config + "optional = yes").stdout
+    assert "More" in bench("--measures=second", config=config + "optional = yes").stdout
+
+
+@case
+def redrawing_uses_the_saved_rows():
+    table = bench().stdout
+    assert bench("--redraw", ours="FAULT=crash").stdout == table
 
 
 @case
@@ -90,6 +133,9 @@ def mistakes_in_the_configuration_are_named():
         ("rivals = slow", "rivals = slwo", "no [stack slwo]"),
         ("rivals =", "rival =", "no key 'rival'"),
         ("subject = ours", "subject = ours:gpu", "'gpu' is not a kind"),
+        ("rivals = slow", "rivals = slow:device:third", "no measure is named 'third'"),
+        ("rivals =", "sizes = 4X\nrivals =", "'4X' is not a size"),
+        ("TIME=50", "TIME=50\nlargest = frist=1M", "no measure is named 'frist'"),
     ):
         assert message in bench(config=CONFIG.replace(old, new), status=2).stderr
 
