@@ -8,6 +8,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/operands.c src/rma/operands.h \
     src/rma/shadow.c src/rma/shadow.h src/rma/patch_args.h \
     src/rma/staged.c src/rma/staged.h \
+    src/rma/ucx.c src/rma/ucx.h \
     src/rma/update.c src/rma/update.h \
     src/rma/window.c src/rma/window.h
 

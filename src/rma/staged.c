@@ -6,6 +6,7 @@
 #include "core/settings.h"
 #include "rma/elements.h"
 #include "rma/operands.h"
+#include "rma/ucx.h"
 #include "rma/window.h"
 #include "staging/pool.h"
 #include "staging/progress.h"
@@ -30,6 +31,7 @@ struct staged_access {
     struct staged_access *previous, *next;
     struct staged_queue *queue; /* NULL once delivered */
     bool program_has_request;
+    MPI_Request witness; /* gpumpi's own request for the access: see rma/ucx.h */
     enum rma_verb verb;
     int target;
     uint64_t serial;
@@ -49,7 +51,7 @@ static struct staged_access *take_record(void)
     if (!record)
         record = malloc(sizeof *record);
     if (record)
-        *record = (struct staged_access){0};
+        *record = (struct staged_access){.witness = MPI_REQUEST_NULL};
     return record;
 }
 
@@ -154,11 +156,44 @@ static int deliver(struct staged_access *record, bool succeeded)
     return error;
 }
 
-uint64_t staged_issued(const struct staged_queue *queue)
+static bool goes_to(const struct staged_access *record, int target)
+{
+    return target == EVERY_TARGET || target == record->target;
+}
+
+/* An error has gone to the window's handler, and ends the access too. */
+static bool is_seen_complete(struct staged_access *record)
+{
+    int done = 0;
+    if (!record->program_has_request)
+        return host.Test(&record->witness, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done;
+    /* Otherwise another thread is busy with the request. */
+    if (request_find(record->request.handle) != &record->request)
+        return false;
+    return host.Request_get_status(record->request.handle, &done, MPI_STATUS_IGNORE) !=
+               MPI_SUCCESS ||
+           done;
+}
+
+static bool are_seen_complete(struct staged_queue *queue, int target, uint64_t issued)
+{
+    job_lock();
+    struct staged_access *record = queue->first;
+    while (record && record->serial < issued &&
+           (!goes_to(record, target) || is_seen_complete(record)))
+        record = record->next;
+    bool all = !record || record->serial >= issued;
+    job_unlock();
+    return all;
+}
+
+uint64_t staged_prepare(struct staged_queue *queue, int target)
 {
     job_lock();
     uint64_t issued = queue->issued;
     job_unlock();
+    for (unsigned turns = 0; ucx_flushes_too_early() && !are_seen_complete(queue, target, issued);)
+        progress_turn(&turns);
     return issued;
 }
 
@@ -172,7 +207,7 @@ int staged_deliver(struct staged_queue *queue, int target, uint64_t issued)
     for (struct staged_access *record = queue->first; record && record->serial < issued;
          record = next) {
         next = record->next;
-        int error = target == EVERY_TARGET || target == record->target ? deliver(record, true) : 0;
+        int error = goes_to(record, target) ? deliver(record, true) : 0;
         first_error = first_error ? first_error : error;
     }
     job_unlock();
@@ -219,7 +254,7 @@ static bool over_budget(const struct staged_queue *queue)
 /* In a passive-target epoch, accesses can be completed early. */
 static int complete_early(struct window *window)
 {
-    uint64_t issued = staged_issued(&window->staged);
+    uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     progress_block();
     int error = host.Win_flush_local_all(window->handle);
     progress_unblock();
@@ -281,6 +316,11 @@ static int issue(struct window *window, const struct origin *origin, struct stag
         error = make_image(window, record, role, sharing, &access);
         report_transfer(origin, ROUTE_WHOLE, views[role].bytes);
     }
+    bool transfers = access.verb == RMA_PUT || access.verb == RMA_GET;
+    if (transfers && !access.has_request && ucx_flushes_too_early()) {
+        access.has_request = true;
+        access.request = &record->witness;
+    }
     return error ? error : operands_forward(&access);
 }
 
@@ -300,7 +340,7 @@ int staged_access(struct window *window, const struct origin *origin,
     record->verb = access->verb;
     record->target = access->target.rank;
     int error = issue(window, origin, record, sharing, *access);
-    if (error || record->charge == 0) {
+    if (error || (record->charge == 0 && record->witness == MPI_REQUEST_NULL)) {
         release_images(record);
         give_record(record);
         return error;

@@ -25,8 +25,9 @@ struct window;
 int staged_access(struct window *window, const struct origin *origin,
                   const struct rma_access *access);
 
-/* Ask before a host call that completes accesses: other threads may add more during it. */
-uint64_t staged_issued(const struct staged_queue *queue);
+/* Call before a host call that completes accesses to the target. Returns how many have been issued,
+ * since other threads may add more during that call. */
+uint64_t staged_prepare(struct staged_queue *queue, int target);
 
 /* Call after that host call. Stores the results of those accesses to the target. */
 int staged_deliver(struct staged_queue *queue, int target, uint64_t issued);

@@ -23,7 +23,7 @@ static int fence(struct window *window, int assertions)
         TRY(direct_finish(window->direct));
     else
         TRY(exposure_publish(window->exposure));
-    uint64_t issued = staged_issued(&window->staged);
+    uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     TRY(BLOCKING(host.Win_fence(assertions, window->handle)));
     window->fenced = !(assertions & MPI_MODE_NOSUCCEED);
 
@@ -75,7 +75,7 @@ static int complete(struct window *window)
 {
     if (window->direct)
         TRY(direct_complete(window->direct));
-    uint64_t issued = staged_issued(&window->staged);
+    uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     TRY(BLOCKING(host.Win_complete(window->handle)));
     return staged_deliver(&window->staged, EVERY_TARGET, issued);
 }
@@ -195,7 +195,7 @@ static int complete_in_host(struct window *window, enum completion how, int targ
     /* Read first: another thread may start such an update during the host's call. */
     bool self_updated = how != FLUSH_LOCAL && includes_self(window, target) &&
                         atomic_exchange(&window->exposure->self_updated, false);
-    uint64_t issued = staged_issued(&window->staged);
+    uint64_t issued = staged_prepare(&window->staged, target);
     TRY(host_complete(how, target, window->handle));
     if (how == UNLOCK)
         window->host_locks--;

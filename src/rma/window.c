@@ -144,7 +144,7 @@ static int free_recorded(struct window *window, MPI_Win *win)
 {
     if (window->direct)
         TRY(direct_leave(window->direct));
-    uint64_t issued = staged_issued(&window->staged);
+    uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     set_dying(window, true);
     int error = host.Win_free(win);
     if (error) {

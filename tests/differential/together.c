@@ -102,6 +102,13 @@ void step_collective(void)
 
 /* The window has three parts: one that a neighbour puts into, one that it gets, and one to which
  * every rank adds. The origin buffer has the same three. */
+/* On host buffers, the fence of MPICH 4.0.2 over UCX 1.13.1 can return before a Get has ended. */
+static bool fence_is_unreliable_for(const struct buffer *buffer)
+{
+    return test_mpi_is("MPICH 4.0") &&
+           (test_is_bare() || buffer->kind == MEM_HOST || buffer->kind == MEM_PINNED);
+}
+
 void step_window(void)
 {
     int count = 1 + (int)(draw_size() / sizeof(int));
@@ -122,8 +129,17 @@ void step_window(void)
         MPI_Win_lock_all(0, win);
     else
         MPI_Win_fence(0, win);
-    MPI_Put(origin, count, MPI_UNSIGNED, target, 0, count, MPI_UNSIGNED, win);
-    MPI_Get(origin + count, count, MPI_UNSIGNED, target, count, count, MPI_UNSIGNED, win);
+    if (!is_passive && fence_is_unreliable_for(&op.buffers[1])) {
+        MPI_Request requests[2];
+        MPI_Status statuses[2];
+        MPI_Rput(origin, count, MPI_UNSIGNED, target, 0, count, MPI_UNSIGNED, win, &requests[0]);
+        MPI_Rget(origin + count, count, MPI_UNSIGNED, target, count, count, MPI_UNSIGNED, win,
+                 &requests[1]);
+        MPI_Waitall(2, requests, statuses);
+    } else {
+        MPI_Put(origin, count, MPI_UNSIGNED, target, 0, count, MPI_UNSIGNED, win);
+        MPI_Get(origin + count, count, MPI_UNSIGNED, target, count, count, MPI_UNSIGNED, win);
+    }
     MPI_Accumulate(origin + 2 * count, count, MPI_UNSIGNED, summed, 2 * count, count, MPI_UNSIGNED,
                    MPI_SUM, win);
     if (is_passive)

@@ -291,6 +291,65 @@ ROUTED_CASE(ranks_are_those_of_the_windows_communicator)
     buffer_free(&memory);
 }
 
+/* Large enough to fill the host MPI's queues, which a target that is outside MPI does not empty. */
+#define OVERFLOWING (3 * MIB)
+
+static void dawdle_unless_first(void)
+{
+    if (test_rank != 0)
+        test_sleep(0.02);
+}
+
+/* MPICH over UCX 1.13 to 1.15 fails the next two cases on host buffers. */
+static void flush_of_all_targets_completes_large_gets(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct exposed exposed = exposed_new(MEM_HOST, NULL, OVERFLOWING, 1);
+    struct buffer own = buffer_new(MEM_DEVICE, OVERFLOWING);
+    for (int round = 0; round < 8; round++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        test_context("round %d", round);
+        buffer_fill(&exposed.memory, round);
+        epoch_open(EPOCH_LOCK_ALL, exposed.win);
+        dawdle_unless_first();
+        if (round % 2 == 0)
+            MPI_Get(own.data, OVERFLOWING, MPI_BYTE, next_rank(), 0, OVERFLOWING, MPI_BYTE,
+                    exposed.win);
+        else
+            MPI_Rget(own.data, OVERFLOWING, MPI_BYTE, next_rank(), 0, OVERFLOWING, MPI_BYTE,
+                     exposed.win, &request);
+        MPI_Win_flush_all(exposed.win);
+        EXPECT_PATTERN(&own, round, OVERFLOWING);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        epoch_close(EPOCH_LOCK_ALL, exposed.win);
+    }
+    buffer_free(&own);
+    exposed_free(&exposed);
+}
+
+/* There are more of them than a window keeps images for, so images are used again. */
+static void many_large_puts_in_one_epoch_all_arrive(void)
+{
+    enum {
+        PUTS = 16
+    };
+    if (test_skip_if_bare())
+        return;
+    struct exposed exposed = exposed_new(MEM_HOST, NULL, PUTS * OVERFLOWING, 1);
+    struct buffer own = buffer_new(MEM_DEVICE, exposed.memory.size);
+    buffer_fill(&own, test_rank);
+    epoch_open(EPOCH_LOCK_ALL, exposed.win);
+    dawdle_unless_first();
+    for (size_t offset = 0; offset < own.size; offset += OVERFLOWING)
+        MPI_Put(buffer_at(&own, offset), OVERFLOWING, MPI_BYTE, next_rank(), (MPI_Aint)offset,
+                OVERFLOWING, MPI_BYTE, exposed.win);
+    epoch_close(EPOCH_LOCK_ALL, exposed.win);
+    EXPECT_PATTERN(&exposed.memory, previous_rank(), own.size);
+    buffer_free(&own);
+    exposed_free(&exposed);
+}
+
 static void buffer_may_be_on_another_gpu_than_the_window(void)
 {
     enum {
@@ -331,6 +390,8 @@ TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_a
           TEST_CASE(derived_types_leave_gaps_alone_and_may_be_freed_early),
           TEST_CASE(short_get_leaves_the_rest_of_its_buffer_alone),
           TEST_CASE(each_flush_delivers_a_get), TEST_CASE(requests_complete_by_wait_or_by_flush),
+          TEST_CASE(flush_of_all_targets_completes_large_gets),
+          TEST_CASE(many_large_puts_in_one_epoch_all_arrive),
           TEST_CASE(result_in_own_window_is_exposed_by_the_same_fence),
           TEST_CASE(put_to_self_is_seen_after_a_flush), TEST_CASE(other_ranks_may_expose_nothing),
           TEST_CASE(device_buffers_reach_allocated_and_dynamic_windows),
