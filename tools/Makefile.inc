@@ -17,4 +17,4 @@ checkpartsdir = $(pkglibexecdir)
 dist_checkparts_DATA = tools/check/check.py tools/check/watch.py
 pkglibexec_PROGRAMS = tools/check/checks
 tools_check_checks_SOURCES = tools/check/main.c tools/check/checks.c tools/check/checks.h
-tools_check_checks_LDADD = $(BENCH_LIBS)
+tools_check_checks_LDADD = $(BENCH_LIBS) -ldl

@@ -31,6 +31,7 @@ def everything_passes_through_gpumpi():
 def faults_become_rows():
     done = check("--json", "--kinds=device", "--timeout=6", faulty=True, status=1)
     assert {name: result for name, result in results(done).items() if result != "ok"} == {
+        "reused-address": "wrong data",
         "bcast": "wrong data",
         "reduce-scatter-in-place": "crashed",
         "write-and-read": "hung",

@@ -1,6 +1,10 @@
 #include "checks.h"
 
+#include <cuda.h>
+#include <dlfcn.h>
+#include <err.h>
 #include <mpi.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -126,6 +130,17 @@ static bool host_and_device_type(const struct trial *t)
     return on_host == 42 && holds_sequence(data, 1);
 }
 
+/* Some MPIs learn of a free only by exporting their own cudaFree and cuMemFree. A program with a
+ * static CUDA runtime, or with CUDA before MPI on its link line, goes round those, as this does. */
+static void free_unseen(void *memory)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    __typeof__(cuMemFree_v2) *release = driver ? dlsym(driver, "cuMemFree_v2") : NULL;
+    if (!release || release((CUdeviceptr)(uintptr_t)memory) != CUDA_SUCCESS)
+        errx(EXIT_FAILURE, "cannot free device memory through libcuda.so.1");
+    dlclose(driver);
+}
+
 static bool reused_address(const struct trial *t)
 {
     struct buffer in = blank(t, 1);
@@ -135,7 +150,7 @@ static bool reused_address(const struct trial *t)
         CUDA(cudaMalloc(&memory, in.bytes));
         write_sequence((struct buffer){KIND_DEVICE, in.bytes, memory, memory}, round + t->rank);
         shift(t, memory, in.mpi, t->count, MPI_INT);
-        CUDA(cudaFree(memory));
+        free_unseen(memory);
         right &= holds_sequence(in, round + t->left);
     }
     return right;
