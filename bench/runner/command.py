@@ -64,12 +64,21 @@ def _saved_rows(path: Path) -> list[Row]:
         raise RunError(f"{path} is not from bench/run: {error}") from error
 
 
-def _run(arguments: argparse.Namespace) -> int:
-    stacks, comparisons = config.read(arguments.config)
-    chosen = arguments.stacks or list(stacks)
-    for name in chosen:
+def _chosen(stacks: dict[str, Stack], arguments: argparse.Namespace) -> dict[str, Stack]:
+    chosen = {}
+    for name in arguments.stacks or stacks:
         if name not in stacks:
             raise RunError(f"--stacks: {arguments.config} has no [stack {name}]")
+        if variable := stacks[name].unset_variable:
+            print(f"{name}: left out, since {variable} is not set", file=sys.stderr)
+        else:
+            chosen[name] = stacks[name]
+    return chosen
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    stacks, comparisons = config.read(arguments.config)
+    chosen = _chosen(stacks, arguments)
     subjects = [each.subject.stack for each in comparisons if each.subject.stack in chosen]
     if not subjects:
         raise RunError("nothing to run: no [compare TITLE] has its subject among the stacks")
@@ -79,9 +88,7 @@ def _run(arguments: argparse.Namespace) -> int:
         if getattr(arguments, name) is not None:
             options.append(f"--{name}={getattr(arguments, name)}")
     measures = launch.list_measures(stacks[subjects[0]], options)
-    choice = plan.Choice(
-        {name: stacks[name] for name in chosen}, arguments.measures, arguments.sizes is not None
-    )
+    choice = plan.Choice(chosen, arguments.measures, arguments.sizes is not None)
     tables = plan.tables(comparisons, measures, choice)
     if not tables:
         raise RunError("nothing to run: no comparison has these measures at these sizes")

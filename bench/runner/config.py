@@ -27,13 +27,17 @@ def _words(section: configparser.SectionProxy, key: str) -> list[str]:
         raise RunError(f"[{section.name}] {key}: {error}") from error
 
 
+def _text(section: configparser.SectionProxy, key: str, default: str = "") -> str:
+    return section.get(key, default).strip("\"'")
+
+
 def _names(section: configparser.SectionProxy, key: str) -> list[str]:
-    return section.get(key, "").lower().replace(",", " ").split()
+    return _text(section, key).lower().replace(",", " ").split()
 
 
 def _sizes(section: configparser.SectionProxy) -> list[int]:
     """Takes what --sizes takes, and spaces in place of commas."""
-    text = re.sub(r"\s*:\s*", ":", section.get("sizes", ""))
+    text = re.sub(r"\s*:\s*", ":", _text(section, "sizes"))
     sizes = set()
     try:
         for word in re.sub(r"\s+(?=[A-Za-z])", "", text).replace(",", " ").split():
@@ -50,7 +54,7 @@ def _sizes(section: configparser.SectionProxy) -> list[int]:
 
 
 def _largest(section: configparser.SectionProxy) -> dict[str, int]:
-    pairs = [pair.partition("=") for pair in section.get("largest", "").split(",") if pair.strip()]
+    pairs = [pair.partition("=") for pair in _text(section, "largest").split(",") if pair.strip()]
     try:
         return {measure.strip().lower(): parse_size(size) for measure, _, size in pairs}
     except ValueError as error:
@@ -63,6 +67,8 @@ def _stack(name: str, section: configparser.SectionProxy) -> Stack:
     launcher = _words(section, "launcher")
     if not any("{ranks}" in word for word in launcher):
         raise RunError(f"[{section.name}] needs a launcher such as 'mpiexec -n {{ranks}}'")
+    if len(launcher) == 1:
+        raise RunError(f"[{section.name}] launcher: quotes make it one word; leave them out")
     if "build" not in section:
         raise RunError(f"[{section.name}] needs 'build', the folder where make was run")
     environment = {}
@@ -71,7 +77,7 @@ def _stack(name: str, section: configparser.SectionProxy) -> Stack:
         if not equals:
             raise RunError(f"[{section.name}] environment: '{word}' is not NAME=value")
         environment[variable] = value
-    build = Path(os.path.expandvars(section["build"].strip("\"'"))).expanduser()
+    build = Path(os.path.expandvars(_text(section, "build"))).expanduser()
     wrapper = _words(section, "wrapper")
     return Stack(name, build.absolute(), launcher, wrapper, environment, _largest(section))
 
@@ -92,10 +98,10 @@ def _comparison(
     subjects, floors = columns("subject"), columns("floors")
     if len(subjects) != 1 or len(floors) > 1:
         raise RunError(f"[{section.name}] needs one subject, and at most one stack for floors")
-    show = section.get("show", "ratio").lower()
+    show = _text(section, "show", "ratio").lower()
     if show not in ("ratio", "difference"):
         raise RunError(f"[{section.name}] show: '{show}' is neither ratio nor difference")
-    optional = section.get("optional", "no").lower()
+    optional = _text(section, "optional", "no").lower()
     if optional not in ("yes", "no"):
         raise RunError(f"[{section.name}] optional: '{optional}' is neither yes nor no")
     return Comparison(
@@ -115,7 +121,8 @@ def _comparison(
 def read(path: Path) -> tuple[dict[str, Stack], list[Comparison]]:
     parser = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=("#",))
     try:
-        parser.read_string(path.read_text(encoding="utf-8-sig"), str(path))
+        text = path.read_text(encoding="utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
+        parser.read_string(text, str(path))
     except (configparser.Error, UnicodeError) as error:
         raise RunError(f"{path}: {error}") from error
 

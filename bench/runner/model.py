@@ -25,6 +25,13 @@ class Stack:
     environment: dict[str, str]
     largest: dict[str, int]  # by measure, the size above which nothing is run
 
+    @property
+    def unset_variable(self) -> str:
+        """The first variable in its paths that was not expanded, if any."""
+        paths = " ".join([str(self.build), self.launcher[0], *self.wrapper[:1]])
+        found = re.search(r"\$(\w+|\{\w+\})", paths)
+        return found[0] if found else ""
+
 
 @dataclass(frozen=True)
 class Column:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -80,10 +81,12 @@ def _check_names(comparisons: list[Comparison], measures: list[Measure], choice:
     for pattern in choice.measures:
         if not any(matches(name, [pattern]) for name in names):
             raise RunError(f"--measures: '{pattern}' matches none of {', '.join(names)}")
-    for stack in choice.stacks.values():
-        for name in stack.largest:
-            if name not in names:
-                raise RunError(f"[stack {stack.name}] largest: no measure is named '{name}'")
+    # Only a warning, since a build may lack some of the programs.
+    written = {pattern for each in comparisons for pattern in each.measures}
+    written |= {name for stack in choice.stacks.values() for name in stack.largest}
+    unknown = [each for each in sorted(written) if not any(matches(n, [each]) for n in names)]
+    if unknown:
+        print(f"bench/run: no benchmark has the measure {', '.join(unknown)}", file=sys.stderr)
 
 
 def tables(comparisons: list[Comparison], measures: list[Measure], choice: Choice) -> list[Table]:

@@ -135,9 +135,23 @@ def mistakes_in_the_configuration_are_named():
         ("subject = ours", "subject = ours:gpu", "'gpu' is not a kind"),
         ("rivals = slow", "rivals = slow:device:third", "no measure is named 'third'"),
         ("rivals =", "sizes = 4X\nrivals =", "'4X' is not a size"),
-        ("TIME=50", "TIME=50\nlargest = frist=1M", "no measure is named 'frist'"),
+        ("env RANKS={ranks}", "'env RANKS={ranks}'", "quotes make it one word"),
     ):
         assert message in bench(config=CONFIG.replace(old, new), status=2).stderr
+    assert "the measure frist" in bench(config=CONFIG + "measures = frist second").stderr
+
+
+@case
+def stack_with_an_unset_variable_is_left_out():
+    done = bench(config=CONFIG.replace("slow]\nbuild = .", "slow]\nbuild = $NO_SUCH_FOLDER/x"))
+    assert "slow: left out, since $NO_SUCH_FOLDER is not set" in done.stderr
+    assert table_rows()[0] == "| 8 B | 10.0 | 20.0 | 2.00x |", table_rows()
+
+
+@case
+def pasted_spaces_and_quotes_change_nothing():
+    config = CONFIG.replace("slow fast", '"slow fast"').replace("10 OURS", "10\xa0OTHER=1")
+    assert bench(config=config).stdout == bench().stdout
 
 
 main()
