@@ -324,6 +324,27 @@ static int issue(struct window *window, const struct origin *origin, struct stag
     return error ? error : operands_forward(&access);
 }
 
+/* MPICH 4.0 completes the request of an MPI_Rget from a target type with gaps before the data has
+ * come. The image would be uploaded stale, and written to once it belongs to something else. */
+static int outwait_early_request(const struct rma_access *access)
+{
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
+    struct datatype *type = NULL;
+    if (access->verb == RMA_GET)
+        TRY(datatype_get(access->target.type, &type));
+    bool derived = type && !type->predefined;
+    datatype_release(type);
+    if (derived) {
+        progress_block();
+        int result = host.Win_flush_local(access->target.rank, access->win);
+        progress_unblock();
+        return result;
+    }
+#endif
+    (void)access;
+    return 0;
+}
+
 int staged_access(struct window *window, const struct origin *origin,
                   const struct rma_access *access)
 {
@@ -358,7 +379,9 @@ int staged_access(struct window *window, const struct origin *origin,
         return 0;
     record->request.kind = &request_kind;
     record->request.origin = *origin;
-    error = request_track_or_finish(&record->request, *access->request);
+    error = outwait_early_request(access);
+    if (!error)
+        error = request_track_or_finish(&record->request, *access->request);
     if (error)
         forget_request(&record->request);
     return error;
