@@ -169,17 +169,14 @@ static void reset_peak(void)
     EXPECT(file && fputs("5", file) >= 0 && fclose(file) == 0);
 }
 
-/* Needs GPUMPI_PINNED_LIMIT=32M. */
-static void fast_sender_stays_bounded(void)
+static void send_to_a_slow_receiver(size_t size, int count)
 {
-    enum {
-        COUNT = 300
-    };
-    struct buffer buffer = buffer_new(MEM_DEVICE, MIB);
+    struct buffer buffer = buffer_new(MEM_DEVICE, size);
+    test_context("%zu bytes", size);
     buffer_fill(&buffer, test_rank);
     reset_peak();
     long long before = status_bytes("VmHWM:");
-    for (int i = 0; i < COUNT; i++) {
+    for (int i = 0; i < count; i++) {
         if (test_rank == 0) {
             MPI_Send(buffer.data, (int)buffer.size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
         } else {
@@ -191,6 +188,15 @@ static void fast_sender_stays_bounded(void)
     expect_at_most("growth of peak memory", status_bytes("VmHWM:") - before, 64 * MIB);
     EXPECT_PATTERN(&buffer, 0, buffer.size);
     buffer_free(&buffer);
+}
+
+/* Needs GPUMPI_PINNED_LIMIT=32M. The sizes are for a ring slot or a whole image, a ring slot or
+ * chunks, and a send that waits for its match. */
+static void fast_sender_stays_bounded(void)
+{
+    send_to_a_slow_receiver(256 * KIB, 600);
+    send_to_a_slow_receiver(MIB, 300);
+    send_to_a_slow_receiver(4 * MIB, 40);
 }
 
 /* Needs GPUMPI_PINNED_LIMIT=32M. TEST_MEBIBYTES sets the size. */

@@ -1,8 +1,10 @@
 /* Preloaded to withhold resources from gpumpi, and from nothing else in the process.
  *
- *   TEST_FAIL_ALLOCATION=N    its Nth request for memory or a shared file fails; N+ means from then
- * on TEST_SHM=full             /dev/shm has no room TEST_SHM=filling          it has room only for
- * the start of each file TEST_SHM=private          each process has a /dev/shm of its own
+ *   TEST_FAIL_ALLOCATION=N  its Nth request for memory or a shared file fails; with N+, all later
+ *   TEST_SHM=full           /dev/shm has no room
+ *   TEST_SHM=filling        it has room only for the start of each file
+ *   TEST_SHM=private        each process has a /dev/shm of its own
+ *   TEST_SHM=/FOLDER        this folder stands in for /dev/shm
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -104,28 +106,38 @@ int posix_fallocate(int fd, off_t offset, off_t len)
     return NEXT(posix_fallocate)(fd, offset, len);
 }
 
-static const char *as_seen(const char *name, const void *caller, char own[NAME_MAX])
+/* Where the C library would look for the file, unless TEST_SHM says otherwise. */
+static void locate(const char *name, char path[PATH_MAX], const void *caller)
 {
-    (void)snprintf(own, NAME_MAX, "%s.%d", name, (int)getpid());
-    return shm_is("private", caller) ? own : name;
+    const char *setting = getenv("TEST_SHM");
+    const char *folder = setting && setting[0] == '/' ? setting : "/dev/shm";
+    if (shm_is("private", caller))
+        (void)snprintf(path, PATH_MAX, "%s%s.%d", folder, name, (int)getpid());
+    else
+        (void)snprintf(path, PATH_MAX, "%s%s", folder, name);
 }
 
 int shm_open(const char *name, int oflag, mode_t mode)
 {
     static void *_Atomic real;
-    char own[NAME_MAX];
+    char path[PATH_MAX];
+    if (!is_gpumpi(CALLER))
+        return NEXT(shm_open)(name, oflag, mode);
     if (refuses("shm_open", CALLER))
         return -1;
-    name = as_seen(name, CALLER, own);
-    int file = NEXT(shm_open)(name, oflag, mode);
-    if (is_gpumpi(CALLER) && file >= 0 && oflag & O_CREAT)
-        dprintf(STDERR_FILENO, "created /dev/shm%s with mode %o\n", name, (unsigned)mode);
+    locate(name, path, CALLER);
+    int file = open(path, oflag | O_CLOEXEC, mode);
+    if (file >= 0 && oflag & O_CREAT)
+        dprintf(STDERR_FILENO, "created %s with mode %o\n", path, (unsigned)mode);
     return file;
 }
 
 int shm_unlink(const char *name)
 {
     static void *_Atomic real;
-    char own[NAME_MAX];
-    return NEXT(shm_unlink)(as_seen(name, CALLER, own));
+    char path[PATH_MAX];
+    if (!is_gpumpi(CALLER))
+        return NEXT(shm_unlink)(name);
+    locate(name, path, CALLER);
+    return unlink(path);
 }

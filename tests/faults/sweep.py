@@ -8,6 +8,7 @@ import argparse
 import itertools
 import os
 import re
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -24,7 +25,7 @@ OUTSIDE_PRELOADS = [
 ]
 LAUNCHER = Launcher(BUILD, os.environ["TEST_MPIEXEC"], "sim", OUTSIDE_PRELOADS, [])
 
-NAMED_ERROR = re.compile(r"^gpumpi: rank \d+: MPI_\w+: \S+", re.MULTILINE)
+NAMED_ERROR = re.compile(r"^gpumpi: rank (\d+): MPI_\w+: \S+", re.MULTILINE)
 CRASH = re.compile(r"Segmentation fault|Bus error|[Ss]ignal:? (6|7|11|Abort)|Assertion|Sanitizer")
 # Anything else that the simulated driver says is a misuse of it.
 MISUSE = re.compile(r"^gpumpi-sim\[\d+\]: (?!failing )", re.MULTILINE)
@@ -45,8 +46,13 @@ def problem_with(outcome):
         return "wrong data"
     if CRASH.search(output) or MISUSE.search(output):
         return "a crash, or misuse of the driver"
-    if outcome.failures and not NAMED_ERROR.search(output):
+    complaining = NAMED_ERROR.findall(output)
+    if outcome.failures and not complaining:
         return "failure without a named error"
+    if complaining and not outcome.failures:
+        return "an error that did not reach the handler"
+    if len(set(complaining)) < len(complaining):
+        return "several errors on one rank"
     if any(Path(path).exists() for path, _ in SHARED_FILE.findall(output)):
         return "a file left in /dev/shm"
     return None
@@ -105,6 +111,28 @@ def sweep_allocations(everything, words):
     report("allocations_are_reached", None if reached >= 4 else f"only {reached} were")
 
 
+def fill_shared_memory(_everything, words):
+    """Unlike a refused reservation, a full tmpfs kills whoever touches a page without one."""
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    mount = ["mount", "-t", "tmpfs", "tmpfs"]
+    if "TEST_OWN_MOUNTS" not in os.environ:
+        if subprocess.run([*unshare, *mount, "."], check=False).returncode:
+            print("case skipped small_tmpfs: this user cannot mount one in a namespace")
+            return
+        os.environ["TEST_OWN_MOUNTS"] = "yes"
+        os.execvp(unshare[0], [*unshare, sys.executable, *sys.argv])
+
+    folder = Path("shm").resolve()
+    folder.mkdir()
+    short = ["cases=*,fallback_is_reported", "TEST_FALLBACK=fallbacks.shared_memory"]
+    # Room for no file, for the notice board, for one rank's hand-offs, for both, and for one ring.
+    for room in ("nr_inodes=1", "size=4k", "size=300k", "size=1m", "size=6m"):
+        subprocess.run([*mount, folder, "-o", room], check=True)
+        outcome = launch(f"TEST_SHM={folder}", *short, *words)
+        problem = problem_with(outcome) or ("no slower route" if outcome.failures else None)
+        report(f"small_tmpfs {room}", problem, outcome)
+
+
 def kill_a_rank(_everything, words):
     outcome = launch(
         "cases=messages_arrive,collectives*,window*,rank_dies_during_a_transfer", *words
@@ -130,6 +158,7 @@ def main():
     sweeps = {
         "calls": sweep_calls,
         "allocations": sweep_allocations,
+        "full-shm": fill_shared_memory,
         "kill": kill_a_rank,
         "two-jobs": run_two_jobs,
     }

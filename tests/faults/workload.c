@@ -137,6 +137,18 @@ static void collectives_are_right(void)
     }
 }
 
+static void alltoall_is_right(void)
+{
+    enum {
+        BLOCK = 1 << 15
+    };
+    struct buffer out = series(MEM_DEVICE, test_ranks * BLOCK, test_rank * BLOCK, 1);
+    struct buffer in = buffer_new(MEM_DEVICE, out.size);
+    MPI_Alltoall(out.data, BLOCK, MPI_INT, in.data, BLOCK, MPI_INT, MPI_COMM_WORLD);
+    expect_series(&in, test_rank * BLOCK, 1);
+    buffer_free(&out);
+}
+
 /* The data is the same at the call and at MPI_Start, so this holds even on MPICH 4.0. */
 static void persistent_gather_is_right(void)
 {
@@ -177,6 +189,40 @@ static void window_is_updated(void)
     expect_series(&origin, 2 * test_rank, 2);
 }
 
+/* Peers cannot map pool memory, so the window has a shadow, and a kernel merges so many runs. */
+static void locked_shadow_window_is_updated(void)
+{
+    enum {
+        COUNT = 500
+    };
+    struct buffer target = series(MEM_POOL, 2 * COUNT, 0, 1);
+    struct buffer evens = series(MEM_DEVICE, COUNT, -1, -2);
+    struct buffer odds = series(MEM_DEVICE, COUNT, -2, -2);
+    struct buffer old = buffer_new(MEM_DEVICE, evens.size);
+    MPI_Datatype alternate;
+    MPI_Request request;
+    MPI_Win window;
+    MPI_Type_vector(COUNT, 1, 2, MPI_INT, &alternate);
+    MPI_Type_commit(&alternate);
+    MPI_Win_create(target.data, (MPI_Aint)target.size, sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
+                   &window);
+    for (int first = 0; first < 2; first++) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next_rank(), 0, window);
+        MPI_Rget(old.data, COUNT, MPI_INT, next_rank(), first, 1, alternate, window, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Put(first ? odds.data : evens.data, COUNT, MPI_INT, next_rank(), first, 1, alternate,
+                window);
+        MPI_Win_unlock(next_rank(), window);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    MPI_Win_free(&window);
+    MPI_Type_free(&alternate);
+    expect_series(&old, 1, 2);
+    expect_series(&target, -1, -1);
+    buffer_free(&odds);
+    buffer_free(&evens);
+}
+
 static void file_reads_back(void)
 {
     enum {
@@ -184,7 +230,9 @@ static void file_reads_back(void)
     };
     struct buffer out = series(MEM_DEVICE, COUNT, test_rank, 1);
     struct buffer in = buffer_new(MEM_DEVICE, out.size);
+    struct buffer later = buffer_new(MEM_DEVICE, out.size);
     char name[32];
+    MPI_Request request;
     MPI_File file;
     (void)snprintf(name, sizeof name, "data.%d", (int)getpid());
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
@@ -192,8 +240,11 @@ static void file_reads_back(void)
                   MPI_INFO_NULL, &file);
     MPI_File_write_at(file, 0, out.data, COUNT, MPI_INT, MPI_STATUS_IGNORE);
     MPI_File_read_at(file, 0, in.data, COUNT, MPI_INT, MPI_STATUS_IGNORE);
+    MPI_File_iread_at(file, 0, later.data, COUNT, MPI_INT, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     MPI_File_close(&file);
     expect_series(&in, test_rank, 1);
+    expect_series(&later, test_rank, 1);
     buffer_free(&out);
 }
 
@@ -218,6 +269,7 @@ static void rank_dies_during_a_transfer(void)
 
 TEST_MAIN(TEST_CASE(messages_arrive), TEST_CASE(send_ends_while_the_receiver_is_blocked),
           TEST_CASE(probed_and_persistent_messages_arrive), TEST_CASE(strided_message_arrives),
-          TEST_CASE(collectives_are_right), TEST_CASE(persistent_gather_is_right),
-          TEST_CASE(window_is_updated), TEST_CASE(file_reads_back),
+          TEST_CASE(collectives_are_right), TEST_CASE(alltoall_is_right),
+          TEST_CASE(persistent_gather_is_right), TEST_CASE(window_is_updated),
+          TEST_CASE(locked_shadow_window_is_updated), TEST_CASE(file_reads_back),
           TEST_CASE_BY_NAME(fallback_is_reported), TEST_CASE_BY_NAME(rank_dies_during_a_transfer))
