@@ -19,6 +19,7 @@ libgpumpi_wrap_la_SOURCES += \
 
 libgpumpi_wrap_la_SOURCES += \
     src/core/backend.c src/core/backend.h \
+    src/core/group.c src/core/group.h \
     src/core/report_write.c src/core/report_write.h \
     src/core/settings_file.c src/core/settings_file.h \
     src/core/settings_value.c src/core/settings_value.h \

@@ -39,6 +39,12 @@ struct origin {
             return try_result;                                                                     \
     } while (0)
 
+/* For steps that must all be taken even if one fails: `error = error_first(error, step())`. */
+static inline int error_first(int earlier, int later)
+{
+    return earlier ? earlier : later;
+}
+
 /* Remembers, for this thread, a message of the form "argument: cause; remedy". */
 void error_describe(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
 

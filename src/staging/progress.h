@@ -71,6 +71,15 @@ static inline void progress_unblock(void)
     progress_settle();
 }
 
+static inline int progress_unblock_with(int result)
+{
+    progress_unblock();
+    return result;
+}
+
+/* Evaluates a call that can wait for a peer inside the host MPI. */
+#define BLOCKING(call) (progress_block(), progress_unblock_with(call))
+
 /* Lets the host MPI advance. A loop that watches only shared memory must call it now and then: the
  * peer may be waiting for something that the host MPI has queued here. */
 void progress_host(void);
