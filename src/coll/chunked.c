@@ -327,14 +327,13 @@ static enum verdict lead(const struct transfer *transfer, bool able, int *error)
     manifest.block_bytes = pipeline.block_bytes;
     for (int rank = 0; able && rank < shared.team->size; rank++)
         able = shared_map_send(&shared, rank) && shared_map_recv(&shared, rank);
-    able = able && manifest_open(&manifest);
+    able = able && manifest_fill(&manifest);
     pipeline.out.blocks = manifest.out.blocks;
     pipeline.in.blocks = manifest.in.blocks;
     if (collective_reduces(c) && manifest.out.width > 1)
         able = able && reduction_is_usable(transfer->context);
 
     enum verdict verdict = run(&pipeline, able, error);
-    manifest_close(&manifest);
     shared_unmap(&shared);
     return verdict;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/group.h"
 #include "core/job.h"
 #include "staging/progress.h"
 
@@ -16,19 +17,49 @@ static int copy_nothing(MPI_Comm handle, int key, void *extra, void *value, void
     return MPI_SUCCESS;
 }
 
-static int destroy(MPI_Comm handle, int key, void *value, void *extra)
+/* A communicator that this thread is freeing. The program's delete callbacks may still run
+ * collectives on it, but by then the host MPI may have deleted the attribute, would never delete a
+ * new one, and cannot safely be asked. */
+struct ending {
+    MPI_Comm handle;
+    struct communicator *record;
+    bool owns_record; /* No attribute does. */
+    struct ending *outer;
+};
+
+static _Thread_local struct ending *endings;
+
+static struct ending *ending_of(MPI_Comm handle)
 {
-    (void)handle, (void)key, (void)extra;
-    struct communicator *comm = value;
+    struct ending *ending = endings;
+    while (ending && ending->handle != handle)
+        ending = ending->outer;
+    return ending;
+}
+
+static void destroy(struct communicator *comm)
+{
     /* MPI_COMM_WORLD's attributes go so late in MPI_Finalize that MPI may no longer be called. */
     if (job.active && comm->hierarchy.leaders != MPI_COMM_NULL)
-        host.Comm_free(&comm->hierarchy.leaders);
+        (void)BLOCKING(host.Comm_free(&comm->hierarchy.leaders));
     team_close(&comm->team);
     free(comm->sources.ranks);
     free(comm->displs);
     free(comm->hierarchy.nodes);
     free(comm->hierarchy.node_of);
+    free((void *)comm->hierarchy.cargo_addresses);
+    free(comm->hierarchy.cargo_counts);
     free(comm);
+}
+
+static int delete_attribute(MPI_Comm handle, int key, void *value, void *extra)
+{
+    (void)key, (void)extra;
+    struct ending *ending = ending_of(handle);
+    if (ending)
+        ending->owns_record = true;
+    else
+        destroy(value);
     return MPI_SUCCESS;
 }
 
@@ -43,7 +74,7 @@ static int create_keyval(void)
     int created, error = 0;
     job_lock();
     if (keyval == MPI_KEYVAL_INVALID) {
-        error = host.Comm_create_keyval(copy_nothing, destroy, &created, NULL);
+        error = host.Comm_create_keyval(copy_nothing, delete_attribute, &created, NULL);
         if (!error) {
             keyval = created;
             job_on_finalize(free_keyval);
@@ -69,6 +100,24 @@ static int create(MPI_Comm handle, struct communicator **comm)
     if (!*comm)
         return fail(MPI_ERR_NO_MEM, "comm: no host memory for its record");
     **comm = fresh;
+    return 0;
+}
+
+/* Leaves `*comm` NULL if there is no attribute. */
+static int find_attribute(MPI_Comm handle, struct communicator **comm)
+{
+    int found = 0;
+    if (keyval != MPI_KEYVAL_INVALID)
+        TRY(host.Comm_get_attr(handle, keyval, (void *)comm, &found));
+    if (!found)
+        *comm = NULL;
+    return 0;
+}
+
+static int add_attribute(MPI_Comm handle, struct communicator **comm)
+{
+    TRY(create_keyval());
+    TRY(create(handle, comm));
     int error = host.Comm_set_attr(handle, keyval, *comm);
     if (error)
         free(*comm);
@@ -77,11 +126,31 @@ static int create(MPI_Comm handle, struct communicator **comm)
 
 int communicator_get(MPI_Comm handle, struct communicator **comm)
 {
-    if (keyval == MPI_KEYVAL_INVALID)
-        TRY(create_keyval());
-    int found;
-    TRY(host.Comm_get_attr(handle, keyval, (void *)comm, &found));
-    return found ? 0 : create(handle, comm);
+    struct ending *ending = ending_of(handle);
+    if (!ending) {
+        TRY(find_attribute(handle, comm));
+        return *comm ? 0 : add_attribute(handle, comm);
+    }
+    if (!ending->record) {
+        TRY(create(handle, &ending->record));
+        ending->owns_record = true;
+    }
+    *comm = ending->record;
+    return 0;
+}
+
+int communicator_end(MPI_Comm *handle, int (*end)(MPI_Comm *))
+{
+    if (!handle || *handle == MPI_COMM_NULL)
+        return end(handle);
+    struct ending ending = {.handle = *handle, .outer = endings};
+    TRY(find_attribute(*handle, &ending.record));
+    endings = &ending;
+    int result = end(handle);
+    endings = ending.outer;
+    if (ending.owns_record)
+        destroy(ending.record);
+    return result;
 }
 
 static int count_neighbours(const struct communicator *comm, int topology, int *in, int *out)
@@ -147,30 +216,15 @@ int communicator_reserve_displs(struct communicator *comm)
     return comm->displs ? 0 : fail(MPI_ERR_NO_MEM, "comm: no host memory for its displacements");
 }
 
-/* Whether every rank of `inner` is in `outer`. */
-static int is_within(MPI_Comm inner, MPI_Comm outer, bool *within)
-{
-    MPI_Group inner_group, outer_group, others;
-    int count;
-    TRY(host.Comm_group(inner, &inner_group));
-    TRY(host.Comm_group(outer, &outer_group));
-    TRY(host.Group_difference(inner_group, outer_group, &others));
-    TRY(host.Group_size(others, &count));
-    *within = count == 0;
-    TRY(host.Group_free(&others));
-    TRY(host.Group_free(&outer_group));
-    return host.Group_free(&inner_group);
-}
-
 int communicator_learn_reach(struct communicator *comm)
 {
     if (comm->reach != REACH_UNKNOWN)
         return 0;
     bool in_world = true, on_node = false;
     if (comm->handle != MPI_COMM_WORLD)
-        TRY(is_within(comm->handle, job.world, &in_world));
+        TRY(group_is_within(comm->handle, job.world, &in_world));
     if (comm->size <= TEAM_MAX_SIZE)
-        TRY(is_within(comm->handle, job.node, &on_node));
+        TRY(group_is_within(comm->handle, job.node, &on_node));
     comm->reach = in_world ? REACH_NETWORK : REACH_NONE;
     if (!on_node)
         return 0;

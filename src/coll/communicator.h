@@ -35,6 +35,9 @@ struct hierarchy {
     int node_count;
     struct node *nodes; /* in the order of `leaders` */
     int *node_of;       /* for each rank; the nodes' `ranks` are in the same allocation */
+    /* Room for a leader's manifest, kept from call to call. */
+    char **cargo_addresses;
+    int *cargo_counts;
 };
 
 struct communicator {
@@ -51,6 +54,10 @@ struct communicator {
 
 /* Finds or makes the record. Local. */
 int communicator_get(MPI_Comm handle, struct communicator **comm);
+
+/* Runs `end`, which is MPI_Comm_free or MPI_Comm_disconnect, and keeps the record for collectives
+ * in the program's delete callbacks. */
+int communicator_end(MPI_Comm *handle, int (*end)(MPI_Comm *));
 
 /* Fills `sources` and `destinations`; both are empty if there is no topology. Local. */
 int communicator_learn_neighbours(struct communicator *comm);

@@ -1,6 +1,7 @@
 #include "coll/manifest.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "coll/copies.h"
 #include "core/error.h"
@@ -81,6 +82,7 @@ static void list_ranks(struct manifest *manifest, int index)
     own->width = 1;
     for (int i = 0; i < node->size; i++) {
         char **addresses = all->addresses + (size_t)all->blocks++ * all->width;
+        addresses[0] = NULL;
         for (int member = 0; (reduces || !is_own) && member < all->width; member++)
             addresses[member] = reduces ? source_of(manifest, member, node->ranks[i])
                                         : destination_of(manifest, member, node->ranks[i]);
@@ -90,23 +92,36 @@ static void list_ranks(struct manifest *manifest, int index)
     }
 }
 
-static bool reserve(struct cargo *cargo, const struct collective *c)
+static void place(struct cargo *cargo, char **addresses, int *counts, size_t nodes)
 {
-    size_t nodes = c->comm->hierarchy.node_count;
-    size_t peers = collective_has_one_block(c) ? 1 : c->comm->size;
-    cargo->addresses = (char **)calloc(peers * c->comm->team.size, sizeof *cargo->addresses);
-    cargo->node_blocks = calloc(3 * nodes, sizeof *cargo->node_blocks);
-    if (!cargo->addresses || !cargo->node_blocks)
+    cargo->addresses = addresses;
+    cargo->node_blocks = memset(counts, 0, nodes * sizeof *counts);
+    cargo->counts = counts + nodes;
+    cargo->displs = counts + 2 * nodes;
+}
+
+/* The two cargoes share the hierarchy's room, which is made once and fits any call. */
+static bool reserve(struct manifest *manifest)
+{
+    struct communicator *comm = manifest->collective->comm;
+    struct hierarchy *hierarchy = &comm->hierarchy;
+    size_t nodes = hierarchy->node_count, pairs = (size_t)comm->size * comm->team.size;
+    if (!hierarchy->cargo_addresses)
+        hierarchy->cargo_addresses = (char **)calloc(2 * pairs, sizeof(char *));
+    if (!hierarchy->cargo_counts)
+        hierarchy->cargo_counts = calloc(2 * nodes, 3 * sizeof(int));
+    if (!hierarchy->cargo_addresses || !hierarchy->cargo_counts)
         return false;
-    cargo->counts = cargo->node_blocks + nodes;
-    cargo->displs = cargo->counts + nodes;
+    place(&manifest->out, hierarchy->cargo_addresses, hierarchy->cargo_counts, nodes);
+    place(&manifest->in, hierarchy->cargo_addresses + pairs, hierarchy->cargo_counts + 3 * nodes,
+          nodes);
     return true;
 }
 
-bool manifest_open(struct manifest *manifest)
+bool manifest_fill(struct manifest *manifest)
 {
     const struct collective *c = manifest->collective;
-    if (!reserve(&manifest->out, c) || !reserve(&manifest->in, c))
+    if (!reserve(manifest))
         return false;
     if (collective_has_one_block(c)) {
         list_buffers(&manifest->out, manifest->shared->send, c->comm->team.size);
@@ -122,14 +137,6 @@ bool manifest_open(struct manifest *manifest)
         }
     }
     return true;
-}
-
-void manifest_close(struct manifest *manifest)
-{
-    free((void *)manifest->out.addresses);
-    free((void *)manifest->in.addresses);
-    free(manifest->out.node_blocks);
-    free(manifest->in.node_blocks);
 }
 
 static void count_cargo(const struct cargo *cargo, int nodes, int count)

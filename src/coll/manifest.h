@@ -7,8 +7,8 @@
 #include "coll/share.h"
 
 /* The blocks that leave or enter the node, in the order in which a chunk holds their slices. Each
- * is folded from, or handed out to, `width` addresses; those are NULL if the node has it already.
- */
+ * is folded from, or handed out to, `width` addresses; the first is NULL if the node has it
+ * already. */
 struct cargo {
     int blocks, width;
     char **addresses;
@@ -24,9 +24,8 @@ struct manifest {
     struct cargo out, in;
 };
 
-/* False if host memory is lacking. Close the manifest either way. */
-bool manifest_open(struct manifest *manifest);
-void manifest_close(struct manifest *manifest);
+/* Lists the cargoes, in memory of the communicator's. False if that is lacking. */
+bool manifest_fill(struct manifest *manifest);
 
 /* Sets `counts` and `displs` for a chunk with `count` elements of each block. */
 void manifest_count(const struct manifest *manifest, int count);

@@ -1,5 +1,6 @@
 /* What collectives must do beyond moving the right bytes. */
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -208,6 +209,60 @@ static void many_communicators_may_be_alive(void)
     buffer_free(&buffer);
 }
 
+static int shared_segments(void)
+{
+    char line[512];
+    int count = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (maps && fgets(line, sizeof line, maps))
+        count += strstr(line, "/gpumpi-") && strstr(line, "(deleted)");
+    EXPECT(maps && fclose(maps) == 0);
+    return count;
+}
+
+static void broadcast_on(MPI_Comm comm)
+{
+    struct buffer buffer = buffer_new(MEM_DEVICE, 64 * KIB);
+    if (test_rank == 0)
+        buffer_fill(&buffer, 5);
+    MPI_Bcast(buffer.data, (int)buffer.size, MPI_BYTE, 0, comm);
+    EXPECT_PATTERN(&buffer, 5, buffer.size);
+    buffer_free(&buffer);
+}
+
+static int broadcast_at_deletion(MPI_Comm comm, int key, void *calls, void *state)
+{
+    (void)key, (void)state;
+    broadcast_on(comm);
+    ++*(int *)calls;
+    return MPI_SUCCESS;
+}
+
+/* The communicator's first collective comes before its attributes, after them, or in a callback. */
+static void delete_callbacks_may_run_collectives(void)
+{
+    int keys[2], calls = 0;
+    broadcast_on(MPI_COMM_WORLD);
+    for (int i = 0; i < LENGTH(keys); i++)
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, broadcast_at_deletion, &keys[i], NULL);
+    int before = shared_segments();
+    for (int first_use = 0; first_use < 3; first_use++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+        if (first_use == 0)
+            broadcast_on(comm);
+        for (int i = 0; i < LENGTH(keys); i++)
+            MPI_Comm_set_attr(comm, keys[i], &calls);
+        if (first_use == 1)
+            broadcast_on(comm);
+        MPI_Comm_free(&comm);
+        EXPECT_EQ(shared_segments(), before);
+    }
+    EXPECT_EQ(calls, 6);
+    for (int i = 0; i < LENGTH(keys); i++)
+        MPI_Comm_free_keyval(&keys[i]);
+}
+
 static void *run_on_own_communicator(void *comm)
 {
     for (enum collective collective = BCAST; collective <= EXSCAN; collective++) {
@@ -296,6 +351,7 @@ TEST_MAIN_THREADED(TEST_CASE(a_rank_with_host_buffers_leaves_the_gpu_alone),
                    TEST_CASE(every_completion_call_delivers_a_reduction),
                    TEST_CASE(host_calls_may_run_ahead_of_device_calls),
                    TEST_CASE(many_communicators_may_be_alive),
+                   TEST_CASE(delete_callbacks_may_run_collectives),
                    TEST_CASE(threads_may_run_collectives_at_once),
                    TEST_CASE_BY_NAME(alltoallw_reaches_past_2_gib),
                    TEST_CASE_BY_NAME(mappings_of_freed_buffers_level_off),
