@@ -14,17 +14,26 @@ static bool uses_only_host_buffers(const struct rma_access *access)
     return true;
 }
 
+static int access_in_host(struct window *window, const struct origin *origin,
+                          const struct rma_access *access)
+{
+    if (access->target.rank == MPI_PROC_NULL || access->win == MPI_WIN_NULL ||
+        uses_only_host_buffers(access))
+        return operands_forward(access);
+    if (!window)
+        TRY(window_get(access->win, &window));
+    return staged_access(window, origin, access);
+}
+
 int rma_access(const struct origin *origin, const struct rma_access *access)
 {
     int rank = access->target.rank;
     struct window *window = window_find_with_device_memory(access->win);
     if (window && direct_serves(window->direct, rank))
         return error_raise(origin, direct_access(window->direct, origin, access));
+    int error = access_in_host(window, origin, access);
+    /* Counted only now, so that a flush which sees the count also completes the update. */
     if (window && window->exposure && rank == window->rank && access->verb != RMA_GET)
-        window->exposure->self_updated = true;
-
-    if (rank == MPI_PROC_NULL || access->win == MPI_WIN_NULL || uses_only_host_buffers(access))
-        return operands_forward(access);
-    int error = window ? 0 : window_get(access->win, &window);
-    return error_raise(origin, error ? error : staged_access(window, origin, access));
+        window->exposure->own_updates++;
+    return error_raise(origin, error);
 }

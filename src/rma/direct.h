@@ -12,12 +12,13 @@
 
 struct direct;
 
-/* Collective, and blocks in the host MPI. `device` is this rank's memory, or NULL if the host MPI
- * takes it. `*direct` is left NULL on every rank unless the route is wanted and possible. */
+/* Collective over ranks of a job that has agreed, of which some have device memory. It blocks in
+ * the host MPI. `device` is this rank's memory, or NULL if the host MPI takes it. `*direct` is left
+ * NULL on every rank unless the route is wanted and possible. */
 int direct_open(MPI_Comm comm, const struct view *device, MPI_Aint size, MPI_Aint disp_unit,
                 struct direct **direct);
 
-/* Collective. On return no other rank has this rank's memory mapped. */
+/* Collective. On return, even with an error, no other rank has this rank's memory mapped. */
 int direct_leave(struct direct *direct);
 
 /* NULL is allowed. */
@@ -45,7 +46,12 @@ int direct_complete(struct direct *direct);
 /* The target is a rank that the route serves, or EVERY_TARGET. */
 int direct_lock(struct direct *direct, int lock_type, int target, int assertions);
 int direct_flush(struct direct *direct, int target);
+
+/* Refuses an unlock that matches no lock. direct_unlock then lets go even if it fails. */
+int direct_check_unlock(const struct direct *direct, int target);
 int direct_unlock(struct direct *direct, int target);
+
+bool direct_holds_a_lock(const struct direct *direct);
 
 /* MPI_Win_sync without the host MPI. */
 void direct_sync(void);

@@ -1,6 +1,5 @@
 /* Epochs of the direct route: fences, post and start, and window locks, all in shared memory. */
 #include "rma/direct_state.h"
-#include "rma/staged.h"
 #include "staging/progress.h"
 
 /* How long a rank that wants to share a lock gives way to one that wants it alone. Giving way for
@@ -206,10 +205,14 @@ int direct_flush(struct direct *direct, int target)
     return direct_finish(direct);
 }
 
+int direct_check_unlock(const struct direct *direct, int target)
+{
+    bool matches = holds(direct, target) && direct->locked_all == (target == EVERY_TARGET);
+    return matches ? 0 : not_locked();
+}
+
 int direct_unlock(struct direct *direct, int target)
 {
-    if (!holds(direct, target) || direct->locked_all != (target == EVERY_TARGET))
-        return not_locked();
     int error = direct_finish(direct);
     if (target != EVERY_TARGET) {
         release(direct, target);

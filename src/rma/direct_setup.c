@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/group.h"
 #include "core/job.h"
 #include "core/report.h"
 #include "core/settings.h"
@@ -13,46 +14,6 @@ struct card {
     MPI_Aint size, disp_unit;
     struct ipc_name name;
 };
-
-enum {
-    SOME_ON_DEVICE = 1,
-    SOME_UNABLE = 2
-};
-
-static int lies_in_node(MPI_Comm comm, int size, bool *inside)
-{
-    MPI_Group own;
-    MPI_Group node;
-    MPI_Group both;
-    int common = 0;
-    TRY(host.Comm_group(comm, &own));
-    TRY(host.Comm_group(job.node, &node));
-    TRY(host.Group_intersection(own, node, &both));
-    TRY(host.Group_size(both, &common));
-    *inside = common == size;
-    if (both != MPI_GROUP_EMPTY)
-        TRY(host.Group_free(&both));
-    TRY(host.Group_free(&node));
-    return host.Group_free(&own);
-}
-
-/* Every rank finds the same without communicating. `*size` is left 0 for no. */
-static int size_if_eligible(MPI_Comm comm, int *size)
-{
-    *size = 0;
-    if (!job.agreed || settings.staging[FAMILY_RMA] != POLICY_AUTO || comm == MPI_COMM_NULL)
-        return 0;
-    int is_inter = 0;
-    TRY(host.Comm_test_inter(comm, &is_inter));
-    if (is_inter)
-        return 0;
-    int ranks = 0;
-    bool inside = false;
-    TRY(host.Comm_size(comm, &ranks));
-    TRY(lies_in_node(comm, ranks, &inside));
-    *size = inside ? ranks : 0;
-    return 0;
-}
 
 /* A rank with no device memory in the window uses a context that it has anyway, or none. */
 static struct context *choose_context(const struct view *device)
@@ -141,11 +102,14 @@ int direct_open(MPI_Comm comm, const struct view *device, MPI_Aint size, MPI_Ain
                 struct direct **opened)
 {
     *opened = NULL;
-    int ranks;
-    TRY(size_if_eligible(comm, &ranks));
-    if (ranks == 0)
+    bool on_node = false;
+    if (settings.staging[FAMILY_RMA] == POLICY_AUTO)
+        TRY(group_is_within(comm, job.node, &on_node));
+    if (!on_node)
         return 0;
 
+    int ranks;
+    TRY(host.Comm_size(comm, &ranks));
     struct direct *direct = calloc(1, sizeof *direct + (size_t)ranks * sizeof *direct->peers);
     struct card *cards = calloc((size_t)ranks, sizeof *cards);
     struct card own = {.on_device = device != NULL, .size = size, .disp_unit = disp_unit};
@@ -157,9 +121,9 @@ int direct_open(MPI_Comm comm, const struct view *device, MPI_Aint size, MPI_Ain
         direct->group = MPI_GROUP_NULL;
     }
 
-    int facts = (device ? SOME_ON_DEVICE : 0) | (able ? 0 : SOME_UNABLE);
-    int error = host.Allreduce(MPI_IN_PLACE, &facts, 1, MPI_INT, MPI_BOR, comm);
-    if (!error && able && facts == SOME_ON_DEVICE)
+    int all_able = able;
+    int error = host.Allreduce(MPI_IN_PLACE, &all_able, 1, MPI_INT, MPI_LAND, comm);
+    if (!error && able && all_able)
         error = connect_ranks(direct, comm, device, &own, cards);
     free(cards);
     if (!error && direct && direct->seats)
@@ -173,8 +137,6 @@ int direct_leave(struct direct *direct)
 {
     if (direct->left)
         return 0;
-    if (direct_holds_a_lock(direct))
-        return fail(MPI_ERR_RMA_SYNC, "win: this rank still holds a lock on it; unlock it first");
     int error = direct_finish(direct);
     unmap_peers(direct);
     direct->left = true;

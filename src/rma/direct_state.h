@@ -60,6 +60,4 @@ int direct_await_epoch(struct direct *direct, int rank);
 /* Returns once every rank has called it as often as this one. */
 void direct_meet(struct direct *direct);
 
-bool direct_holds_a_lock(const struct direct *direct);
-
 #endif

@@ -128,6 +128,18 @@ int exposure_refresh(struct exposure *exposure)
     return for_one(exposure, refresh);
 }
 
+int exposure_refresh_own(struct exposure *exposure, uint64_t count)
+{
+    if (count <= exposure->own_updates_shown)
+        return 0;
+    pthread_mutex_lock(&mutex);
+    int error = refresh(exposure);
+    if (!error && count > exposure->own_updates_shown)
+        exposure->own_updates_shown = count;
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
 bool exposure_exists(void)
 {
     return enlisted != NULL;
@@ -143,14 +155,15 @@ int exposure_refresh_all(void)
     return for_all(refresh);
 }
 
-int exposure_alias(struct exposure *exposure, const struct view *buffer, void **alias)
+int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Count count,
+                   void **alias)
 {
     *alias = NULL;
     if (!exposure || !exposure->shadow.public_copy)
         return 0;
     MPI_Aint offset = (MPI_Aint)((uintptr_t)buffer->base - (uintptr_t)exposure->view.base);
     struct byte_range range;
-    if (!elements_fit(buffer->type, buffer->count, offset, exposure->view.bytes, &range))
+    if (!elements_fit(buffer->type, count, offset, exposure->view.bytes, &range))
         return 0;
     *alias = exposure->shadow.public_copy + offset;
     pthread_mutex_lock(&mutex);

@@ -13,7 +13,8 @@ struct exposure {
     struct shadow shadow; /* zeroed on the direct route */
     MPI_Aint size;        /* MPI_WIN_SIZE and MPI_WIN_MODEL point at these two */
     int model;
-    atomic_bool self_updated; /* This rank has targeted its own shadow since the last refresh. */
+    /* How many updates of its own shadow this rank has issued, and how many the device shows. */
+    _Atomic uint64_t own_updates, own_updates_shown;
     struct exposure *next;
 };
 
@@ -37,14 +38,19 @@ int exposure_publish(struct exposure *exposure);
 /* Makes other ranks' updates visible to the program. Call after their accesses have completed. */
 int exposure_refresh(struct exposure *exposure);
 
+/* The same, unless the device already shows the first `count` of `own_updates`. */
+int exposure_refresh_own(struct exposure *exposure, uint64_t count);
+
 /* Whether any exposure is enlisted. */
 bool exposure_exists(void);
 
 int exposure_publish_all(void);
 int exposure_refresh_all(void);
 
-/* If a buffer that is about to be written lies in a shadowed window, publishes that part and sets
- * `*alias` to the same address in the public copy. Otherwise sets it to NULL. */
-int exposure_alias(struct exposure *exposure, const struct view *buffer, void **alias);
+/* If the first `count` items of a buffer, which are about to be written, lie in a shadowed window,
+ * publishes that part and sets `*alias` to the same address in the public copy. Otherwise sets it
+ * to NULL. */
+int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Count count,
+                   void **alias);
 
 #endif

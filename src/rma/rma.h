@@ -1,9 +1,13 @@
 /* One-sided communication for any mix of host and device memory. After the origin, each function
  * takes the arguments of the MPI function it is named after, and each raises its own errors.
+ *
+ * A call that fails on this rank's GPU still does its part for the other ranks, so that none of
+ * them is left waiting.
  */
 #ifndef GPUMPI_RMA_RMA_H
 #define GPUMPI_RMA_RMA_H
 
+#include <limits.h>
 #include <stdbool.h>
 
 #include "core/error.h"
@@ -37,6 +41,9 @@ struct rma_buffer {
 #buffer, (void *)(buffer), (count), (type)                                                 \
     }
 
+/* In place of a rank, for the calls that lock or complete all targets. */
+#define EVERY_TARGET INT_MIN
+
 struct rma_target {
     int rank;
     MPI_Aint displacement;
@@ -64,6 +71,10 @@ int rma_win_create(const struct origin *origin, void *base, MPI_Aint size, MPI_A
 int rma_win_free(const struct origin *origin, MPI_Win *win);
 int rma_win_attach(const struct origin *origin, MPI_Win win, void *base, MPI_Aint size);
 int rma_win_get_attr(MPI_Win win, int keyval, void *value, int *flag);
+
+/* For Fortran, where an attribute is an integer: replaces what the host MPI has said of its own
+ * window, if that is not the program's memory. `keyval` is C's. */
+void rma_win_correct_attr(MPI_Win win, int keyval, MPI_Aint *value);
 
 int rma_win_fence(const struct origin *origin, int assertions, MPI_Win win);
 int rma_win_post(const struct origin *origin, MPI_Group group, int assertions, MPI_Win win);

@@ -1,7 +1,6 @@
 #include "rma/staged.h"
 
-#include <stdlib.h>
-
+#include "core/recycler.h"
 #include "core/report.h"
 #include "core/settings.h"
 #include "rma/elements.h"
@@ -39,17 +38,13 @@ struct staged_access {
     struct image images[RMA_ROLES];
 };
 
-static struct staged_access *idle_records;
+static struct recycler spare_records; /* under the job lock */
 
 static struct staged_access *take_record(void)
 {
     job_lock();
-    struct staged_access *record = idle_records;
-    if (record)
-        idle_records = record->next;
+    struct staged_access *record = recycler_take(&spare_records, sizeof *record);
     job_unlock();
-    if (!record)
-        record = malloc(sizeof *record);
     if (record)
         *record = (struct staged_access){.witness = MPI_REQUEST_NULL};
     return record;
@@ -58,8 +53,7 @@ static struct staged_access *take_record(void)
 static void give_record(struct staged_access *record)
 {
     job_lock();
-    record->next = idle_records;
-    idle_records = record;
+    recycler_give(&spare_records, record);
     job_unlock();
 }
 
@@ -147,6 +141,9 @@ static int deliver(struct staged_access *record, bool succeeded)
     *(record->next ? &record->next->previous : &queue->last) = record->previous;
     queue->bytes -= record->charge;
     record->queue = NULL;
+    uintptr_t source = MAP_KEY(record->images[RMA_SOURCE].view.base);
+    if (map_get(&queue->sources, source) == record)
+        map_remove(&queue->sources, source);
 
     struct image *result = &record->images[RMA_RESULT];
     int error = succeeded && result->block.spot.at ? store(result) : 0;
@@ -199,19 +196,22 @@ uint64_t staged_prepare(struct staged_queue *queue, int target)
 
 int staged_deliver(struct staged_queue *queue, int target, uint64_t issued)
 {
-    int first_error = 0;
+    int error = 0;
     job_lock();
-    if (queue->sources.capacity)
-        map_clear(&queue->sources, NULL);
     struct staged_access *next = NULL;
     for (struct staged_access *record = queue->first; record && record->serial < issued;
          record = next) {
         next = record->next;
-        int error = goes_to(record, target) ? deliver(record, true) : 0;
-        first_error = first_error ? first_error : error;
+        if (goes_to(record, target))
+            error = error_first(error, deliver(record, true));
     }
     job_unlock();
-    return first_error;
+    return error;
+}
+
+void staged_close(struct staged_queue *queue)
+{
+    map_clear(&queue->sources, NULL);
 }
 
 /* A flush or an unlock may have delivered it already. */
@@ -255,10 +255,8 @@ static bool over_budget(const struct staged_queue *queue)
 static int complete_early(struct window *window)
 {
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
-    progress_block();
-    int error = host.Win_flush_local_all(window->handle);
-    progress_unblock();
-    return error ? error : staged_deliver(&window->staged, EVERY_TARGET, issued);
+    TRY(BLOCKING(host.Win_flush_local_all(window->handle)));
+    return staged_deliver(&window->staged, EVERY_TARGET, issued);
 }
 
 /* In an active-target epoch they cannot. But there a source may not change until the epoch ends,
@@ -276,20 +274,35 @@ static void *shared_source(const struct staged_queue *queue, const struct staged
     return at;
 }
 
+/* Other ranks may read a result that lies in this rank's shadow as soon as their fence returns, so
+ * it cannot wait here: the host MPI writes it to the public copy. It gets no spare room there,
+ * which MPICH would fill. Leaves `buffer` alone if that cannot be done. */
+static int alias_result(struct window *window, const struct image *image, struct rma_buffer *buffer)
+{
+    size_t size = image->view.type->size;
+    if (!window->fenced || image->fetched == 0 || image->fetched % size != 0)
+        return 0;
+    MPI_Count count = (MPI_Count)(image->fetched / size);
+    void *alias;
+    TRY(exposure_alias(window->exposure, &image->view, count, &alias));
+    if (alias) {
+        buffer->at = alias;
+        buffer->count = count;
+    }
+    return 0;
+}
+
 /* Replaces one device buffer of `access`. */
 static int make_image(struct window *window, struct staged_access *record, enum rma_role role,
                       bool sharing, struct rma_access *access)
 {
     struct image *image = &record->images[role];
     struct rma_buffer *buffer = &access->buffers[role];
-    /* Other ranks may read such a result as soon as their fence returns, so it cannot wait here. */
-    if (role == RMA_RESULT && window->fenced) {
-        void *alias;
-        TRY(exposure_alias(window->exposure, &image->view, &alias));
-        if (alias) {
-            buffer->at = alias;
+    if (role == RMA_RESULT) {
+        TRY(measure_result(image, &access->target));
+        TRY(alias_result(window, image, buffer));
+        if (buffer->at != image->view.base)
             return 0;
-        }
     }
     TRY(lay_out(image, access->verb, buffer));
     buffer->at = role == RMA_SOURCE && sharing ? shared_source(&window->staged, record) : NULL;
@@ -298,7 +311,7 @@ static int make_image(struct window *window, struct staged_access *record, enum 
     TRY(pool_take(image->view.memory.context, image->bytes, &image->block));
     record->charge += image->bytes < LEAST_CHARGE ? LEAST_CHARGE : image->bytes;
     buffer->at = image->block.spot.at;
-    return role == RMA_RESULT ? measure_result(image, &access->target) : fill(image);
+    return role == RMA_RESULT ? 0 : fill(image);
 }
 
 static int issue(struct window *window, const struct origin *origin, struct staged_access *record,

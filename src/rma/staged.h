@@ -4,13 +4,10 @@
 #ifndef GPUMPI_RMA_STAGED_H
 #define GPUMPI_RMA_STAGED_H
 
-#include <limits.h>
 #include <stdint.h>
 
 #include "core/map.h"
 #include "rma/rma.h"
-
-#define EVERY_TARGET INT_MIN
 
 /* A zeroed queue is empty. */
 struct staged_queue {
@@ -31,5 +28,8 @@ uint64_t staged_prepare(struct staged_queue *queue, int target);
 
 /* Call after that host call. Stores the results of those accesses to the target. */
 int staged_deliver(struct staged_queue *queue, int target, uint64_t issued);
+
+/* Call once everything has been delivered. */
+void staged_close(struct staged_queue *queue);
 
 #endif

@@ -8,26 +8,14 @@
 #include "rma/window.h"
 #include "staging/progress.h"
 
-/* A host call that can wait for a peer. */
-#define BLOCKING(call) (progress_block(), unblock(call))
-
-static int unblock(int result)
-{
-    progress_unblock();
-    return result;
-}
-
 static int fence(struct window *window, int assertions)
 {
-    if (window->direct)
-        TRY(direct_finish(window->direct));
-    else
-        TRY(exposure_publish(window->exposure));
+    int error = window->direct ? direct_finish(window->direct) : exposure_publish(window->exposure);
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     TRY(BLOCKING(host.Win_fence(assertions, window->handle)));
     window->fenced = !(assertions & MPI_MODE_NOSUCCEED);
 
-    int error = staged_deliver(&window->staged, EVERY_TARGET, issued);
+    error = error_first(error, staged_deliver(&window->staged, EVERY_TARGET, issued));
     if (!window->direct)
         return error ? error : exposure_refresh(window->exposure);
     /* Direct accesses land at once, so this rank's memory must be ready, staged results included,
@@ -48,9 +36,9 @@ int rma_win_fence(const struct origin *origin, int assertions, MPI_Win win)
 
 static int post(struct window *window, MPI_Group group, int assertions)
 {
-    TRY(exposure_publish(window->exposure));
+    int error = exposure_publish(window->exposure);
     TRY(BLOCKING(host.Win_post(group, assertions, window->handle)));
-    return window->direct ? direct_post(window->direct, group) : 0;
+    return error_first(error, window->direct ? direct_post(window->direct, group) : 0);
 }
 
 int rma_win_post(const struct origin *origin, MPI_Group group, int assertions, MPI_Win win)
@@ -73,11 +61,10 @@ int rma_win_start(const struct origin *origin, MPI_Group group, int assertions, 
 
 static int complete(struct window *window)
 {
-    if (window->direct)
-        TRY(direct_complete(window->direct));
+    int error = window->direct ? direct_complete(window->direct) : 0;
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     TRY(BLOCKING(host.Win_complete(window->handle)));
-    return staged_deliver(&window->staged, EVERY_TARGET, issued);
+    return error_first(error, staged_deliver(&window->staged, EVERY_TARGET, issued));
 }
 
 int rma_win_complete(const struct origin *origin, MPI_Win win)
@@ -133,41 +120,6 @@ static bool involves_direct(const struct window *window, int target)
     return target == EVERY_TARGET ? window->direct != NULL : direct_serves(window->direct, target);
 }
 
-static int host_lock(int lock_type, int target, int assertions, MPI_Win win)
-{
-    if (target == EVERY_TARGET)
-        return BLOCKING(host.Win_lock_all(assertions, win));
-    return BLOCKING(host.Win_lock(lock_type, target, assertions, win));
-}
-
-static int lock(int lock_type, int target, int assertions, MPI_Win win)
-{
-    struct window *window = window_find(win);
-    if (window && involves_direct(window, target))
-        TRY(direct_lock(window->direct, lock_type, target, assertions));
-    if (!window || involves_host(window, target)) {
-        TRY(host_lock(lock_type, target, assertions, win));
-        if (!window)
-            TRY(window_get(win, &window));
-        window->host_locks++;
-    }
-    window->fenced = false;
-    return includes_self(window, target) ? merge(window) : 0;
-}
-
-/* A rank that is not valid stays with the host MPI, so that it is never taken for EVERY_TARGET. */
-int rma_win_lock(const struct origin *origin, int lock_type, int rank, int assertions, MPI_Win win)
-{
-    if (rank < 0)
-        return host.Win_lock(lock_type, rank, assertions, win);
-    return error_raise(origin, lock(lock_type, rank, assertions, win));
-}
-
-int rma_win_lock_all(const struct origin *origin, int assertions, MPI_Win win)
-{
-    return error_raise(origin, lock(MPI_LOCK_SHARED, EVERY_TARGET, assertions, win));
-}
-
 enum completion {
     FLUSH_LOCAL,
     FLUSH,
@@ -192,30 +144,102 @@ static int host_complete(enum completion how, int target, MPI_Win win)
 
 static int complete_in_host(struct window *window, enum completion how, int target)
 {
-    /* Read first: another thread may start such an update during the host's call. */
-    bool self_updated = how != FLUSH_LOCAL && includes_self(window, target) &&
-                        atomic_exchange(&window->exposure->self_updated, false);
+    /* Read first: other threads may start more during the host's call. */
+    bool refreshes = how != FLUSH_LOCAL && includes_self(window, target);
+    uint64_t own_updates = refreshes ? window->exposure->own_updates : 0;
     uint64_t issued = staged_prepare(&window->staged, target);
     TRY(host_complete(how, target, window->handle));
     if (how == UNLOCK)
         window->host_locks--;
     TRY(staged_deliver(&window->staged, target, issued));
-    return self_updated ? exposure_refresh(window->exposure) : 0;
+    return refreshes ? exposure_refresh_own(window->exposure, own_updates) : 0;
 }
 
-static int complete_passive(struct window *window, enum completion how, int target)
+static int flush(struct window *window, enum completion how, int target)
 {
-    if (how == UNLOCK && includes_self(window, target))
-        TRY(exposure_publish(window->exposure));
-    if (how != UNLOCK && target == EVERY_TARGET && window->direct) {
+    if (target == EVERY_TARGET && window->direct) {
         /* These apply to whichever targets are locked, of either kind. */
         if (!window->host_locks)
             return direct_flush(window->direct, target);
         TRY(direct_finish(window->direct));
     } else if (involves_direct(window, target)) {
-        TRY((how == UNLOCK ? direct_unlock : direct_flush)(window->direct, target));
+        TRY(direct_flush(window->direct, target));
     }
     return involves_host(window, target) ? complete_in_host(window, how, target) : 0;
+}
+
+static int release(struct window *window, int target)
+{
+    int error = involves_direct(window, target) ? direct_unlock(window->direct, target) : 0;
+    if (involves_host(window, target))
+        error = error_first(error, complete_in_host(window, UNLOCK, target));
+    return error;
+}
+
+static int unlock(struct window *window, int target)
+{
+    if (involves_direct(window, target))
+        TRY(direct_check_unlock(window->direct, target));
+    int error = includes_self(window, target) ? exposure_publish(window->exposure) : 0;
+    return error_first(error, release(window, target));
+}
+
+static int complete_passive(struct window *window, enum completion how, int target)
+{
+    return how == UNLOCK ? unlock(window, target) : flush(window, how, target);
+}
+
+static int host_lock(int lock_type, int target, int assertions, MPI_Win win)
+{
+    if (target == EVERY_TARGET)
+        return BLOCKING(host.Win_lock_all(assertions, win));
+    return BLOCKING(host.Win_lock(lock_type, target, assertions, win));
+}
+
+static int lock_in_host(int lock_type, int target, int assertions, MPI_Win win,
+                        struct window **window)
+{
+    TRY(host_lock(lock_type, target, assertions, win));
+    int error = *window ? 0 : window_get(win, window);
+    if (error)
+        (void)host_complete(UNLOCK, target, win);
+    else
+        (*window)->host_locks++;
+    return error;
+}
+
+/* A program does not unlock after a failure, so none leaves the lock held. */
+static int lock(int lock_type, int target, int assertions, MPI_Win win)
+{
+    struct window *window = window_find(win);
+    struct direct *direct = window && involves_direct(window, target) ? window->direct : NULL;
+    if (direct)
+        TRY(direct_lock(direct, lock_type, target, assertions));
+    int error = 0;
+    if (!window || involves_host(window, target))
+        error = lock_in_host(lock_type, target, assertions, win, &window);
+    if (error) {
+        if (direct)
+            (void)direct_unlock(direct, target);
+        return error;
+    }
+    window->fenced = false;
+    if (includes_self(window, target) && (error = merge(window)))
+        (void)release(window, target);
+    return error;
+}
+
+/* A rank that is not valid stays with the host MPI, so that it is never taken for EVERY_TARGET. */
+int rma_win_lock(const struct origin *origin, int lock_type, int rank, int assertions, MPI_Win win)
+{
+    if (rank < 0)
+        return host.Win_lock(lock_type, rank, assertions, win);
+    return error_raise(origin, lock(lock_type, rank, assertions, win));
+}
+
+int rma_win_lock_all(const struct origin *origin, int assertions, MPI_Win win)
+{
+    return error_raise(origin, lock(MPI_LOCK_SHARED, EVERY_TARGET, assertions, win));
 }
 
 static int complete_all(const struct origin *origin, enum completion how, MPI_Win win)

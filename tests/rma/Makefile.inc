@@ -5,7 +5,11 @@ check_PROGRAMS += tests/rma/accumulates
 tests_rma_accumulates_SOURCES = tests/rma/accumulates.c $(RMA_FIXTURE)
 
 check_PROGRAMS += tests/rma/epochs
-tests_rma_epochs_SOURCES = tests/rma/epochs.c $(RMA_FIXTURE)
+tests_rma_epochs_SOURCES = tests/rma/epochs.c $(RMA_FIXTURE) tests/sim/fixture.c
+tests_rma_epochs_LDADD = $(TEST_LIBS) $(CUDA_DRIVER_LIBS)
+
+check_PROGRAMS += tests/rma/failures
+tests_rma_failures_SOURCES = tests/rma/failures.c $(RMA_FIXTURE)
 
 check_PROGRAMS += tests/rma/threads
 tests_rma_threads_SOURCES = tests/rma/threads.c $(RMA_FIXTURE)

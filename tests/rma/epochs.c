@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../sim/fixture.h"
 #include "fixture.h"
 
 static void put_pattern(MPI_Win win, int target, uint64_t seed, int bytes)
@@ -215,6 +216,36 @@ ROUTED_CASE(default_stream_work_comes_first_at_both_ends)
     exposed_free(&exposed);
 }
 
+/* The kernel is loaded beforehand, since loading waits for every stream, and it runs on a stream
+ * that waits for no other. */
+ROUTED_CASE(kernel_reads_a_put_after_unlock_and_barrier)
+{
+    enum {
+        INTS = 1 << 18
+    };
+    if (test_skip_if_bare())
+        return;
+    struct exposed exposed = exposed_new(kind, NULL, INTS * sizeof(int), 1);
+    struct buffer seen = buffer_new(MEM_DEVICE, sizeof(int));
+    CUfunction gather = load_gather();
+    CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+    for (int ints = 1; ints <= INTS; ints *= 512) {
+        size_t last = (ints - 1) * sizeof(int);
+        MPI_Barrier(MPI_COMM_WORLD);
+        put_pattern(exposed.win, next_rank(), ints, ints * (int)sizeof(int));
+        MPI_Barrier(MPI_COMM_WORLD);
+        CUDA_OK(launch_gather(gather, (CUdeviceptr)seen.data,
+                              (CUdeviceptr)buffer_at(&exposed.memory, last), stream));
+        CUDA_OK(cuStreamSynchronize(stream));
+        int expected;
+        pattern_write(&expected, ints, last, sizeof expected);
+        EXPECT_CONTENTS(&seen, &expected);
+    }
+    CUDA_OK(cuStreamDestroy(stream));
+    buffer_free(&seen);
+    exposed_free(&exposed);
+}
+
 /* The target makes no MPI call until the origin has finished, and says so through a file. */
 static void direct_target_need_not_call_mpi(void)
 {
@@ -270,5 +301,6 @@ TEST_MAIN(TEST_CASE(put_waits_for_the_post), TEST_CASE(put_waits_for_the_opening
           TEST_CASE(local_stores_and_remote_updates_both_survive),
           TEST_CASE(merge_writes_only_the_updated_bytes),
           TEST_CASE(default_stream_work_comes_first_at_both_ends),
+          TEST_CASE(kernel_reads_a_put_after_unlock_and_barrier),
           TEST_CASE(direct_target_need_not_call_mpi),
           TEST_CASE(waiting_for_a_lock_advances_pending_sends))

@@ -49,12 +49,47 @@ static void count_in_threads(enum mem_kind window, enum mem_kind own)
     exposed_free(&exposed);
 }
 
-static void each_threads_flush_delivers_its_result(void)
+static bool skip_without_threaded_windows(void)
 {
     if (test_mpi_is("Open MPI 4.1"))
         test_skip("osc pt2pt refuses MPI_Win_create under MPI_THREAD_MULTIPLE");
-    else
+    return test_mpi_is("Open MPI 4.1");
+}
+
+static void each_threads_flush_delivers_its_result(void)
+{
+    if (!skip_without_threaded_windows())
         for_each_placement(count_in_threads);
 }
 
-TEST_MAIN_THREADED(TEST_CASE(each_threads_flush_delivers_its_result))
+static void *put_to_self(void *argument)
+{
+    struct worker *worker = argument;
+    MPI_Put(worker->words.data, 1, MPI_INT, test_rank, 0, 1, MPI_INT, worker->win);
+    MPI_Win_flush(test_rank, worker->win);
+    return NULL;
+}
+
+/* The held default stream keeps the thread inside its MPI_Put during the other's flush. */
+static void own_update_is_seen_though_another_thread_flushed_first(void)
+{
+    if (test_skip_if_bare() || skip_without_threaded_windows())
+        return;
+    struct exposed exposed = exposed_new(MEM_POOL, &(int){0}, sizeof(int), sizeof(int));
+    struct worker worker = {.win = exposed.win,
+                            .words = buffer_from(MEM_DEVICE, &(int){42}, sizeof(int))};
+    epoch_open(EPOCH_LOCK_ALL, exposed.win);
+    struct hold *hold = stream_hold(0, 10);
+    EXPECT_EQ(pthread_create(&worker.thread, NULL, put_to_self, &worker), 0);
+    test_sleep(0.2);
+    MPI_Win_flush(test_rank, exposed.win);
+    EXPECT(stream_release(hold));
+    pthread_join(worker.thread, NULL);
+    EXPECT_CONTENTS(&exposed.memory, &(int){42});
+    epoch_close(EPOCH_LOCK_ALL, exposed.win);
+    buffer_free(&worker.words);
+    exposed_free(&exposed);
+}
+
+TEST_MAIN_THREADED(TEST_CASE(each_threads_flush_delivers_its_result),
+                   TEST_CASE(own_update_is_seen_though_another_thread_flushed_first))

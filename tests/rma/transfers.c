@@ -202,6 +202,33 @@ static void result_in_own_window_is_exposed_by_the_same_fence(void)
     }
 }
 
+/* The window is the first half of the memory. The room for a result ends first inside the window
+ * and then past it, while the data stays inside. */
+ROUTED_CASE(short_get_into_own_window_is_exposed_and_spares_the_rest)
+{
+    enum {
+        CELLS = 4
+    };
+    for (int room = 2; room <= CELLS + 2; room += CELLS) {
+        int cells[2 * CELLS] = {100 + test_rank, 1, 2, 3, 4, 5, 6, 7};
+        struct buffer memory = buffer_from(kind, cells, sizeof cells);
+        int relayed = 0;
+        MPI_Win win;
+        MPI_Win_create(memory.data, CELLS * sizeof(int), sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD,
+                       &win);
+        MPI_Win_fence(0, win);
+        MPI_Get(buffer_at(&memory, sizeof(int)), room, MPI_INT, next_rank(), 0, 1, MPI_INT, win);
+        MPI_Win_fence(0, win);
+        MPI_Get(&relayed, 1, MPI_INT, previous_rank(), 1, 1, MPI_INT, win);
+        MPI_Win_fence(0, win);
+        EXPECT_EQ(relayed, 100 + test_rank);
+        cells[1] = 100 + next_rank();
+        EXPECT_CONTENTS(&memory, cells);
+        MPI_Win_free(&win);
+        buffer_free(&memory);
+    }
+}
+
 PLACED_CASE(put_to_self_is_seen_after_a_flush)
 {
     struct exposed exposed = exposed_new(window, NULL, 100, 1);
@@ -393,6 +420,7 @@ TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_a
           TEST_CASE(flush_of_all_targets_completes_large_gets),
           TEST_CASE(many_large_puts_in_one_epoch_all_arrive),
           TEST_CASE(result_in_own_window_is_exposed_by_the_same_fence),
+          TEST_CASE(short_get_into_own_window_is_exposed_and_spares_the_rest),
           TEST_CASE(put_to_self_is_seen_after_a_flush), TEST_CASE(other_ranks_may_expose_nothing),
           TEST_CASE(device_buffers_reach_allocated_and_dynamic_windows),
           TEST_CASE(ranks_are_those_of_the_windows_communicator),
