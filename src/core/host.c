@@ -95,9 +95,9 @@ static int copy_object_path(struct dl_phdr_info *object, size_t size, void *argu
     return 1;
 }
 
-/* Finds an MPI outside the global scope, where Python loads it. Each object is opened after the
- * iteration has returned, because dlopen takes the loader's locks in the other order. */
-static const char *find_local_mpi(void)
+/* Finds a symbol outside the global scope, where Python loads libraries. Each object is opened
+ * after the iteration has returned, because dlopen takes the loader's locks in the other order. */
+static void *find_local(const char *name)
 {
     for (size_t index = 0;; index++) {
         struct object_search search = {.skip = index};
@@ -106,11 +106,21 @@ static const char *find_local_mpi(void)
         void *object = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
         if (!object)
             continue;
-        const char *file = foreign_file(dlsym(object, "PMPI_Init"));
+        void *symbol = dlsym(object, name);
         dlclose(object);
-        if (file)
-            return file;
+        if (foreign_file(symbol))
+            return symbol;
     }
+}
+
+void *host_symbol(const char *name)
+{
+    void *symbol = dlsym(RTLD_NEXT, name);
+    if (!symbol && !(symbol = find_local(name)))
+        stop("the program calls %s, but has loaded no MPI library that defines it; link it with "
+             "-Wl,--no-as-needed",
+             name);
+    return symbol;
 }
 
 /* For a program whose linker dropped libmpi because gpumpi defines all that it uses. */
@@ -152,7 +162,7 @@ static void resolve(void)
     const char *file = foreign_file(dlsym(RTLD_NEXT, "PMPI_Init"));
     bool global = file != NULL;
     if (!file)
-        file = find_local_mpi();
+        file = foreign_file(find_local("PMPI_Init"));
     if (!file)
         file = load_own_mpi();
     void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);

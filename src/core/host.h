@@ -24,6 +24,9 @@ extern struct host_data host_data;
 /* Fills the table from the MPI that the program has loaded. Any thread may call it, many times. */
 void host_resolve(void);
 
+/* The host MPI's own definition of a function that the table lacks. Stops the process if none. */
+void *host_symbol(const char *name);
+
 /* Whether the host MPI says that it takes CUDA memory by itself. */
 bool host_supports_cuda(void);
 

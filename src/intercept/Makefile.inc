@@ -43,6 +43,7 @@ EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
 
 nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
 libgpumpi_wrap_la_SOURCES += src/intercept/attached.c src/intercept/attached.h
+libgpumpi_wrap_la_SOURCES += src/intercept/fortran.c
 libgpumpi_wrap_la_SOURCES += src/intercept/support.c src/intercept/support.h
 libgpumpi_wrap_la_SOURCES += src/intercept/lengths.c src/intercept/lengths.h
 libgpumpi_wrap_la_SOURCES += src/intercept/startup.c src/intercept/startup.h

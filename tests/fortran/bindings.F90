@@ -52,6 +52,7 @@ program bindings
     call persistent_send_carries_new_contents()
     call sum_works_in_place()
     call file_round_trip_matches()
+    call window_attributes_describe_the_programs_memory()
     call MPI_Finalize(ierror)
 
 contains
@@ -174,5 +175,31 @@ contains
         call MPI_File_read_at(file, offset, incoming, 100, MPI_INTEGER, status, ierror)
         call MPI_File_close(file, ierror)
         call expect_values(incoming, 100, 900 + rank, 1, 'a file')
+    end subroutine
+
+    subroutine expect_attribute(win, key, expected, what)
+        HANDLE(MPI_Win) :: win
+        integer, intent(in) :: key
+        integer(MPI_ADDRESS_KIND), intent(in) :: expected
+        character(*), intent(in) :: what
+        integer(MPI_ADDRESS_KIND) :: found_value
+        logical :: found
+        call MPI_Win_get_attr(win, key, found_value, found, ierror)
+        call expect(ierror == MPI_SUCCESS .and. found .and. found_value == expected, what)
+    end subroutine
+
+    subroutine window_attributes_describe_the_programs_memory()
+        HANDLE(MPI_Win) :: win
+        integer(MPI_ADDRESS_KIND), parameter :: bytes = 400, unit = 4
+        integer(MPI_ADDRESS_KIND) :: model
+        character(16) :: policy
+        call get_environment_variable('GPUMPI_STAGING', policy)
+        model = merge(MPI_WIN_SEPARATE, MPI_WIN_UNIFIED, policy == 'pipeline')
+        call MPI_Win_create(incoming, bytes, 4, MPI_INFO_NULL, MPI_COMM_WORLD, win, ierror)
+        call expect_attribute(win, MPI_WIN_BASE, transfer(c_loc(incoming), bytes), 'MPI_WIN_BASE')
+        call expect_attribute(win, MPI_WIN_SIZE, bytes, 'MPI_WIN_SIZE')
+        call expect_attribute(win, MPI_WIN_MODEL, model, 'MPI_WIN_MODEL')
+        call expect_attribute(win, MPI_WIN_DISP_UNIT, unit, 'MPI_WIN_DISP_UNIT')
+        call MPI_Win_free(win, ierror)
     end subroutine
 end program
