@@ -2,9 +2,9 @@
  * next one out and, for a read, the previous one back. */
 #include "io/io.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "core/recycler.h"
 #include "core/report.h"
 #include "staging/admit.h"
 #include "staging/progress.h"
@@ -152,16 +152,22 @@ static int run(struct transfer *transfer, MPI_Status *status)
     return host.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)transfer->accessed);
 }
 
+static struct recycler spare_requests; /* under the job lock */
+
 static void destroy_request(struct request *request)
 {
-    free(request);
+    job_lock();
+    recycler_give(&spare_requests, request);
+    job_unlock();
 }
 
 /* The transfer is done at once, and the program gets a request that has completed. */
 static int run_for_request(const struct call *call, struct transfer *transfer)
 {
     static const struct request_kind kind = {.destroy = destroy_request};
-    struct request *request = malloc(sizeof *request);
+    job_lock();
+    struct request *request = recycler_take(&spare_requests, sizeof *request);
+    job_unlock();
     if (!request)
         return fail_no_memory();
     *request = (struct request){.kind = &kind, .origin = call->origin};
@@ -169,7 +175,7 @@ static int run_for_request(const struct call *call, struct transfer *transfer)
     if (!error)
         error = request_lend_handle(request);
     if (error) {
-        free(request);
+        destroy_request(request);
         return error;
     }
     request_complete(request, 0);

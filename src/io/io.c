@@ -1,9 +1,8 @@
 #include "io/io.h"
 
-#include <stdlib.h>
-
 #include "core/job.h"
 #include "core/map.h"
+#include "core/recycler.h"
 
 /* A file has at most one split collective under way. */
 struct split {
@@ -11,8 +10,9 @@ struct split {
     void *image;
 };
 
-/* By file handle, under the job lock. */
-static struct map splits;
+/* Both under the job lock. */
+static struct map splits; /* by file handle */
+static struct recycler spare_splits;
 
 void io_whole(struct call *call, enum io_direction direction, struct buffer_arg buffer)
 {
@@ -25,9 +25,10 @@ static int find_split(MPI_File file, struct split **split)
     if (*split)
         return 0;
     TRY(map_reserve(&splits));
-    *split = calloc(1, sizeof **split);
+    *split = recycler_take(&spare_splits, sizeof **split);
     if (!*split)
         return fail_no_memory();
+    **split = (struct split){0};
     return map_put(&splits, MAP_KEY(file), *split);
 }
 
@@ -57,12 +58,13 @@ static void resume(struct call *call, MPI_File file, void **buffer)
 {
     job_lock();
     struct split *split = map_remove(&splits, MAP_KEY(file));
-    job_unlock();
     if (split && split->staged) {
         call->staged = split->staged;
         *buffer = split->image;
     }
-    free(split);
+    if (split)
+        recycler_give(&spare_splits, split);
+    job_unlock();
 }
 
 void io_end(struct call *call, void **buffer)
