@@ -146,6 +146,9 @@ static bool advance(struct operation *operation, bool draining)
 
     operation->arriving = operation->freed;
     if (receive->taking_in) {
+        if (mark_passed(&receive->user_work) && operation->owner &&
+            intake_is_short_upload(&receive->intake))
+            operation->owner->request.landing = true;
         if (!mark_passed(&receive->user_work) || !intake_advance(&receive->intake))
             return false;
         receive->error = receive->error ? receive->error : receive->intake.error;

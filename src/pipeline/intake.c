@@ -218,6 +218,12 @@ static void finish_written(struct intake *intake)
     }
 }
 
+bool intake_is_short_upload(const struct intake *intake)
+{
+    return intake->route == ROUTE_WHOLE && intake->begun && !intake->queued &&
+           intake->bytes <= LARGEST_WHOLE;
+}
+
 bool intake_advance(struct intake *intake)
 {
     finish_written(intake);

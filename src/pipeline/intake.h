@@ -42,6 +42,9 @@ void intake_open_image(struct intake *intake, const struct origin *origin, const
 void intake_open_offer(struct intake *intake, const struct origin *origin, const struct view *view,
                        const struct offer *offer);
 
+/* Whether the payload is a small image that the next intake_advance will queue. */
+bool intake_is_short_upload(const struct intake *intake);
+
 /* Call only once the view may be written. Returns true at the end, when nothing is left to close.
  */
 bool intake_advance(struct intake *intake);

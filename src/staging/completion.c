@@ -54,7 +54,7 @@ static int test(MPI_Request *handle, bool keep, int *flag, MPI_Status *status)
     } else {
         if (!request->done && request->kind->advance)
             request->kind->advance(request);
-        *flag = request->done;
+        *flag = request_is_done(request);
     }
 
     if (*flag && !keep)
@@ -87,7 +87,7 @@ int completion_start(MPI_Request *handle)
         return error_raise(&request->origin,
                            fail(MPI_ERR_REQUEST, "request: started while it is still active; "
                                                  "complete it first"));
-    request->done = false;
+    request->done = request->landing = false;
     request->error = 0;
     int error = request->kind->start ? request->kind->start(request) : host.Start(handle);
     job_lock();

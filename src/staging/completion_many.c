@@ -166,7 +166,7 @@ static bool all_driven_done(struct batch *batch)
         struct request *request = driven_record(batch, index);
         if (request && batch->manner == WAIT)
             request_await(request);
-        else if (request && !request->done)
+        else if (request && !request_is_done(request))
             return false;
     }
     return true;
@@ -213,7 +213,7 @@ static int ask_any(struct batch *batch, int *index, int *flag, MPI_Status *statu
 {
     for (int at = 0; batch->driven && at < batch->count; at++) {
         struct request *request = driven_record(batch, at);
-        if (request && request->done) {
+        if (request && (batch->manner == WAIT ? request->done : request_is_done(request))) {
             *index = at;
             *flag = 1;
             return MPI_SUCCESS;
@@ -272,7 +272,7 @@ static int ask_some(struct batch *batch, int *done, int *indices)
         *done = 0;
     for (int index = 0; index < batch->count; index++) {
         struct request *request = driven_record(batch, index);
-        if (request && request->done)
+        if (request && request_is_done(request))
             indices[(*done)++] = index;
     }
     return result;
@@ -282,6 +282,9 @@ static int some(const char *call, enum manner manner, int count, const MPI_Reque
                 int *done, int *indices, MPI_Status *statuses)
 {
     struct batch batch;
+    /* Even a wait reports all that have arrived, and not just those that were seen earlier. */
+    if (manner == WAIT)
+        progress_poll();
     TRY(batch_open(&batch, call, manner, count, handles, statuses));
     int result = ask_some(&batch, done, indices);
     for (unsigned turns = 0; manner == WAIT && result == MPI_SUCCESS && *done == 0;) {

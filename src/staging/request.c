@@ -6,6 +6,11 @@
 #include "core/map.h"
 #include "staging/progress.h"
 
+/* An upload takes about 10 us, or 150 after a process switch. A busy GPU may take any time. The
+ * polls are for a process that lost its core meanwhile. */
+#define LANDING_SECONDS 300e-6
+#define LANDING_POLLS 100
+
 static struct map table;
 static atomic_size_t tracked; /* table.count, for reading without the lock */
 
@@ -144,6 +149,18 @@ void request_host_completed(struct request *request, const MPI_Status *status, i
     int error = request->kind->finish ? request->kind->finish(request) : 0;
     error_print(&request->origin, error);
     request_complete(request, error && !host_error ? error : request->error);
+}
+
+bool request_is_done(struct request *request)
+{
+    if (request->done || !request->landing)
+        return request->done;
+    request->landing = false;
+    double deadline = job_clock() + LANDING_SECONDS;
+    for (int polls = 0; !request->done && (polls < LANDING_POLLS || job_clock() < deadline);
+         polls++)
+        request->kind->advance(request);
+    return request->done;
 }
 
 void request_await(struct request *request)

@@ -44,6 +44,8 @@ struct request {
     bool driven;
     bool active;      /* started, and not yet reported complete to the program */
     atomic_bool done; /* `status` and `error` are final */
+    /* Driven: all the data is here, and only a short upload is left. See request_is_done. */
+    atomic_bool landing;
     int error;
     MPI_Status status;
     /* Private to src/staging. */
@@ -69,6 +71,10 @@ static inline void request_complete(struct request *request, int error)
     request->error = error;
     atomic_store_explicit(&request->done, true, memory_order_release);
 }
+
+/* For the calls that test a driven request. Host MPIs report a small message at the first test
+ * after it has arrived, and programs rely on that, so this waits briefly, once, if it is landing. */
+bool request_is_done(struct request *request);
 
 /* Polls until a driven request is done. */
 void request_await(struct request *request);

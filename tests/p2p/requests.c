@@ -305,6 +305,35 @@ static void many_small_requests_complete_together(void)
     buffer_free(&out);
 }
 
+/* MPI does not promise this, but host MPIs do it and mpi4py's tests expect it. */
+static void first_test_reports_small_messages_that_have_arrived(void)
+{
+    static const struct {
+        completion *form;
+        int reported;
+    } forms[] = {
+        {by_test, 1}, {by_testany, 1}, {by_testall, 2}, {by_testsome, 2}, {by_waitsome, 2}};
+    struct buffer out = patterned(MEM_HOST, TINY, 1);
+    for (int i = 0; i < LENGTH(forms); i++) {
+        struct buffer in = buffer_new(MEM_DEVICE, 2 * TINY);
+        MPI_Request requests[SLOTS];
+        MPI_Status statuses[SLOTS];
+        int indices[SLOTS];
+        test_context("form %d", i);
+        for (int slot = 0; slot < SLOTS; slot++)
+            requests[slot] = MPI_REQUEST_NULL;
+        MPI_Irecv(in.data, TINY, MPI_BYTE, 0, TAG, MPI_COMM_SELF, &requests[FIRST]);
+        MPI_Irecv(buffer_at(&in, TINY), TINY, MPI_BYTE, 0, TAG, MPI_COMM_SELF, &requests[SECOND]);
+        MPI_Ssend(BYTES(out), 0, TAG, MPI_COMM_SELF);
+        MPI_Ssend(BYTES(out), 0, TAG, MPI_COMM_SELF);
+        EXPECT_EQ(forms[i].form(requests, indices, statuses), forms[i].reported);
+        MPI_Waitall(SLOTS, requests, statuses);
+        EXPECT_BYTES(&in, TINY, out.data, TINY);
+        buffer_free(&in);
+    }
+    buffer_free(&out);
+}
+
 TEST_MAIN(TEST_CASE(every_wait_form_delivers), TEST_CASE(every_test_form_delivers),
           TEST_CASE(get_status_delivers_once_and_keeps_the_request),
           TEST_CASE(waitany_does_not_wait_for_the_unmatched),
@@ -312,4 +341,5 @@ TEST_MAIN(TEST_CASE(every_wait_form_delivers), TEST_CASE(every_test_form_deliver
           TEST_CASE(matched_receive_cannot_be_cancelled),
           TEST_CASE(cancelled_send_is_withdrawn_or_delivered), TEST_CASE(freed_send_is_delivered),
           TEST_CASE(freed_receive_is_delivered), TEST_CASE(operation_outlives_its_communicator),
-          TEST_CASE(many_small_requests_complete_together))
+          TEST_CASE(many_small_requests_complete_together),
+          TEST_CASE_BY_NAME(first_test_reports_small_messages_that_have_arrived))
