@@ -1,6 +1,6 @@
 ! Sums an array in device memory over all ranks, from Fortran.
 !
-!     mpifort fortran_sum.f90 -o fortran_sum -lcudart
+!     mpifort fortran_sum.f90 -o fortran_sum -L/usr/local/cuda/lib64 -lcudart
 !     mpiexec -n 2 gpumpi-run ./fortran_sum
 !
 ! With CUDA Fortran, OpenACC or OpenMP, pass the device array to MPI in the same way.

@@ -75,7 +75,8 @@ def list_checks(arguments: argparse.Namespace, command: list[str]) -> list[Check
     done = subprocess.run([*command, "--list"], capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SetUpError(
-            f"{done.stderr.strip()}\nrun gpumpi-check on a node with a GPU, or pass --simulate"
+            f"{done.stderr.strip()}\n"
+            "run gpumpi-check on a node with a GPU, or pass --simulate before the launcher"
         )
     return [
         Check(family, name, kind, staged == "1")
