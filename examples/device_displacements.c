@@ -45,6 +45,7 @@ int main(int argc, char **argv)
     if (ranks > MOST_RANKS) {
         fprintf(stderr, "device_displacements: use at most %d ranks\n", MOST_RANKS);
         MPI_Abort(MPI_COMM_WORLD, 2);
+        exit(2);
     }
     static struct arrays start;
     if (rank == 0)

@@ -14,6 +14,7 @@ static inline void check_cuda(const char *call, cudaError_t error)
     if (error != cudaSuccess) {
         fprintf(stderr, "%s: %s\n", call, cudaGetErrorString(error));
         MPI_Abort(MPI_COMM_WORLD, 1);
+        exit(1); /* MPI_Abort can return before the job has ended. */
     }
 }
 
@@ -47,7 +48,7 @@ static inline void *host_memory(size_t size)
     void *memory = calloc(size, 1);
     if (!memory) {
         fprintf(stderr, "no memory for %zu bytes\n", size);
-        exit(1);
+        exit(1); /* MPI_Abort can return before the job has ended. */
     }
     return memory;
 }

@@ -3,6 +3,7 @@
 #define EXAMPLES_HEAT_H
 
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,7 @@ static void require(bool holds, const char *what)
         return;
     std::fprintf(stderr, "stencil: failed: %s\n", what);
     MPI_Abort(MPI_COMM_WORLD, 1);
+    std::exit(1);
 }
 
 /* A rank's box of the cube. Its arrays have one layer of halo all round; axis 2 varies fastest. */

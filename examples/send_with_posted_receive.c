@@ -52,6 +52,7 @@ int main(int argc, char **argv)
     if (ranks != 2) {
         fprintf(stderr, "run this on two ranks\n");
         MPI_Abort(MPI_COMM_WORLD, 2);
+        exit(2);
     }
 
     int wrong = 0;
