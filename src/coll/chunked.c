@@ -5,6 +5,7 @@
 #include "coll/copies.h"
 #include "coll/manifest.h"
 #include "core/report.h"
+#include "core/sizes.h"
 #include "datatype/reduce_sum.h"
 #include "staging/pool.h"
 #include "staging/progress.h"
@@ -42,8 +43,8 @@ static struct stream *stream_of(const struct lane *lane)
 
 static struct range chunk_range(const struct pipeline *pipeline, size_t chunk)
 {
-    size_t offset = chunk * pipeline->stride, left = pipeline->block_bytes - offset;
-    return (struct range){offset, left < pipeline->stride ? left : pipeline->stride};
+    size_t offset = chunk * pipeline->stride;
+    return (struct range){offset, smaller(pipeline->block_bytes - offset, pipeline->stride)};
 }
 
 static int copy_for_members(const struct pipeline *pipeline, const struct lane *lane,
@@ -196,12 +197,10 @@ static int pump(struct pipeline *pipeline, int *fault)
         if (!*fault && !error)
             *fault = copy_chunk(pipeline, &pipeline->in, chunk);
     }
-    int out = finish_lane(&pipeline->out), in = finish_lane(&pipeline->in);
-    int copied = local ? stream_wait(local) : 0;
-    if (!*fault)
-        *fault = out ? out : in;
-    if (!*fault)
-        *fault = copied;
+    *fault = error_first(*fault, finish_lane(&pipeline->out));
+    *fault = error_first(*fault, finish_lane(&pipeline->in));
+    if (local)
+        *fault = error_first(*fault, stream_wait(local));
     return error;
 }
 
@@ -271,8 +270,7 @@ static enum verdict run(struct pipeline *pipeline, bool able, int *error)
     if (!forwards(pipeline))
         give_slots(pipeline, &pipeline->out);
 
-    if (!*error)
-        *error = fault;
+    *error = error_first(*error, fault);
     if (*error || faulted)
         return VERDICT_FAILED;
     return unable ? VERDICT_UNABLE : VERDICT_READY;

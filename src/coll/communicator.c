@@ -39,16 +39,10 @@ static struct ending *ending_of(MPI_Comm handle)
 
 static void destroy(struct communicator *comm)
 {
-    /* MPI_COMM_WORLD's attributes go so late in MPI_Finalize that MPI may no longer be called. */
-    if (job.active && comm->hierarchy.leaders != MPI_COMM_NULL)
-        (void)BLOCKING(host.Comm_free(&comm->hierarchy.leaders));
+    hierarchy_close(&comm->hierarchy);
     team_close(&comm->team);
     free(comm->sources.ranks);
     free(comm->displs);
-    free(comm->hierarchy.nodes);
-    free(comm->hierarchy.node_of);
-    free((void *)comm->hierarchy.cargo_addresses);
-    free(comm->hierarchy.cargo_counts);
     free(comm);
 }
 
@@ -229,74 +223,10 @@ int communicator_learn_reach(struct communicator *comm)
     if (!on_node)
         return 0;
 
-    progress_block();
-    int error = team_open(&comm->team, comm->handle);
-    progress_unblock();
+    int error = BLOCKING(team_open(&comm->team, comm->handle));
     if (comm->team.seats)
         comm->reach = REACH_TEAM;
     else
         comm->hierarchy.known = true;
-    return error;
-}
-
-static void list_nodes(struct hierarchy *hierarchy, int size)
-{
-    for (int rank = 0; rank < size; rank++)
-        hierarchy->node_count += hierarchy->nodes[hierarchy->node_of[rank]].size++ == 0;
-    int *ranks = hierarchy->node_of + size;
-    for (int index = 0; index < hierarchy->node_count; index++) {
-        int room = hierarchy->nodes[index].size;
-        hierarchy->nodes[index] = (struct node){0, ranks};
-        ranks += room;
-    }
-    for (int rank = 0; rank < size; rank++) {
-        struct node *node = &hierarchy->nodes[hierarchy->node_of[rank]];
-        node->ranks[node->size++] = rank;
-    }
-}
-
-static int form_hierarchy(struct communicator *comm, MPI_Comm node)
-{
-    struct hierarchy *hierarchy = &comm->hierarchy;
-    int node_rank, index = 0;
-    TRY(host.Comm_rank(node, &node_rank));
-    TRY(team_open(&comm->team, node));
-    hierarchy->nodes = calloc(comm->size, sizeof *hierarchy->nodes);
-    hierarchy->node_of = calloc(2 * (size_t)comm->size, sizeof *hierarchy->node_of);
-
-    bool able = comm->team.seats && hierarchy->nodes && hierarchy->node_of;
-    int mine[] = {!able, node_rank > 0}, any[2];
-    TRY(host.Allreduce(mine, any, 2, MPI_INT, MPI_MAX, comm->handle));
-    if (!able || any[0] || !any[1]) {
-        team_close(&comm->team);
-        return 0;
-    }
-    TRY(host.Comm_split(comm->handle, node_rank == 0 ? 0 : MPI_UNDEFINED, comm->rank,
-                        &hierarchy->leaders));
-    if (node_rank == 0)
-        TRY(host.Comm_rank(hierarchy->leaders, &index));
-    TRY(host.Bcast(&index, 1, MPI_INT, 0, node));
-    TRY(host.Allgather(&index, 1, MPI_INT, hierarchy->node_of, 1, MPI_INT, comm->handle));
-    list_nodes(hierarchy, comm->size);
-    hierarchy->usable = true;
-    return 0;
-}
-
-static int split_by_node(struct communicator *comm)
-{
-    MPI_Comm node;
-    TRY(host.Comm_split_type(comm->handle, MPI_COMM_TYPE_SHARED, comm->rank, MPI_INFO_NULL, &node));
-    int error = form_hierarchy(comm, node), freed = host.Comm_free(&node);
-    return error ? error : freed;
-}
-
-int communicator_learn_hierarchy(struct communicator *comm)
-{
-    if (comm->hierarchy.known)
-        return 0;
-    comm->hierarchy.known = true;
-    progress_block();
-    int error = split_by_node(comm);
-    progress_unblock();
     return error;
 }

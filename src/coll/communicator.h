@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-#include "coll/team.h"
+#include "coll/hierarchy.h"
 
 struct neighbours {
     int count;
@@ -22,24 +22,6 @@ enum reach {
     REACH_NETWORK /* They can only agree through the host MPI. */
 };
 
-struct node {
-    int size;
-    int *ranks; /* ascending, as in the node's team */
-};
-
-/* The ranks of a REACH_NETWORK communicator, node by node. */
-struct hierarchy {
-    bool known;
-    bool usable;      /* the same on every rank: some node has several ranks, and all have teams */
-    MPI_Comm leaders; /* the first rank of each node; MPI_COMM_NULL on the others */
-    int node_count;
-    struct node *nodes; /* in the order of `leaders` */
-    int *node_of;       /* for each rank; the nodes' `ranks` are in the same allocation */
-    /* Room for a leader's manifest, kept from call to call. */
-    char **cargo_addresses;
-    int *cargo_counts;
-};
-
 struct communicator {
     MPI_Comm handle;
     int rank, size;
@@ -48,8 +30,8 @@ struct communicator {
     struct neighbours sources, destinations;
     MPI_Count *displs; /* room for the displacements that MPI_Reduce_scatter implies */
     enum reach reach;
-    struct hierarchy hierarchy;
-    struct team team; /* all the ranks, or in a hierarchy those of this node */
+    struct hierarchy hierarchy; /* for REACH_NETWORK */
+    struct team team;           /* all the ranks, or in a hierarchy those of this node */
 };
 
 /* Finds or makes the record. Local. */
@@ -65,8 +47,7 @@ int communicator_learn_neighbours(struct communicator *comm);
 /* Gives `displs` an entry for each rank. Local. */
 int communicator_reserve_displs(struct communicator *comm);
 
-/* These are collective, for intracommunicators of a job that has agreed, and do their work once. */
+/* Collective, for an intracommunicator of a job that has agreed, and does its work once. */
 int communicator_learn_reach(struct communicator *comm);
-int communicator_learn_hierarchy(struct communicator *comm);
 
 #endif

@@ -1,6 +1,7 @@
 #include "coll/copies.h"
 
 #include "core/error.h"
+#include "core/sizes.h"
 #include "datatype/reduce.h"
 
 DEFINE_KERNEL(copy_kernel, "src/coll/copy_kernel.fatbin", "gpumpi_copy_list");
@@ -48,7 +49,7 @@ int copies_add(struct copies *copies, char *source, char *const *destinations, i
             TRY(copies_flush(copies));
         waiting->copies[waiting->count++] = (struct listed_copy){destinations[i], source, bytes};
         size_t items = (bytes + COPY_ITEM_BYTES - 1) / COPY_ITEM_BYTES;
-        waiting->longest = items > waiting->longest ? items : waiting->longest;
+        waiting->longest = larger(items, waiting->longest);
     }
     return 0;
 }

@@ -52,9 +52,9 @@ static struct side block_per_neighbour(struct blocks *blocks, const struct neigh
 
 static void move(struct collective *c)
 {
-    if (!whole_stage_arrays(c))
+    if (!survey_stage_arrays(c))
         return;
-    struct residence residence = whole_survey(c);
+    struct residence residence = survey_residence(c);
     if (!route_serve(c, residence) && residence.device)
         whole_stage(c);
 }
@@ -176,7 +176,7 @@ static void reduce(struct collective c, struct blocks *send, MPI_Count read, str
         input.pointer = recv->pointer;
         c.send.blocks = &input;
     }
-    struct residence residence = whole_survey(&c);
+    struct residence residence = survey_residence(&c);
     if (!route_serve(&c, residence) && residence.device)
         operands_stage(c.call, send, c.send.blocks ? read : 0, recv,
                        c.recv.blocks ? recv->count : 0);

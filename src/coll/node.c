@@ -4,6 +4,7 @@
 
 #include "coll/copies.h"
 #include "coll/share.h"
+#include "core/sizes.h"
 
 /* Who works for whom. Every rank derives the same from the postings. */
 struct crew {
@@ -64,8 +65,7 @@ static size_t irregular_bytes(const struct team *team)
             sent += pair_bytes(team, rank, peer);
             received += pair_bytes(team, peer, rank);
         }
-        most = sent > most ? sent : most;
-        most = received > most ? received : most;
+        most = larger(most, larger(sent, received));
     }
     return most;
 }
@@ -141,8 +141,8 @@ static struct range slice(const struct collective *c, const struct crew *crew, s
     if (!collective_has_one_block(c))
         return (struct range){0, count};
     size_t each = (count / GRAIN / crew->count + 1) * GRAIN;
-    size_t first = each * crew->index < count ? each * crew->index : count;
-    return (struct range){first, count - first < each ? count - first : each};
+    size_t first = smaller(each * crew->index, count);
+    return (struct range){first, smaller(count - first, each)};
 }
 
 /* Queues what rank `from` sends, reading once a block that goes to several ranks. */
@@ -223,8 +223,7 @@ static enum verdict work(struct team *team, const struct transfer *transfer,
     if (is_worker && mapped) {
         struct stream *stream = &transfer->context->streams[STREAM_LOCAL];
         *error = queue_work(&shared, transfer, crew, stream);
-        int waited = stream_wait(stream);
-        *error = *error ? *error : waited;
+        *error = error_first(*error, stream_wait(stream));
     }
     verdict = team_meet(team, *error ? VERDICT_FAILED : verdict);
     shared_unmap(&shared);

@@ -76,7 +76,7 @@ static enum verdict run_over_network(struct transfer *transfer, bool all_on_devi
 {
     const struct collective *c = transfer->collective;
     if (all_on_device && share_is_allowed(c)) {
-        *error = communicator_learn_hierarchy(c->comm);
+        *error = hierarchy_learn(&c->comm->hierarchy, c->comm->handle, &c->comm->team);
         if (*error)
             return VERDICT_FAILED;
         enum verdict verdict =
@@ -100,9 +100,8 @@ static enum verdict serve_over_network(const struct collective *c, struct reside
     int64_t mine[FACT_COUNT] = {residence.device, residence.host, !suited, (int64_t)bytes,
                                 -(int64_t)bytes};
     int64_t most[FACT_COUNT];
-    progress_block();
-    *error = host.Allreduce(mine, most, FACT_COUNT, MPI_INT64_T, MPI_MAX, c->comm->handle);
-    progress_unblock();
+    *error =
+        BLOCKING(host.Allreduce(mine, most, FACT_COUNT, MPI_INT64_T, MPI_MAX, c->comm->handle));
 
     enum verdict verdict = *error ? VERDICT_FAILED : VERDICT_UNSUITED;
     if (!*error && most[FACT_DEVICE] && !most[FACT_UNSUITED] &&

@@ -7,7 +7,7 @@
 #ifndef GPUMPI_COLL_ROUTE_H
 #define GPUMPI_COLL_ROUTE_H
 
-#include "coll/whole.h"
+#include "coll/survey.h"
 
 /* Call on every rank, even one with only host buffers. Returns true if a faster route has done the
  * call or it has failed; false leaves it to the host MPI. */

@@ -60,8 +60,7 @@ static int copy_relay(const struct transfer *transfer, const struct leg *leg)
                         : view_write(&leg->view, run.offset, run.bytes, at, stream);
         at = spot_plus(at, run.bytes);
     }
-    int waited = stream_wait(stream);
-    return error ? error : waited;
+    return error_first(error, stream_wait(stream));
 }
 
 static bool name_leg(const struct transfer *transfer, struct leg *leg, struct ipc_name *name)

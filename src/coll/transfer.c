@@ -63,11 +63,9 @@ void transfer_close(struct transfer *transfer)
 
 int transfer_await_user_work(const struct transfer *transfer)
 {
-    const struct view *send = &transfer->send.view, *recv = &transfer->recv.view;
-    if (view_on_device(recv))
-        TRY(view_await_user_work(recv));
-    bool awaited = view_on_device(recv) && send->memory.context == recv->memory.context;
-    return view_on_device(send) && !awaited ? view_await_user_work(send) : 0;
+    const struct context *awaited = NULL;
+    TRY(view_await_user_work_once(&transfer->recv.view, &awaited));
+    return view_await_user_work_once(&transfer->send.view, &awaited);
 }
 
 struct range leg_range(const struct transfer *transfer, const struct leg *leg, int block)

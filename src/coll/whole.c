@@ -2,145 +2,15 @@
 
 #include <limits.h>
 
+#include "coll/survey.h"
 #include "staging/admit.h"
-
-/* Consecutive blocks that adjoin in memory and are treated alike, so that one view covers them. */
-struct run {
-    int first, end;
-    char *at;
-    MPI_Count count;
-    MPI_Datatype type;
-    unsigned access;
-};
-
-/* Beside the bits of `enum access`: a block that stays in place. Nothing of it is copied, but host
- * MPIs read it and write it back, so it must not reach them as device memory. */
-enum {
-    ACCESS_KEPT = ACCESS_UPDATE + 1
-};
-
-/* A walk over the runs of one argument. */
-struct walk {
-    const struct collective *collective;
-    struct blocks *blocks;
-    int length;
-    char *base;
-    MPI_Count unit; /* bytes per unit of displacement */
-    struct run run;
-};
-
-/* Also false if the type is invalid, of which the host MPI will complain. */
-static bool walk_begin(struct walk *walk, const struct collective *c, const struct side *side)
-{
-    if (!side->blocks || side->length == 0 || c->call->error)
-        return false;
-    *walk = (struct walk){c, side->blocks, side->length, *side->blocks->pointer, .unit = 1};
-    if (!side->blocks->type || (side->length == 1 && !blocks_vary(side->blocks)))
-        return true;
-    struct datatype *type = NULL;
-    c->call->error = datatype_get(*side->blocks->type, &type);
-    if (!type)
-        return false;
-    walk->unit = type->extent;
-    datatype_release(type);
-    return true;
-}
-
-static unsigned access_to(const struct walk *walk, int block)
-{
-    const struct collective *c = walk->collective;
-    bool read = c->send.blocks == walk->blocks && side_uses(c, &c->send, block);
-    bool written = c->recv.blocks == walk->blocks && side_uses(c, &c->recv, block);
-    if (!read && !written && c->keeps_own)
-        return ACCESS_KEPT;
-    return (read ? ACCESS_READ : 0) | (written ? ACCESS_WRITE : 0);
-}
-
-static struct run single_block(const struct walk *walk, int block)
-{
-    return (struct run){block,
-                        block + 1,
-                        walk->base + blocks_displacement(walk->blocks, block) * walk->unit,
-                        blocks_count(walk->blocks, block),
-                        blocks_type(walk->blocks, block),
-                        access_to(walk, block)};
-}
-
-static bool walk_next(struct walk *walk)
-{
-    struct run *run = &walk->run;
-    do {
-        if (run->end == walk->length)
-            return false;
-        *run = single_block(walk, run->end);
-    } while (!run->access || run->count <= 0);
-
-    while (walk->blocks->type && run->end < walk->length) {
-        struct run next = single_block(walk, run->end);
-        bool adjoins = next.access == run->access && next.at == run->at + run->count * walk->unit;
-        if (next.count < 0 || (next.count > 0 && !adjoins))
-            break;
-        run->count += next.count;
-        run->end++;
-    }
-    return true;
-}
-
-/* In place there is one argument, and the sending side spans all of it. */
-static const struct side *second_side(const struct collective *c)
-{
-    static const struct side none;
-    return collective_in_place(c) ? &none : &c->recv;
-}
-
-static bool stage_array(struct call *call, struct array_arg array, int length)
-{
-    if (!array.pointer || length == 0)
-        return true;
-    call_array(call, array, length, ACCESS_READ);
-    return *array.pointer && !call->error;
-}
-
-static bool stage_arrays(struct call *call, const struct side *side)
-{
-    return !side->blocks || (stage_array(call, side->blocks->counts, side->length) &&
-                             stage_array(call, side->blocks->displs, side->length) &&
-                             stage_array(call, side->blocks->types, side->length));
-}
-
-bool whole_stage_arrays(const struct collective *c)
-{
-    return stage_arrays(c->call, &c->send) && stage_arrays(c->call, second_side(c));
-}
-
-static void survey_side(const struct collective *c, const struct side *side,
-                        struct residence *residence)
-{
-    struct walk walk;
-    if (!walk_begin(&walk, c, side))
-        return;
-    while (walk_next(&walk)) {
-        if (view_would_be_host(walk.run.at, walk.run.count, walk.run.type))
-            residence->host = true;
-        else
-            residence->device = true;
-    }
-}
-
-struct residence whole_survey(const struct collective *c)
-{
-    struct residence residence = {false, false};
-    survey_side(c, &c->send, &residence);
-    survey_side(c, second_side(c), &residence);
-    return residence;
-}
 
 /* Sets `*context` to that of the first block which the policy wants staged, if there is one. */
 static int find_staged_context(struct walk walk, struct context **context)
 {
     struct call *call = walk.collective->call;
     while (!*context && walk_next(&walk)) {
-        struct run block = single_block(&walk, walk.run.first);
+        struct run block = walk_block(&walk, walk.run.first);
         struct view view;
         bool stage = false;
         TRY(view_open(&view, walk.blocks->name, block.at, block.count, block.type));
@@ -259,7 +129,7 @@ static int bind_runs(struct walk walk, const struct image *image, struct spot me
         }
         /* Displacements can lead from one allocation into another that happens to adjoin it. */
         for (int index = walk.run.first; index < walk.run.end; index++) {
-            struct run block = single_block(&walk, index);
+            struct run block = walk_block(&walk, index);
             if (block.count > 0)
                 TRY(bind_run(&walk, &block, spot_plus(memory, image->offsets[index])));
         }
@@ -306,7 +176,7 @@ static void stage_side(const struct collective *c, const struct side *side)
     struct blocks *blocks = side->blocks;
     if (side->block == 0 && side->length == 1 && !blocks_vary(blocks)) {
         struct buffer_arg buffer = {blocks->name, blocks->pointer, blocks->count, blocks->type};
-        call_buffer(c->call, buffer, access_to(&walk, 0));
+        call_buffer(c->call, buffer, walk_access(&walk, 0));
     } else {
         c->call->error = stage_blocks(&walk);
     }
@@ -315,5 +185,5 @@ static void stage_side(const struct collective *c, const struct side *side)
 void whole_stage(const struct collective *c)
 {
     stage_side(c, &c->send);
-    stage_side(c, second_side(c));
+    stage_side(c, survey_second_side(c));
 }

@@ -20,9 +20,11 @@ libgpumpi_wrap_la_SOURCES += \
 libgpumpi_wrap_la_SOURCES += \
     src/core/backend.c src/core/backend.h \
     src/core/group.c src/core/group.h \
+    src/core/host.c src/core/host.h src/core/host_headers.h \
     src/core/report_write.c src/core/report_write.h \
     src/core/settings_file.c src/core/settings_file.h \
     src/core/settings_value.c src/core/settings_value.h \
+    src/core/sizes.h \
     src/core/tally.c src/core/tally.h \
     src/core/trace.c src/core/trace.h \
     src/core/watchdog.c src/core/watchdog.h

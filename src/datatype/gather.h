@@ -2,6 +2,8 @@
 #ifndef GPUMPI_DATATYPE_GATHER_H
 #define GPUMPI_DATATYPE_GATHER_H
 
+#include "core/error.h"
+#include "core/sizes.h"
 #include "datatype/layout.h"
 #include "datatype/view.h"
 
@@ -19,7 +21,7 @@ static inline struct transfer transfer_part(const struct transfer *whole, size_t
 {
     struct transfer part = *whole;
     part.offset += skip;
-    part.bytes = bytes < whole->bytes - skip ? bytes : whole->bytes - skip;
+    part.bytes = smaller(bytes, whole->bytes - skip);
     part.packed = spot_plus(whole->packed, skip);
     return part;
 }
@@ -35,15 +37,13 @@ static inline int transfer_copy(const struct transfer *transfer, struct spot dat
 /* Waits after an error too: work already queued must not outlive the caller's buffers. */
 static inline int wait_after(struct stream *stream, int error)
 {
-    int waited = stream_wait(stream);
-    return error ? error : waited;
+    return error_first(error, stream_wait(stream));
 }
 
 /* The size of the bounce buffer that transfer_via needs. */
 static inline size_t bounce_bytes(const struct transfer *transfer)
 {
-    const size_t most = (size_t)4 << 20;
-    return transfer->bytes < most ? transfer->bytes : most;
+    return smaller(transfer->bytes, (size_t)4 << 20);
 }
 
 /* For packed bytes that `move` cannot reach: has it work on the bounce buffer instead, a part at a

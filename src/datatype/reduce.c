@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/error.h"
@@ -167,75 +166,4 @@ int reduction_launch(struct stream *stream, const struct reduction *reduction,
     if (address_bits % REDUCE_VECTOR_BYTES == 0 && reduction->size == reduction->extent)
         args.vectors = count * reduction->extent / REDUCE_VECTOR_BYTES;
     return stream_launch(stream, &reduce_kernel, args.vectors ? args.vectors : count, &args);
-}
-
-/* Points `*copy` at the array in host memory, downloading it to `room` if it is on the device. */
-static int bring_to_host(struct stream *stream, struct spot array, char *room, size_t bytes,
-                         char **copy)
-{
-    *copy = array.place == PLACE_DEVICE ? room : array.at;
-    if (array.place != PLACE_DEVICE)
-        return 0;
-    return stream_copy(stream, (struct spot){room, PLACE_PAGEABLE}, array, bytes);
-}
-
-static int reduce_piece(struct stream *stream, MPI_Op op, MPI_Datatype type, struct spot inout,
-                        struct spot in, size_t count, size_t bytes, char *room[2])
-{
-    char *host_in, *host_inout;
-    TRY(bring_to_host(stream, in, room[0], bytes, &host_in));
-    TRY(bring_to_host(stream, inout, room[1], bytes, &host_inout));
-    if (stream)
-        TRY(stream_wait(stream));
-    TRY(host.Reduce_local(host_in, host_inout, (int)count, type, op));
-    if (inout.place != PLACE_DEVICE)
-        return 0;
-    TRY(stream_copy(stream, inout, (struct spot){host_inout, PLACE_PAGEABLE}, bytes));
-    return stream_wait(stream);
-}
-
-static int reduce_on_host(struct stream *stream, MPI_Op op, MPI_Datatype type, struct spot inout,
-                          struct spot in, size_t count)
-{
-    enum {
-        PIECE = 1 << 16 /* elements */
-    };
-    MPI_Aint lower_bound, extent, true_extent;
-    TRY(host.Type_get_extent(type, &lower_bound, &extent));
-    TRY(host.Type_get_true_extent(type, &lower_bound, &true_extent));
-
-    char *room[2] = {NULL, NULL};
-    if (in.place == PLACE_DEVICE || inout.place == PLACE_DEVICE) {
-        size_t bytes = (count < PIECE ? count : PIECE) * extent;
-        room[0] = malloc(2 * bytes);
-        if (!room[0])
-            return fail(MPI_ERR_NO_MEM, "no host memory for a reduction of %zu bytes", bytes);
-        room[1] = room[0] + bytes;
-    }
-    int error = 0;
-    for (size_t done = 0; done < count && !error; done += PIECE) {
-        size_t piece = count - done < PIECE ? count - done : PIECE;
-        error = reduce_piece(stream, op, type, spot_plus(inout, done * extent),
-                             spot_plus(in, done * extent), piece,
-                             (piece - 1) * extent + true_extent, room);
-    }
-    free(room[0]);
-    return error;
-}
-
-int reduce_into(struct stream *stream, MPI_Op op, MPI_Datatype type, struct spot inout,
-                struct spot in, size_t count)
-{
-    if (count == 0)
-        return 0;
-    struct reduction reduction;
-    bool reachable = inout.place != PLACE_PAGEABLE && in.place != PLACE_PAGEABLE;
-    bool on_device = inout.place == PLACE_DEVICE || in.place == PLACE_DEVICE;
-    if (!reachable || !on_device || !reduction_find(op, type, &reduction) ||
-        !reduction_is_usable(stream->context))
-        return reduce_on_host(stream, op, type, inout, in, count);
-
-    char *sources[] = {in.at, inout.at};
-    return reduction_launch(stream, &reduction, &(struct reduce_operands){sources, &inout.at, 2, 1},
-                            0, count);
 }

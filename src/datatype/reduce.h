@@ -1,6 +1,6 @@
-/* MPI's predefined operations on arrays of a predefined type, wherever the arrays are. Elements lie
- * as in a C array, so pair types have their padding, which kernels leave alone. Any alignment will
- * do. Thread-safe.
+/* MPI's predefined operations on arrays of a predefined type, as one kernel. Elements lie as in a C
+ * array, so pair types have their padding, which the kernel leaves alone. Any alignment will do.
+ * Thread-safe.
  */
 #ifndef GPUMPI_DATATYPE_REDUCE_H
 #define GPUMPI_DATATYPE_REDUCE_H
@@ -36,11 +36,5 @@ struct reduce_operands {
  * byte `offset` on, and stores the result at that offset of every destination. */
 int reduction_launch(struct stream *stream, const struct reduction *reduction,
                      const struct reduce_operands *operands, size_t offset, size_t count);
-
-/* MPI_Reduce_local for a predefined type and spots of any place, after the stream's earlier work.
- * It is queued on `stream` if the kernel can do it, and else done on return by the host MPI, on
- * copies. `stream` may be NULL if both spots are in host memory. */
-int reduce_into(struct stream *stream, MPI_Op op, MPI_Datatype type, struct spot inout,
-                struct spot in, size_t count);
 
 #endif

@@ -308,3 +308,11 @@ int view_await_user_work(const struct view *view)
     }
     return 0;
 }
+
+int view_await_user_work_once(const struct view *view, const struct context **awaited)
+{
+    if (!view_on_device(view) || (!view->mixed && view->memory.context == *awaited))
+        return 0;
+    *awaited = view->memory.context;
+    return view_await_user_work(view);
+}

@@ -1,3 +1,4 @@
+#include "core/sizes.h"
 #include "datatype/layout.h"
 
 #include <string.h>
@@ -63,11 +64,6 @@ size_t piece_reach(const struct layout *layout, struct piece piece, size_t offse
         if (level.piece.node == NO_NODE)
             return 0;
     }
-}
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
 }
 
 static inline void pass_entry(struct cursor *cursor)

@@ -11,8 +11,6 @@ BUILT_SOURCES += src/core/host_table.h
 CLEANFILES += src/core/host_headers.i src/core/host_table.h
 EXTRA_DIST += $(HEADER_READER) src/intercept/generate/host_table.py
 
-libgpumpi_wrap_la_SOURCES += src/core/host.c src/core/host.h src/core/host_headers.h
-
 CALL_TABLE = \
     src/intercept/table/clients.table \
     src/intercept/table/coll.table \
@@ -42,15 +40,12 @@ EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
     src/intercept/table/README.md src/intercept/generate/supported_calls.py docs/supported-calls.md
 
 nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
-libgpumpi_wrap_la_SOURCES += src/intercept/attached.c src/intercept/attached.h
-libgpumpi_wrap_la_SOURCES += src/intercept/fortran.c
-libgpumpi_wrap_la_SOURCES += src/intercept/support.c src/intercept/support.h
-libgpumpi_wrap_la_SOURCES += src/intercept/lengths.c src/intercept/lengths.h
-libgpumpi_wrap_la_SOURCES += src/intercept/startup.c src/intercept/startup.h
-libgpumpi_wrap_la_SOURCES += src/intercept/wrapper.c src/intercept/wrapper.h
-libgpumpi_wrap_la_SOURCES += src/staging/call.c src/staging/call.h
-libgpumpi_wrap_la_SOURCES += src/staging/pack.c src/staging/pack.h
-libgpumpi_wrap_la_SOURCES += src/staging/call_images.c src/staging/call_images.h
-libgpumpi_wrap_la_SOURCES += src/io/chunked.c src/io/io.c src/io/io.h
-libgpumpi_wrap_la_SOURCES += src/intercept/api.c src/intercept/describe.h \
-    src/intercept/link_order.c
+libgpumpi_wrap_la_SOURCES += \
+    src/intercept/api.c src/intercept/describe.h \
+    src/intercept/attached.c src/intercept/attached.h \
+    src/intercept/fortran.c \
+    src/intercept/lengths.c src/intercept/lengths.h \
+    src/intercept/link_order.c \
+    src/intercept/startup.c src/intercept/startup.h \
+    src/intercept/support.c src/intercept/support.h \
+    src/intercept/wrapper.c src/intercept/wrapper.h

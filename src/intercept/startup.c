@@ -117,10 +117,7 @@ int startup_session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *ses
 
 int startup_session_finalize(MPI_Session *session)
 {
-    progress_block();
-    int result = host.Session_finalize(session);
-    progress_unblock();
-    TRY(result);
+    TRY(BLOCKING(host.Session_finalize(session)));
     pthread_mutex_lock(&mutex);
     open_sessions--;
     follow_sessions();

@@ -6,6 +6,7 @@
 
 #include "core/recycler.h"
 #include "core/report.h"
+#include "core/sizes.h"
 #include "staging/admit.h"
 #include "staging/progress.h"
 #include "staging/request.h"
@@ -71,8 +72,7 @@ static struct slot *slot_at(struct transfer *transfer, size_t at)
 
 static size_t bytes_at(const struct transfer *transfer, size_t at)
 {
-    size_t left = transfer->view.bytes - at;
-    return left < transfer->chunk_bytes ? left : transfer->chunk_bytes;
+    return smaller(transfer->view.bytes - at, transfer->chunk_bytes);
 }
 
 static int download(struct transfer *transfer, size_t at)
@@ -122,7 +122,7 @@ static int move_chunks(struct transfer *transfer)
         TRY(access_file(transfer, at, &status));
         TRY(host.Get_elements_x(&status, MPI_BYTE, &reported));
         size_t asked = bytes_at(transfer, at);
-        size_t bytes = reported < 0 ? 0 : (size_t)reported < asked ? (size_t)reported : asked;
+        size_t bytes = reported < 0 ? 0 : smaller((size_t)reported, asked);
         transfer->accessed += bytes;
 
         if (transfer->direction == IO_WRITE && bytes < asked)
@@ -136,18 +136,13 @@ static int move_chunks(struct transfer *transfer)
 static int run(struct transfer *transfer, MPI_Status *status)
 {
     TRY(view_await_user_work(&transfer->view));
-    progress_block();
-    int error = move_chunks(transfer);
-    progress_unblock();
+    int error = BLOCKING(move_chunks(transfer));
 
     struct stream *streams = transfer->view.memory.context->streams;
     for (int index = 0; index < SLOTS; index++)
         mark_drop(&transfer->slots[index].busy);
-    int down = stream_wait(&streams[STREAM_DOWN]);
-    int up = stream_wait(&streams[STREAM_UP]);
-    TRY(error);
-    TRY(down);
-    TRY(up);
+    error = error_first(error, stream_wait(&streams[STREAM_DOWN]));
+    TRY(error_first(error, stream_wait(&streams[STREAM_UP])));
     TRY(host.Status_set_cancelled(status, 0));
     return host.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)transfer->accessed);
 }

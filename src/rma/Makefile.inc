@@ -1,5 +1,6 @@
 libgpumpi_wrap_la_SOURCES += \
-    src/rma/rma.h src/rma/access.c src/rma/sync.c \
+    src/rma/rma.h src/rma/access.c src/rma/attributes.c src/rma/lifetime.c \
+    src/rma/sync_active.c src/rma/sync_passive.c \
     src/rma/direct.h src/rma/direct_state.h \
     src/rma/direct_access.c src/rma/direct_epoch.c src/rma/direct_setup.c \
     src/rma/elements.c src/rma/elements.h \

@@ -67,9 +67,9 @@ static int update_alone(struct direct *direct, int rank, const struct update *up
     for (unsigned turns = 0; atomic_load(updating) || atomic_exchange(updating, true);)
         job_relax(&turns);
     int error = update_apply(&direct->lane, update);
-    int finished = lane_finish(&direct->lane);
+    error = error_first(error, lane_finish(&direct->lane));
     atomic_store(updating, false);
-    return error ? error : finished;
+    return error;
 }
 
 static void note_copy(struct direct *direct)
@@ -92,8 +92,7 @@ static int perform(struct direct *direct, const struct rma_access *access,
     if (access->verb == RMA_PUT || access->verb == RMA_GET) {
         int error = access->verb == RMA_PUT ? lane_copy(lane, target, &views[RMA_SOURCE])
                                             : lane_copy(lane, &views[RMA_RESULT], target);
-        int finished = error || access->has_request ? lane_finish(lane) : 0;
-        return error ? error : finished;
+        return error || access->has_request ? error_first(error, lane_finish(lane)) : 0;
     }
     struct update update = {.op = access->verb == RMA_COMPARE_AND_SWAP ? MPI_REPLACE : access->op,
                             .target = target,

@@ -1,6 +1,7 @@
 #include "rma/lane.h"
 
 #include "core/error.h"
+#include "core/sizes.h"
 
 enum {
     MOST_ON_LOAN = 4 << 20,
@@ -97,8 +98,7 @@ int lane_write(struct lane *lane, const struct view *view, size_t offset, size_t
 static int copy_through_host(struct lane *lane, const struct view *to, const struct view *from)
 {
     for (size_t done = 0; done < from->bytes; done += LANE_HOST_PIECE) {
-        size_t left = from->bytes - done;
-        size_t bytes = left < LANE_HOST_PIECE ? left : LANE_HOST_PIECE;
+        size_t bytes = smaller(from->bytes - done, LANE_HOST_PIECE);
         struct spot piece;
         TRY(lane_make_room(lane));
         TRY(lane_borrow_host(lane, bytes, &piece));
@@ -119,13 +119,13 @@ static int copy_on_device(struct lane *lane, const struct view *to, const struct
     if (to->contiguous)
         return lane_read(lane, from, 0, from->bytes, (struct spot){to->contiguous, PLACE_DEVICE});
 
-    size_t room = from->bytes < LANE_DEVICE_PIECE ? from->bytes : LANE_DEVICE_PIECE;
+    size_t room = smaller(from->bytes, LANE_DEVICE_PIECE);
     struct spot piece;
     TRY(lane_make_room(lane));
     if (!lane_borrow_device(lane, room, &piece))
         return copy_through_host(lane, to, from);
     for (size_t done = 0; done < from->bytes; done += room) {
-        size_t bytes = from->bytes - done < room ? from->bytes - done : room;
+        size_t bytes = smaller(from->bytes - done, room);
         TRY(lane_read(lane, from, done, bytes, piece));
         TRY(lane_write(lane, to, done, bytes, piece));
     }

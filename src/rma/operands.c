@@ -23,12 +23,8 @@ int operands_open(const struct origin *origin, const struct rma_access *access,
 int operands_await_user_work(const struct view views[RMA_ROLES])
 {
     const struct context *awaited = NULL;
-    for (const struct view *view = views; view < views + RMA_ROLES; view++) {
-        if (view_on_device(view) && (view->mixed || view->memory.context != awaited)) {
-            TRY(view_await_user_work(view));
-            awaited = view->memory.context;
-        }
-    }
+    for (int role = 0; role < RMA_ROLES; role++)
+        TRY(view_await_user_work_once(&views[role], &awaited));
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "core/recycler.h"
 #include "core/report.h"
 #include "core/settings.h"
+#include "core/sizes.h"
 #include "rma/elements.h"
 #include "rma/operands.h"
 #include "rma/ucx.h"
@@ -309,7 +310,7 @@ static int make_image(struct window *window, struct staged_access *record, enum 
     if (buffer->at)
         return 0;
     TRY(pool_take(image->view.memory.context, image->bytes, &image->block));
-    record->charge += image->bytes < LEAST_CHARGE ? LEAST_CHARGE : image->bytes;
+    record->charge += larger(image->bytes, LEAST_CHARGE);
     buffer->at = image->block.spot.at;
     return role == RMA_RESULT ? 0 : fill(image);
 }

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/job.h"
+#include "core/sizes.h"
 #include "datatype/reduce.h"
 #include "rma/elements.h"
 
@@ -98,8 +99,7 @@ static int apply_on_host(struct lane *lane, const struct update *update, bool fe
     size_t room = LANE_HOST_PIECE / 4 / unit * unit;
     size_t total = update->source->bytes;
     for (size_t done = 0; done < total; done += room)
-        TRY(apply_piece_on_host(lane, update, done, total - done < room ? total - done : room,
-                                fetches));
+        TRY(apply_piece_on_host(lane, update, done, smaller(total - done, room), fetches));
     return 0;
 }
 
@@ -111,7 +111,8 @@ static int as_array(struct lane *lane, const struct view *view, size_t offset, s
     return view->contiguous ? 0 : lane_read(lane, view, offset, bytes, scratch);
 }
 
-static int apply_on_device(struct lane *lane, const struct update *update)
+static int apply_on_device(struct lane *lane, const struct update *update,
+                           const struct reduction *reduction)
 {
     const struct view *target = update->target;
     const struct view *source = update->source;
@@ -119,32 +120,34 @@ static int apply_on_device(struct lane *lane, const struct update *update)
     size_t room = total;
     struct spot scratch[2] = {{0}};
     if (!target->contiguous || !source->contiguous) {
-        room = total < LANE_DEVICE_PIECE ? total : LANE_DEVICE_PIECE;
+        room = smaller(total, LANE_DEVICE_PIECE);
         TRY(lane_make_room(lane));
         if ((!target->contiguous && !lane_borrow_device(lane, room, &scratch[0])) ||
             (!source->contiguous && !lane_borrow_device(lane, room, &scratch[1])))
             return apply_on_host(lane, update, false);
     }
     for (size_t done = 0; done < total; done += room) {
-        size_t bytes = total - done < room ? total - done : room;
+        size_t bytes = smaller(total - done, room);
         struct spot inout;
         struct spot in;
         TRY(as_array(lane, target, done, bytes, scratch[0], &inout));
         TRY(as_array(lane, source, done, bytes, scratch[1], &in));
         lane->busy = true;
-        TRY(reduce_into(lane->stream, update->op, update->element->handle, inout, in,
-                        bytes / update->element->size));
+        char *sources[] = {in.at, inout.at};
+        TRY(reduction_launch(lane->stream, reduction,
+                             &(struct reduce_operands){sources, &inout.at, 2, 1}, 0,
+                             bytes / reduction->size));
         if (!target->contiguous)
             TRY(lane_write(lane, target, done, bytes, inout));
     }
     return 0;
 }
 
-static bool suits_kernel(const struct lane *lane, const struct update *update)
+static bool suits_kernel(const struct lane *lane, const struct update *update,
+                         struct reduction *reduction)
 {
-    struct reduction reduction;
     return lane_reaches(lane, update->source) && !elements_are_padded(update->element) &&
-           reduction_find(update->op, update->element->handle, &reduction) &&
+           reduction_find(update->op, update->element->handle, reduction) &&
            reduction_is_usable(lane->stream->context);
 }
 
@@ -161,7 +164,8 @@ int update_apply(struct lane *lane, const struct update *update)
         TRY(lane_copy(lane, update->result, update->target));
     if (!update->element)
         return lane_copy(lane, update->target, update->source);
-    if (!small && suits_kernel(lane, update))
-        return apply_on_device(lane, update);
+    struct reduction reduction;
+    if (!small && suits_kernel(lane, update, &reduction))
+        return apply_on_device(lane, update, &reduction);
     return apply_on_host(lane, update, false);
 }

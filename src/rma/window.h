@@ -31,4 +31,17 @@ int window_get(MPI_Win win, struct window **window);
 /* The record if any rank's memory may be on a device. Free when there is no such window. */
 struct window *window_find_with_device_memory(MPI_Win win);
 
+/* A zeroed record, with room kept for it in the table. Until it is adopted, free() ends it. */
+int window_new(struct window **window);
+
+/* Enters a new record that has an exposure or the direct route. Frees just the record on failure.
+ */
+int window_adopt(struct window *window, MPI_Win win);
+
+/* While the host MPI frees the window, only this thread finds the record. */
+void window_set_dying(struct window *window, bool dying);
+
+/* Frees the record and all that it holds. */
+void window_remove(struct window *window);
+
 #endif
