@@ -29,6 +29,8 @@ NAMED_ERROR = re.compile(r"^gpumpi: rank (\d+): MPI_\w+: \S+", re.MULTILINE)
 CRASH = re.compile(r"Segmentation fault|Bus error|[Ss]ignal:? (6|7|11|Abort)|Assertion|Sanitizer")
 # Anything else that the simulated driver says is a misuse of it.
 MISUSE = re.compile(r"^gpumpi-sim\[\d+\]: (?!failing )", re.MULTILINE)
+# These change nothing, and are made hundreds of times, so even --all only samples their later uses.
+QUESTION = re.compile(r"Query|CtxGet|GetAttributes|IsCapturing|CaptureMode")
 SHARED_FILE = re.compile(r"^created (\S+) with mode (\d+)", re.MULTILINE)
 
 
@@ -38,7 +40,7 @@ def launch(*words):
     return execute(LAUNCHER, parse("faults", [*common, *words]), 1)
 
 
-def problem_with(outcome):
+def problem_with(outcome, errors_a_rank=1):
     output = outcome.output
     if any("timed out" in each for each in outcome.failures):
         return "a hang"
@@ -51,8 +53,8 @@ def problem_with(outcome):
         return "failure without a named error"
     if complaining and not outcome.failures:
         return "an error that did not reach the handler"
-    if len(set(complaining)) < len(complaining):
-        return "several errors on one rank"
+    if any(complaining.count(rank) > errors_a_rank for rank in complaining):
+        return "an error reported more than once"
     if any(Path(path).exists() for path, _ in SHARED_FILE.findall(output)):
         return "a file left in /dev/shm"
     return None
@@ -68,6 +70,8 @@ def report(name, problem, *outcomes):
 
 def fail_in_turn(setting, uses, words):
     """Fails each of the uses, up to the first that the workload does not reach."""
+    # A fault that lasts fails both the send and the receive that a rank has in flight.
+    errors_a_rank = 2 if setting.endswith("+") else 1
     reached = 0
     for use in uses:
         outcome = launch(setting.format(use), *words)
@@ -75,13 +79,14 @@ def fail_in_turn(setting, uses, words):
             if outcome.failures:
                 report(setting.format(use), "failure with no fault", outcome)
             break
-        report(" ".join([setting.format(use), *words]), problem_with(outcome), outcome)
+        name = " ".join([setting.format(use), *words])
+        report(name, problem_with(outcome, errors_a_rank), outcome)
         reached += 1
     return reached
 
 
 def growing():
-    """Polling calls are made thousands of times, so later uses are only sampled."""
+    """The first few uses, and then ever fewer."""
     use = 1
     while use < 1000:
         yield use
@@ -94,7 +99,8 @@ def sweep_calls(everything, words):
     for index, call in enumerate(re.findall(r"X\((cu\w+),", table)):
         for rank in (0, 1) if everything else (index % 2,):
             setting = f"{rank}:GPUMPI_SIM_FAIL={call}:{{}}"
-            reached += fail_in_turn(setting, growing() if everything else [1], words)
+            uses = growing() if QUESTION.search(call) else itertools.count(1)
+            reached += fail_in_turn(setting, uses if everything else [1], words)
             if everything:
                 fail_in_turn(setting + "+", [1, 3], words)
     report("most_calls_are_reached", None if reached >= 20 else f"only {reached} were")
