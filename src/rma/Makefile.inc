@@ -5,6 +5,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/direct_access.c src/rma/direct_epoch.c src/rma/direct_setup.c \
     src/rma/elements.c src/rma/elements.h \
     src/rma/exposure.c src/rma/exposure.h \
+    src/rma/image.c src/rma/image.h \
     src/rma/lane.c src/rma/lane.h \
     src/rma/operands.c src/rma/operands.h \
     src/rma/shadow.c src/rma/shadow.h src/rma/patch_args.h \

@@ -4,26 +4,16 @@
 #include "core/report.h"
 #include "core/settings.h"
 #include "core/sizes.h"
-#include "rma/elements.h"
+#include "rma/image.h"
 #include "rma/operands.h"
 #include "rma/ucx.h"
 #include "rma/window.h"
-#include "staging/pool.h"
 #include "staging/progress.h"
 #include "staging/request.h"
 
 enum {
     BUDGET_BYTES = 16 << 20, /* for one window */
     LEAST_CHARGE = 16 << 10  /* of an access to the budget, which bounds their number too */
-};
-
-struct image {
-    struct view view;
-    struct block block;
-    size_t bytes;
-    size_t fetched; /* of a result: the packed bytes that the target supplies */
-    /* If set, the block starts with a C array of these, and the packed bytes come after it. */
-    struct datatype *padded;
 };
 
 struct staged_access {
@@ -58,70 +48,10 @@ static void give_record(struct staged_access *record)
     job_unlock();
 }
 
-static size_t element_count(const struct image *image)
-{
-    return image->view.bytes / image->padded->size;
-}
-
-static struct spot packed_part(const struct image *image)
-{
-    return spot_plus(image->block.spot, image->bytes - image->view.bytes);
-}
-
-/* Chooses the image's layout, and changes the count and type of `buffer` to describe it. */
-static int lay_out(struct image *image, enum rma_verb verb, struct rma_buffer *buffer)
-{
-    struct datatype *element = NULL;
-    image->bytes = image->view.bytes;
-    if (verb != RMA_PUT && verb != RMA_GET)
-        TRY(elements_type(image->view.type, &element));
-    if (!elements_are_padded(element))
-        return datatype_gapless(image->view.type, &buffer->type);
-    image->padded = element;
-    image->bytes += element_count(image) * (size_t)element->extent;
-    buffer->count = (MPI_Count)element_count(image);
-    buffer->type = element->handle;
-    return 0;
-}
-
-static int fill(const struct image *image)
-{
-    TRY(view_fetch(&image->view, 0, image->view.bytes, packed_part(image)));
-    if (!image->padded)
-        return 0;
-    return elements_pad(image->padded, element_count(image), image->block.spot.at,
-                        packed_part(image).at);
-}
-
-/* A result buffer may have more room than the target's data needs. */
-static int measure_result(struct image *image, const struct rma_target *target)
-{
-    struct datatype *type;
-    TRY(datatype_get(target->type, &type));
-    if (!type || __builtin_mul_overflow(target->count, type->size, &image->fetched) ||
-        image->fetched > image->view.bytes)
-        image->fetched = image->view.bytes;
-    datatype_release(type);
-    return 0;
-}
-
-static int store(struct image *image)
-{
-    pool_refresh(&image->block, image->view.memory.context);
-    if (image->padded)
-        TRY(elements_pack(image->padded, element_count(image), image->block.spot.at,
-                          packed_part(image).at));
-    return view_store(&image->view, 0, image->fetched, packed_part(image));
-}
-
 static void release_images(struct staged_access *record)
 {
-    for (int role = 0; role < RMA_ROLES; role++) {
-        struct image *image = &record->images[role];
-        if (image->block.spot.at)
-            pool_give(&image->block, image->bytes);
-        view_close(&image->view);
-    }
+    for (int role = 0; role < RMA_ROLES; role++)
+        image_close(&record->images[role]);
 }
 
 static void enqueue(struct staged_queue *queue, struct staged_access *record)
@@ -147,7 +77,7 @@ static int deliver(struct staged_access *record, bool succeeded)
         map_remove(&queue->sources, source);
 
     struct image *result = &record->images[RMA_RESULT];
-    int error = succeeded && result->block.spot.at ? store(result) : 0;
+    int error = succeeded && result->block.spot.at ? image_store(result) : 0;
     release_images(record);
     if (!record->program_has_request)
         give_record(record);
@@ -300,19 +230,19 @@ static int make_image(struct window *window, struct staged_access *record, enum 
     struct image *image = &record->images[role];
     struct rma_buffer *buffer = &access->buffers[role];
     if (role == RMA_RESULT) {
-        TRY(measure_result(image, &access->target));
+        TRY(image_measure_result(image, &access->target));
         TRY(alias_result(window, image, buffer));
         if (buffer->at != image->view.base)
             return 0;
     }
-    TRY(lay_out(image, access->verb, buffer));
+    TRY(image_lay_out(image, access->verb, buffer));
     buffer->at = role == RMA_SOURCE && sharing ? shared_source(&window->staged, record) : NULL;
     if (buffer->at)
         return 0;
     TRY(pool_take(image->view.memory.context, image->bytes, &image->block));
     record->charge += larger(image->bytes, LEAST_CHARGE);
     buffer->at = image->block.spot.at;
-    return role == RMA_RESULT ? 0 : fill(image);
+    return role == RMA_RESULT ? 0 : image_fill(image);
 }
 
 static int issue(struct window *window, const struct origin *origin, struct staged_access *record,
@@ -348,12 +278,8 @@ static int outwait_early_request(const struct rma_access *access)
         TRY(datatype_get(access->target.type, &type));
     bool derived = type && !type->predefined;
     datatype_release(type);
-    if (derived) {
-        progress_block();
-        int result = host.Win_flush_local(access->target.rank, access->win);
-        progress_unblock();
-        return result;
-    }
+    if (derived)
+        return BLOCKING(host.Win_flush_local(access->target.rank, access->win));
 #endif
     (void)access;
     return 0;
