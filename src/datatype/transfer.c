@@ -97,13 +97,23 @@ int view_write(const struct view *view, size_t offset, size_t bytes, struct spot
     return move(&(struct transfer){view, UNPACK, offset, bytes, from, stream});
 }
 
+int view_write_ready(const struct view *view, size_t offset, size_t bytes, struct spot from,
+                     struct stream *stream)
+{
+    if (view->contiguous && view->memory.kind == MEMORY_DEVICE && from.place != PLACE_DEVICE &&
+        stream_write_words(stream, view->contiguous + offset, from.at, bytes))
+        return 0;
+    return view_write(view, offset, bytes, from, stream);
+}
+
 static int move_and_wait(struct transfer transfer)
 {
-    if (!view_on_device(transfer.view) || transfer.bytes == 0)
+    const struct view *view = transfer.view;
+    if (!view_on_device(view) || transfer.bytes == 0)
         return move(&transfer);
-    transfer.stream =
-        stream_for(transfer.view->memory.context, transfer.direction, transfer.packed);
-    return wait_after(transfer.stream, move(&transfer));
+    struct stream *stream = stream_for(view->memory.context, transfer.direction, transfer.packed);
+    return wait_after(stream, (transfer.direction == PACK ? view_read : view_write_ready)(
+                                  view, transfer.offset, transfer.bytes, transfer.packed, stream));
 }
 
 int view_fetch(const struct view *view, size_t offset, size_t bytes, struct spot to)

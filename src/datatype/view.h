@@ -51,7 +51,12 @@ int view_read(const struct view *view, size_t offset, size_t bytes, struct spot 
 int view_write(const struct view *view, size_t offset, size_t bytes, struct spot from,
                struct stream *stream);
 
-/* The same, on a stream of their choice, and finished on return. A device spot needs a device view.
+/* view_write from a spot that holds the bytes already, rather than after queued work. */
+int view_write_ready(const struct view *view, size_t offset, size_t bytes, struct spot from,
+                     struct stream *stream);
+
+/* view_read and view_write on a stream of their choice, and finished on return. A device spot needs
+ * a device view.
  */
 int view_fetch(const struct view *view, size_t offset, size_t bytes, struct spot to);
 int view_store(const struct view *view, size_t offset, size_t bytes, struct spot from);

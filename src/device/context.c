@@ -40,6 +40,7 @@ void context_leave(struct context_visit *visit)
 static void abandon(struct context *context)
 {
     context->abandoned = true;
+    mark_abandon(context);
     heap_abandon(context);
 }
 

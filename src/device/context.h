@@ -23,7 +23,7 @@ struct stream {
     CUstream handle;
     /* Marks are numbered, so that one answer from the driver settles many of them. */
     uint64_t marked, passed, stalled;
-    double marked_at, stalled_at;
+    double stalled_at, checked_at;
     struct event *newest; /* NULL once dropped */
 };
 
@@ -39,6 +39,7 @@ struct context {
     struct context *next;
     struct stream legacy;
     struct event *idle_events;
+    struct counters *counters;
     struct loaded_code *code;
     struct heap *heap;
 };

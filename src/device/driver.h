@@ -52,6 +52,7 @@
     X(cuStreamSynchronize, 2000, "")                                                               \
     X(cuStreamWaitEvent, 3020, "")                                                                 \
     X(cuStreamWriteValue32, 11070, "_v2")                                                          \
+    X(cuStreamWriteValue64, 11070, "_v2")                                                          \
     X(cuThreadExchangeStreamCaptureMode, 10010, "")
 
 /* cuda.h renames some functions by macro. It renames the fields alike, so callers see no change. */

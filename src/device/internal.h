@@ -23,7 +23,8 @@ void mark_close(struct context *context);
 void kernel_close(struct context *context);
 void heap_close(struct context *context);
 
-/* Forgets the heap of a context that was reset. */
+/* Each forgets what it held in a context that was reset. */
+void mark_abandon(struct context *context);
 void heap_abandon(struct context *context);
 
 #endif

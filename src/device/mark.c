@@ -1,27 +1,64 @@
-/* Marks are CUDA events. Recording one takes about 0.1 us but asking about one takes 1.4 us, so
- * each stream remembers the latest answers, which also hold for the marks before and after.
+/* A mark on one of gpumpi's streams is a number that the GPU writes to a counter in pinned memory,
+ * which costs nothing to poll. On the default stream, and without pinned memory, it is a CUDA
+ * event. Asking about a pending event takes 1.4 us, so each stream remembers the latest answers,
+ * which also hold for the marks before and after.
  */
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "core/job.h"
 #include "core/report.h"
 #include "core/settings.h"
 #include "device/internal.h"
+#include "device/pin.h"
 #include "device/stream.h"
 
 /* How long "not ready" is taken to hold for later marks on the same stream. */
 #define STALL_MEMORY 2e-6
 
-/* No copy ends this soon after it was queued, and the CPU may have more to queue meanwhile. */
-#define QUICKEST_COPY 4e-6
+/* It has a page to itself. */
+struct counters {
+    struct {
+        _Alignas(64) _Atomic uint64_t passed;
+    } streams[STREAM_COUNT];
+    struct pin pin;
+};
 
 struct event {
     CUevent handle;
-    struct stream *stream;
     uint64_t number;
     struct event *next;
 };
+
+static _Atomic uint64_t *counter_of(const struct stream *stream)
+{
+    return &stream->context->counters->streams[stream - stream->context->streams].passed;
+}
+
+static bool has_counters(struct context *context)
+{
+    if (!context->counters) {
+        size_t page = (size_t)getpagesize();
+        char *at = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (at == MAP_FAILED)
+            return false;
+        context->counters = (struct counters *)at;
+        context->counters->pin = (struct pin){.at = at, .bytes = page};
+        if (pin_has_room(page))
+            pin_ensure(&context->counters->pin, context);
+    }
+    return context->counters->pin.owner != NULL;
+}
+
+static bool count(struct stream *stream, uint64_t number)
+{
+    return stream != &stream->context->legacy && has_counters(stream->context) &&
+           IN_CONTEXT(stream->context,
+                      driver.cuStreamWriteValue64(stream->handle, (CUdeviceptr)counter_of(stream),
+                                                  number, 0)) == CUDA_SUCCESS;
+}
 
 static CUresult record(struct stream *stream, struct event *event)
 {
@@ -38,17 +75,21 @@ static CUresult record(struct stream *stream, struct event *event)
 static int mark_locked(struct stream *stream, struct mark *mark)
 {
     struct context *context = stream->context;
+    uint64_t number = ++stream->marked;
+    if (count(stream, number)) {
+        *mark = (struct mark){stream, number, NULL};
+        return 0;
+    }
+
     struct event *event = context->idle_events;
     if (event)
         context->idle_events = event->next;
     else if (!(event = calloc(1, sizeof *event)))
         return fail_no_memory();
-    event->stream = stream;
-    event->number = ++stream->marked;
-    mark->event = event;
+    event->number = number;
+    *mark = (struct mark){stream, number, event};
     int error = driver_check(IN_CONTEXT(context, record(stream, event)), "cuEventRecord");
     stream->newest = event;
-    stream->marked_at = stream == &context->legacy ? 0 : job_clock();
     if (error)
         mark_drop(mark);
     return error;
@@ -66,20 +107,19 @@ int stream_mark(struct stream *stream, struct mark *mark)
 void mark_drop(struct mark *mark)
 {
     struct event *event = mark->event;
-    if (!event)
-        return;
-    job_lock();
-    if (event->stream->newest == event)
-        event->stream->newest = NULL;
-    event->next = event->stream->context->idle_events;
-    event->stream->context->idle_events = event;
-    job_unlock();
-    mark->event = NULL;
+    if (event) {
+        job_lock();
+        if (mark->stream->newest == event)
+            mark->stream->newest = NULL;
+        event->next = mark->stream->context->idle_events;
+        mark->stream->context->idle_events = event;
+        job_unlock();
+    }
+    *mark = (struct mark){0};
 }
 
-static CUresult ask(const struct event *event)
+static CUresult ask(struct stream *stream, const struct event *event)
 {
-    struct stream *stream = event->stream;
     CUresult result = IN_CONTEXT(stream->context, driver.cuEventQuery(event->handle));
     if (result == CUDA_SUCCESS) {
         stream->passed = event->number;
@@ -90,31 +130,28 @@ static CUresult ask(const struct event *event)
     return result;
 }
 
-static CUresult query_locked(const struct event *event)
+static CUresult query_locked(struct stream *stream, const struct event *event)
 {
-    struct stream *stream = event->stream;
     if (event->number <= stream->passed)
         return CUDA_SUCCESS;
-    double now = job_clock();
-    bool stalled = stream->stalled > stream->passed && now - stream->stalled_at < STALL_MEMORY;
-    if (now - stream->marked_at < QUICKEST_COPY || (stalled && event->number > stream->stalled))
+    bool stalled =
+        stream->stalled > stream->passed && job_clock() - stream->stalled_at < STALL_MEMORY;
+    if (stalled && event->number > stream->stalled)
         return CUDA_ERROR_NOT_READY;
     /* With several marks behind this one, a single answer may well settle them all. */
     if (!stalled && stream->newest && stream->newest->number > event->number + 1 &&
-        ask(stream->newest) == CUDA_SUCCESS)
+        ask(stream, stream->newest) == CUDA_SUCCESS)
         return CUDA_SUCCESS;
-    return ask(event);
+    return ask(stream, event);
 }
 
-int mark_poll(struct mark *mark)
+static int poll_event(struct mark *mark)
 {
-    if (mark_passed(mark))
-        return 0;
+    struct stream *stream = mark->stream;
     job_lock();
-    struct stream *stream = mark->event->stream;
-    bool waited_for = stream == &stream->context->legacy && stream->stalled == mark->event->number;
+    bool waited_for = stream == &stream->context->legacy && stream->stalled == mark->number;
     double since = stream->stalled_at;
-    CUresult result = query_locked(mark->event);
+    CUresult result = query_locked(stream, mark->event);
     job_unlock();
     if (waited_for)
         report_user_wait(job_clock() - since);
@@ -122,6 +159,22 @@ int mark_poll(struct mark *mark)
         return 0;
     mark_drop(mark);
     return driver_check(result, "work on the GPU");
+}
+
+static int poll_counter(struct mark *mark)
+{
+    bool passed = *counter_of(mark->stream) >= mark->number;
+    int error = passed ? 0 : stream_check(mark->stream);
+    if (passed || error)
+        mark_drop(mark);
+    return error;
+}
+
+int mark_poll(struct mark *mark)
+{
+    if (mark_passed(mark))
+        return 0;
+    return mark->event ? poll_event(mark) : poll_counter(mark);
 }
 
 int mark_wait(struct mark *mark)
@@ -169,8 +222,15 @@ int context_await_user_work(struct context *context)
     return mark_wait(&mark);
 }
 
+void mark_abandon(struct context *context)
+{
+    if (context->counters)
+        pin_release(&context->counters->pin);
+}
+
 void mark_close(struct context *context)
 {
+    mark_abandon(context);
     while (context->idle_events) {
         struct event *event = context->idle_events;
         context->idle_events = event->next;

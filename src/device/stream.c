@@ -1,11 +1,19 @@
 #include "device/stream.h"
 
+#include <string.h>
+
 #include "core/error.h"
+#include "core/job.h"
 #include "device/internal.h"
 
 /* Up to this size the driver has the compute engine do a plain upload. On a shared GPU that costs a
  * switch between processes, some 145 us, which a 2D copy on a copy engine does not. */
 #define LARGEST_INLINE_UPLOAD ((size_t)24 << 10)
+
+/* Each word takes the GPU 0.7 us, so a third would make a copy as quick. */
+#define MOST_WORDS 2
+
+#define FAULT_CHECK_SECONDS 0.05
 
 static CUmemorytype memory_type(enum place place)
 {
@@ -61,6 +69,31 @@ int stream_copy(struct stream *stream, struct spot to, struct spot from, size_t 
                         "a copy to or from the device");
 }
 
+static CUresult write_word(CUstream stream, char *to, const char *from, size_t bytes)
+{
+    uint32_t narrow;
+    uint64_t wide;
+    if (bytes == sizeof narrow) {
+        memcpy(&narrow, from, sizeof narrow);
+        return driver.cuStreamWriteValue32(stream, (CUdeviceptr)to, narrow, 0);
+    }
+    memcpy(&wide, from, sizeof wide);
+    return driver.cuStreamWriteValue64(stream, (CUdeviceptr)to, wide, 0);
+}
+
+bool stream_write_words(struct stream *stream, char *to, const char *from, size_t bytes)
+{
+    size_t low_bits = (uintptr_t)to | bytes;
+    size_t word = low_bits % sizeof(uint64_t) ? sizeof(uint32_t) : sizeof(uint64_t);
+    if (low_bits % word || bytes > MOST_WORDS * word)
+        return false;
+    for (size_t done = 0; done < bytes; done += word)
+        if (IN_CONTEXT(stream->context, write_word(stream->handle, to + done, from + done, word)) !=
+            CUDA_SUCCESS)
+            return false;
+    return true;
+}
+
 int stream_signal(struct stream *stream, _Atomic uint32_t *word, bool pinned, uint32_t value)
 {
     if (pinned &&
@@ -80,6 +113,16 @@ int stream_wait(struct stream *stream)
 
 int stream_check(struct stream *stream)
 {
-    CUresult result = IN_CONTEXT(stream->context, driver.cuStreamQuery(stream->handle));
-    return result == CUDA_ERROR_NOT_READY ? 0 : driver_check(result, "work on the GPU");
+    int error = 0;
+    double now = job_clock();
+    job_lock();
+    if (now - stream->checked_at > FAULT_CHECK_SECONDS) {
+        CUresult result = IN_CONTEXT(stream->context, driver.cuStreamQuery(stream->handle));
+        if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
+            stream->checked_at = now;
+        else
+            error = driver_check(result, "work on the GPU");
+    }
+    job_unlock();
+    return error;
 }

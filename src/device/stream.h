@@ -34,6 +34,10 @@ int stream_copy(struct stream *stream, struct spot to, struct spot from, size_t 
 bool stream_copy_rows(struct stream *stream, struct spot to, size_t to_pitch, struct spot from,
                       size_t from_pitch, size_t row_bytes, size_t rows);
 
+/* Queues an upload of a word or two as part of the command itself, which is quicker than a copy.
+ * `from` is read now. Returns false if the bytes must be copied instead. Not for managed memory. */
+bool stream_write_words(struct stream *stream, char *to, const char *from, size_t bytes);
+
 /* Stores `value` in a host word once the stream's earlier work has ended. If the word is `pinned`
  * the GPU does so by itself; otherwise, or if the driver refuses, this waits and then stores. */
 int stream_signal(struct stream *stream, _Atomic uint32_t *word, bool pinned, uint32_t value);
@@ -41,12 +45,15 @@ int stream_signal(struct stream *stream, _Atomic uint32_t *word, bool pinned, ui
 /* Waits until everything queued so far has ended. */
 int stream_wait(struct stream *stream);
 
-/* Reports a fault that has stopped the stream, for loops that watch a signalled word. */
+/* Reports a fault that has stopped the stream, for loops that watch a signalled word. It asks the
+ * driver only now and then. */
 int stream_check(struct stream *stream);
 
 /* A point in some stream's work. A zeroed mark has been passed, and a passed mark holds nothing. */
 struct mark {
-    struct event *event;
+    struct stream *stream;
+    uint64_t number;
+    struct event *event; /* NULL if the GPU reports the number by itself */
 };
 
 /* Marks the end of what is queued on the stream now. */
@@ -55,12 +62,12 @@ int stream_mark(struct stream *stream, struct mark *mark);
 /* Marks the end of the program's work that GPUMPI_SYNC says must precede access to its buffers. */
 int mark_user_work(struct context *context, struct mark *mark);
 
-/* Asks the driver, and zeroes the mark if it has been passed or has failed. */
+/* Zeroes the mark if it has been passed or has failed. */
 int mark_poll(struct mark *mark);
 
 static inline bool mark_passed(const struct mark *mark)
 {
-    return !mark->event;
+    return !mark->stream;
 }
 
 int mark_wait(struct mark *mark);
@@ -68,7 +75,7 @@ int mark_wait(struct mark *mark);
 /* Gives up a mark without waiting for it. */
 void mark_drop(struct mark *mark);
 
-/* Makes later work on the stream wait for the mark, which stays the caller's. */
+/* Makes later work on the stream wait for a mark of mark_user_work, which stays the caller's. */
 int stream_follow(struct stream *stream, const struct mark *mark);
 
 /* mark_user_work, then mark_wait. */

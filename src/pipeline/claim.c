@@ -138,7 +138,8 @@ enum claim_result claim_next(struct claim *claim, const struct view *view, struc
     case PHASE_PUSHING:
         if (handoff->ready != READY_PUSHED || handoff->state != state)
             return CLAIM_NOTHING_YET;
-        claim_release(claim, 1);
+        claim->claimed = 1;
+        claim_release(claim);
         return CLAIM_DELIVERED;
     case PHASE_DIVERTED:
         return CLAIM_DIVERTED;
@@ -152,7 +153,7 @@ int claim_release_after(struct claim *claim, struct stream *stream)
     bool pinned = node_pin_handoffs(claim->sender, stream->context);
     int error = stream_signal(stream, &claim->handoff->consumed, pinned, claim->claimed);
     if (error)
-        claim_release(claim, claim->claimed);
+        claim_release(claim);
     return error;
 }
 
@@ -161,6 +162,11 @@ void claim_release_if_current(struct claim *claim)
     uint32_t consumed = claim->handoff->consumed;
     if (claim->handoff->state >> 32 == claim->serial)
         atomic_compare_exchange_strong(&claim->handoff->consumed, &consumed, claim->claimed);
+}
+
+bool claim_is_released(const struct claim *claim, uint32_t count)
+{
+    return claim->handoff->consumed >= count || claim->handoff->state >> 32 != claim->serial;
 }
 
 void claim_close(struct claim *claim)

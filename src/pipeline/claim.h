@@ -38,18 +38,21 @@ int claim_open(struct claim *claim, const struct offer *offer);
 enum claim_result claim_next(struct claim *claim, const struct view *view, struct spot *from,
                              size_t *bytes);
 
-/* Tells the sender that the chunk just claimed from device memory will have been read when the work
- * on `stream` ends. The GPU does so by itself, so the sender never waits for this rank's CPU. */
+/* Tells the sender that the chunk just claimed will have been read when the work on `stream` ends.
+ * The GPU does so by itself, so the sender never waits for this rank's CPU. */
 int claim_release_after(struct claim *claim, struct stream *stream);
 
-/* Tells the sender that the first `count` chunks claimed from its ring have been read. */
-static inline void claim_release(struct claim *claim, uint32_t count)
+/* Tells the sender that the chunk just claimed has been read. */
+static inline void claim_release(struct claim *claim)
 {
-    claim->handoff->consumed = count;
+    claim->handoff->consumed = claim->claimed;
 }
 
 /* The same for all that is claimed, unless the sender has heard already and reused the record. */
 void claim_release_if_current(struct claim *claim);
+
+/* Whether the sender has been told of the first `count` chunks. */
+bool claim_is_released(const struct claim *claim, uint32_t count);
 
 /* Call once the GPU has finished with every chunk. */
 void claim_close(struct claim *claim);

@@ -136,7 +136,8 @@ static void bounce(struct intake *intake, struct piece *piece)
     note_error(intake,
                error ? error : stream_copy(stream, piece->block.spot, piece->from, piece->bytes));
     note_error(intake, stream_wait(stream));
-    claim_release(&intake->claim, intake->claim.claimed);
+    claim_release(&intake->claim);
+    piece->release_count = 0;
     piece->from = piece->block.spot;
 }
 
@@ -146,14 +147,18 @@ static void queue_write(struct intake *intake, struct piece *piece)
     if (piece->from.place == PLACE_DEVICE && view_on_device(view) &&
         intake->claim.context != view->memory.context)
         bounce(intake, piece);
-    struct stream *stream = stream_for(intake, piece->from);
+    struct stream *stream = piece->stream = stream_for(intake, piece->from);
     if (piece->from.at && !intake->error && piece->offset < view->bytes)
-        note_error(intake, view_write(view, piece->offset,
-                                      smaller(piece->bytes, view->bytes - piece->offset),
-                                      piece->from, stream));
-    if (piece->from.place == PLACE_DEVICE)
-        note_error(intake, claim_release_after(&intake->claim, stream));
-    int error = stream ? stream_mark(stream, &piece->written) : 0;
+        note_error(intake, view_write_ready(view, piece->offset,
+                                            smaller(piece->bytes, view->bytes - piece->offset),
+                                            piece->from, stream));
+    if (!stream) {
+        if (piece->release_count)
+            claim_release(&intake->claim);
+        return;
+    }
+    int error = piece->release_count ? claim_release_after(&intake->claim, stream)
+                                     : stream_mark(stream, &piece->written);
     note_error(intake, error);
     if (error)
         stream_wait(stream);
@@ -176,10 +181,9 @@ static bool claim_chunk(struct intake *intake)
     switch (claim_next(&intake->claim, intake->view, &from, &bytes)) {
     case CLAIM_CHUNK: {
         struct piece *piece = begin_piece(intake, bytes);
-        bool ring = from.place != PLACE_DEVICE;
         piece->from = from;
-        piece->ring_count = ring ? intake->claim.claimed : 0;
-        intake->route = ring ? ROUTE_RING : intake->claim.route;
+        piece->release_count = intake->claim.claimed;
+        intake->route = from.place == PLACE_DEVICE ? intake->claim.route : ROUTE_RING;
         queue_arrived(intake);
         return true;
     }
@@ -201,19 +205,30 @@ static bool claim_chunk(struct intake *intake)
     }
 }
 
+static bool is_written(struct intake *intake, struct piece *piece)
+{
+    if (!piece->release_count) {
+        note_error(intake, mark_poll(&piece->written));
+        return mark_passed(&piece->written);
+    }
+    if (claim_is_released(&intake->claim, piece->release_count))
+        return true;
+    int error = stream_check(piece->stream);
+    if (!error)
+        return false;
+    /* A GPU that has faulted will never send the word that it was to send. */
+    note_error(intake, error);
+    stream_wait(piece->stream);
+    claim_release_if_current(&intake->claim);
+    return true;
+}
+
 static void finish_written(struct intake *intake)
 {
     for (; intake->finished != intake->queued; intake->finished++) {
         struct piece *piece = &intake->pieces[intake->finished % WINDOW];
-        int error = mark_poll(&piece->written);
-        note_error(intake, error);
-        if (!mark_passed(&piece->written))
+        if (!is_written(intake, piece))
             return;
-        /* A GPU that has faulted will never send the word that it was to send. */
-        if (error && piece->from.place == PLACE_DEVICE)
-            claim_release_if_current(&intake->claim);
-        if (piece->ring_count)
-            claim_release(&intake->claim, piece->ring_count);
         pool_give(&piece->block, piece->bytes);
     }
 }

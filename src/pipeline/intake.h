@@ -15,8 +15,11 @@ struct piece {
     struct spot from;    /* NULL if the host MPI receives it in place */
     struct block block;  /* owns `from`, unless that is the sender's memory */
     MPI_Request request; /* until the bytes are there */
+    /* A piece read from the sender's memory is written once the claim has released this many
+     * chunks, and any other once its mark has passed. */
+    uint32_t release_count;
+    struct stream *stream;
     struct mark written;
-    uint32_t ring_count; /* for a piece of the ring, how many are read once it is */
 };
 
 struct intake {

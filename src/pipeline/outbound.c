@@ -16,9 +16,6 @@
 #define SPILL_BYTES_PER_SECOND 2e9
 #define DRAIN_HASTE 4
 
-/* A signalled word never changes if the GPU has faulted, so the stream is asked this often. */
-#define FAULT_CHECK_SECONDS 0.05
-
 struct outbound {
     struct operation operation;
     struct view view;
@@ -125,8 +122,6 @@ static int watch_for_stall(struct outbound *send, bool matched, bool draining)
     double still = now - send->stepped_at;
 
     if (supply->handoff && supply_is_working(supply)) {
-        if (still < FAULT_CHECK_SECONDS)
-            return 0;
         send->stepped_at = now;
         return stream_check(supply->stream);
     }
