@@ -34,5 +34,7 @@ libgpumpi_wrap_la_SOURCES += \
 	src/pipeline/sendrecv.c \
 	src/pipeline/supply.c \
 	src/pipeline/supply.h \
+	src/pipeline/trial.c \
+	src/pipeline/trial.h \
 	src/pipeline/truncation.c \
 	src/pipeline/truncation.h

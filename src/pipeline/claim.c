@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "pipeline/route.h"
+#include "pipeline/trial.h"
 
 /* Shorter than the process switch that an accepted invitation saves. */
 #define INVITATION_SECONDS 100e-6
@@ -124,6 +125,8 @@ enum claim_result claim_next(struct claim *claim, const struct view *view, struc
     case PHASE_RING:
         return ready ? take_chunk(claim, view, state, PHASE_RING, from, bytes) : CLAIM_NOTHING_YET;
     case PHASE_DEVICE:
+        if (ready && claim->offered_at == 0)
+            claim->offered_at = job_clock();
         if (!ready || invite(claim, view, state))
             return CLAIM_NOTHING_YET;
         return pull_or_refuse(claim, view, state, from, bytes);
@@ -171,6 +174,8 @@ bool claim_is_released(const struct claim *claim, uint32_t count)
 
 void claim_close(struct claim *claim)
 {
+    if (claim->source && claim->route == ROUTE_IPC)
+        trial_note_copy(claim->bytes, claim->offered_at);
     ipc_release(claim->mapping);
     if (claim->borrowed)
         context_return(claim->borrowed);

@@ -16,6 +16,7 @@ struct claim {
     size_t bytes;     /* of the whole message */
     enum route route; /* what the sender calls its device memory: IPC or relay */
     bool invited;
+    double offered_at;       /* when the sender's device memory was first seen ready */
     double since;            /* the invitation or the last refusal */
     struct context *context; /* in which `source` is mapped */
     struct context *borrowed;

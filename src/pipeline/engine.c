@@ -27,20 +27,17 @@ void engine_add(struct operation *operation, struct posting *owner)
     progress.pending++;
 }
 
-void engine_flag(struct operation *operation, bool *flag, bool value)
+void engine_set_depended_on(struct operation *operation, bool value)
 {
-    if (*flag == value)
-        return;
-    *flag = value;
-    enum queue queue = flag == &operation->freed ? QUEUE_FREED : QUEUE_DEPENDED_ON;
-    if (value)
-        TAILQ_INSERT_TAIL(&queues[queue], operation, links[queue]);
-    else
-        TAILQ_REMOVE(&queues[queue], operation, links[queue]);
-    if (queue == QUEUE_FREED)
+    depended_on_count += value - operation->depended_on;
+    operation->depended_on = value;
+}
+
+void engine_set_freed(struct operation *operation, bool value)
+{
+    if (operation->freed != value)
         progress.freed += value ? 1 : -1;
-    else
-        depended_on_count += value ? 1 : -1;
+    operation->freed = value;
 }
 
 void engine_report(struct operation *operation, const MPI_Status *status, int error)
@@ -63,8 +60,8 @@ static void advance(struct operation *operation, bool draining)
     operation->advancing = false;
     if (!ended)
         return;
-    engine_flag(operation, &operation->depended_on, false);
-    engine_flag(operation, &operation->freed, false);
+    engine_set_depended_on(operation, false);
+    engine_set_freed(operation, false);
     TAILQ_REMOVE(&queues[QUEUE_ALL], operation, links[QUEUE_ALL]);
     TAILQ_REMOVE(&queues[QUEUE_BY_AGE], operation, links[QUEUE_BY_AGE]);
     progress.pending--;

@@ -38,7 +38,7 @@ struct operation {
     const struct operation_kind *kind;
     struct origin origin;
     struct posting *owner; /* NULL once it has been told the outcome, or has been freed */
-    /* Change these through engine_flag. */
+    /* The engine counts the first two, so change them through its functions. */
     bool depended_on; /* A peer cannot finish unless this is advanced further. */
     bool freed;       /* a receive that the program has freed */
     bool arriving;    /* a freed receive whose message has come */
@@ -56,7 +56,8 @@ void engine_add(struct operation *operation, struct posting *owner);
 /* Advances one operation, and destroys it if that was its end. */
 void engine_advance(struct operation *operation);
 
-void engine_flag(struct operation *operation, bool *flag, bool value);
+void engine_set_depended_on(struct operation *operation, bool value);
+void engine_set_freed(struct operation *operation, bool value);
 
 /* Completes the owner's request, if there still is one. A negative error must have been printed. */
 void engine_report(struct operation *operation, const MPI_Status *status, int error);

@@ -16,6 +16,7 @@
 struct notice {
     _Alignas(64) _Atomic uint64_t gpu; /* a digest of the UUID of the GPU it last used, or 0 */
     _Atomic double copied_at;          /* when it last queued a copy between two processes */
+    _Atomic double paused_until;       /* see pipeline/trial.h */
     atomic_uint invitations;           /* made since it last offered device memory itself */
     atomic_bool blocked;               /* It is inside the host MPI. */
 };

@@ -128,7 +128,8 @@ static int watch_for_stall(struct outbound *send, bool matched, bool draining)
     if (supply->buffered)
         return 0;
     bool waited_for = draining && send->operation.depended_on;
-    if (send->cancelled || ((matched || waited_for) && still > patience(send, waited_for)))
+    bool due = matched || waited_for || supply->on_trial;
+    if (send->cancelled || (due && still > patience(send, waited_for)))
         spill(send);
     return 0;
 }
@@ -166,8 +167,7 @@ static void note_if_read(struct outbound *send)
 static void update_dependence(struct outbound *send)
 {
     bool other_process = send->peer && send->peer->rank != job.rank;
-    engine_flag(&send->operation, &send->operation.depended_on,
-                other_process && !stands_alone(send));
+    engine_set_depended_on(&send->operation, other_process && !stands_alone(send));
 }
 
 static bool advance(struct operation *operation, bool draining)
@@ -190,7 +190,7 @@ static bool advance(struct operation *operation, bool draining)
         note_if_read(send);
         update_dependence(send);
     }
-    if (send->read && (matched || (send->peer && send->cancelled)))
+    if (send->read && (matched || (send->peer && (send->cancelled || send->supply.on_trial))))
         engine_report(operation, &send->status, send->error);
     return send->read && matched && parcels_are_delivered(&send->parcels);
 }
@@ -268,7 +268,9 @@ static int plan_offer(struct outbound *send, struct posting *posting)
                                  .chunk = route_chunk(view->bytes),
                                  .sender = job.rank};
     TRY(parcels_take_tag(&send->offer.tag));
-    if (!supply_open(&send->supply, view, peer, &send->offer))
+    if (view->bytes > LARGEST_THROUGH_HOST)
+        TRY(mark_poll(&send->user_work));
+    if (!supply_open(&send->supply, view, mark_passed(&send->user_work), peer, &send->offer))
         send->offer.handoff = -1;
     if (send->supply.handoff || view->bytes > LARGEST_WHOLE)
         send->peer = peer;

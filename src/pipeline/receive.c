@@ -26,7 +26,7 @@ static void abandon(struct request *request)
     }
     job_lock();
     if (posting->operation)
-        engine_flag(posting->operation, &posting->operation->freed, true);
+        engine_set_freed(posting->operation, true);
     job_unlock();
     posting_abandon(request);
 }

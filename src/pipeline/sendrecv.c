@@ -54,7 +54,7 @@ static void abandon(struct request *request)
     struct exchange *exchange = (struct exchange *)((struct posting *)request)->operation;
     struct operation *receive = exchange ? exchange->receive.operation : NULL;
     if (receive)
-        engine_flag(receive, &receive->freed, true);
+        engine_set_freed(receive, true);
     job_unlock();
     posting_abandon(request);
 }

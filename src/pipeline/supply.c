@@ -1,15 +1,19 @@
 #include "pipeline/supply.h"
 
 #include "pipeline/route.h"
+#include "pipeline/trial.h"
 
 /* Bytes of buffered sends that are not known to have reached the ring. */
 static size_t backlog;
 
-static bool prefers_device_copy(const struct view *view, const struct peer *peer)
+static bool allows_device_copy(const struct view *view)
 {
-    if (settings.staging[FAMILY_P2P] != POLICY_AUTO || settings.ipc == IPC_OFF ||
-        view->memory.kind != MEMORY_DEVICE || view->bytes <= LARGEST_THROUGH_HOST)
-        return false;
+    return settings.staging[FAMILY_P2P] == POLICY_AUTO && settings.ipc != IPC_OFF &&
+           view->memory.kind == MEMORY_DEVICE && view->bytes > LARGEST_THROUGH_HOST;
+}
+
+static bool is_worth_a_switch(const struct view *view, const struct peer *peer)
+{
     return view->bytes > LARGEST_BUFFERED || backlog + view->bytes > LONG_BACKLOG ||
            peer->rank == job.rank || !node_may_share_gpu(peer, view->memory.context);
 }
@@ -67,7 +71,7 @@ static bool use_ring(struct supply *supply, bool in_one_slot)
     return true;
 }
 
-bool supply_open(struct supply *supply, const struct view *view, struct peer *peer,
+bool supply_open(struct supply *supply, const struct view *view, bool readable, struct peer *peer,
                  struct offer *offer)
 {
     *supply = (struct supply){.view = view, .peer = peer, .route = ROUTE_RING};
@@ -77,10 +81,12 @@ bool supply_open(struct supply *supply, const struct view *view, struct peer *pe
     supply->serial = offer->serial;
     node_announce(view->memory.context);
 
-    if (prefers_device_copy(view, peer)) {
+    if (allows_device_copy(view) && is_worth_a_switch(view, peer)) {
         offer->lends_own_memory = lend_view(supply);
         if (!offer->lends_own_memory)
             supply->route = ROUTE_RELAY;
+    } else if (allows_device_copy(view) && readable && trial_admits(peer) && lend_view(supply)) {
+        offer->lends_own_memory = supply->on_trial = true;
     } else if (view->bytes <= LARGEST_BUFFERED && use_ring(supply, true)) {
         supply->buffered = true;
         backlog += view->bytes;
@@ -148,6 +154,7 @@ static int push(struct supply *supply, uint64_t state)
     const struct view *view = supply->view;
     struct handoff *handoff = supply->handoff;
     struct context *context = view->memory.context;
+    supply->invited_at = job_clock();
     struct spot to = {ipc_open(context, &handoff->target, &supply->target), PLACE_DEVICE};
     struct spot from = {supply->relay.at ? supply->relay.at : view->contiguous, PLACE_DEVICE};
     struct stream *stream = context_stream(context, STREAM_LOCAL, supply->serial);
@@ -273,6 +280,10 @@ void supply_close(struct supply *supply)
 {
     if (supply->buffered)
         backlog -= supply->view->bytes;
+    if (supply->pushing)
+        trial_note_copy(supply->view->bytes, supply->invited_at);
+    else if (supply->on_trial && (supply->diverted || supply->route != ROUTE_IPC))
+        trial_note_failure();
     ipc_release(supply->target);
     heap_give(&supply->relay);
     node_retire(supply->handoff, supply->promised, chunks_to_consume(supply));

@@ -18,6 +18,7 @@ struct supply {
     uint32_t serial;
     enum route route; /* ring, IPC or relay: in use, or in PHASE_WAITING preferred */
     bool buffered;    /* It all fits the ring, so the send need not wait for the receiver. */
+    bool on_trial;    /* It would be buffered but for pipeline/trial.h, so it must not wait long. */
     bool starved;     /* There is no medium to be had; divert it. */
     bool pushing;
     bool diverted;
@@ -27,11 +28,13 @@ struct supply {
     struct heap_block relay;
     struct stream *stream; /* the last one used */
     struct ipc_mapping *target;
+    double invited_at;
 };
 
 /* Takes a record, plans a route and fills in the offer. False if the message is better sent
- * without a hand-off. The view must outlast the supply. */
-bool supply_open(struct supply *supply, const struct view *view, struct peer *peer,
+ * without a hand-off. The view must outlast the supply. `readable` says that no work of the
+ * program's is known to be pending. */
+bool supply_open(struct supply *supply, const struct view *view, bool readable, struct peer *peer,
                  struct offer *offer);
 
 struct stream *supply_download_stream(const struct supply *supply);
