@@ -27,17 +27,30 @@ void engine_add(struct operation *operation, struct posting *owner)
     progress.pending++;
 }
 
+/* Returns by how much the queue's length has changed. */
+static int set_membership(struct operation *operation, enum queue queue, bool *member, bool value)
+{
+    if (*member == value)
+        return 0;
+    *member = value;
+    if (value)
+        TAILQ_INSERT_TAIL(&queues[queue], operation, links[queue]);
+    else
+        TAILQ_REMOVE(&queues[queue], operation, links[queue]);
+    return value ? 1 : -1;
+}
+
 void engine_set_depended_on(struct operation *operation, bool value)
 {
-    depended_on_count += value - operation->depended_on;
-    operation->depended_on = value;
+    depended_on_count +=
+        set_membership(operation, QUEUE_DEPENDED_ON, &operation->depended_on, value);
 }
 
 void engine_set_freed(struct operation *operation, bool value)
 {
-    if (operation->freed != value)
-        progress.freed += value ? 1 : -1;
-    operation->freed = value;
+    int change = set_membership(operation, QUEUE_FREED, &operation->freed, value);
+    if (change)
+        progress.freed += change;
 }
 
 void engine_report(struct operation *operation, const MPI_Status *status, int error)
@@ -68,16 +81,21 @@ static void advance(struct operation *operation, bool draining)
     operation->kind->destroy(operation);
 }
 
-static void tell_peers(bool blocked)
+static bool any_thread_is_blocked(void)
+{
+    return job.threaded && progress.blocked;
+}
+
+static void tell_peers(bool about_to_block)
 {
     struct notice *notice = node_own_notice();
+    bool blocked = about_to_block || any_thread_is_blocked();
     if (notice && notice->blocked != blocked)
         notice->blocked = blocked;
 }
 
 void engine_advance(struct operation *operation)
 {
-    tell_peers(false);
     advance(operation, false);
 }
 
@@ -116,14 +134,6 @@ static bool visit_some(bool draining)
     return all;
 }
 
-static void poll_some(void)
-{
-    job_lock();
-    tell_peers(false);
-    visit_some(false);
-    job_unlock();
-}
-
 /* An operation that is advancing further up this thread's stack cannot be waited for. */
 static bool any_holds_up(enum queue queue)
 {
@@ -147,6 +157,23 @@ static void run_until_clear(bool draining)
     }
 }
 
+void engine_cover_blocked_threads(void)
+{
+    if (any_thread_is_blocked())
+        run_until_clear(true);
+    job_lock();
+    tell_peers(false);
+    job_unlock();
+}
+
+static void poll_some(void)
+{
+    job_lock();
+    visit_some(false);
+    job_unlock();
+    engine_cover_blocked_threads();
+}
+
 static void drain(void)
 {
     poll_some();
@@ -159,12 +186,6 @@ static void drain(void)
 static void settle(void)
 {
     run_until_clear(false);
-}
-
-void engine_cover_blocked_threads(void)
-{
-    if (job.threaded && progress.blocked)
-        run_until_clear(true);
 }
 
 void engine_cancel_freed(void)

@@ -62,8 +62,8 @@ void engine_set_freed(struct operation *operation, bool value);
 /* Completes the owner's request, if there still is one. A negative error must have been printed. */
 void engine_report(struct operation *operation, const MPI_Status *status, int error);
 
-/* Call without the lock after starting a send: a thread already blocked in the host MPI would
- * advance it there, but cannot drain it. */
+/* Call without the lock after starting or advancing a send, which another thread that is already
+ * blocked in the host MPI cannot drain. Also tells peers whether there is such a thread. */
 void engine_cover_blocked_threads(void);
 
 /* For MPI_Finalize: cancels the freed receives that nothing has matched. Takes the lock. */

@@ -12,13 +12,13 @@
 /* The largest slot. */
 #define RING_SLAB_BYTES ((size_t)4 << 20)
 
-/* What a rank tells the others. All are hints: a stale one costs time, never data. */
+/* What a rank tells the others. A stale one costs time, never data. */
 struct notice {
     _Alignas(64) _Atomic uint64_t gpu; /* a digest of the UUID of the GPU it last used, or 0 */
     _Atomic double copied_at;          /* when it last queued a copy between two processes */
     _Atomic double paused_until;       /* see pipeline/trial.h */
     atomic_uint invitations;           /* made since it last offered device memory itself */
-    atomic_bool blocked;               /* It is inside the host MPI. */
+    atomic_bool blocked;               /* It has left sends pending and entered the host MPI. */
 };
 
 /* Collective over job.node. Without shared memory, the node's ranks are treated as remote. */

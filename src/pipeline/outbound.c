@@ -307,10 +307,16 @@ static int download(struct outbound *send)
     struct mark downloaded;
     TRY(view->contiguous ? stream_follow(stream, &send->user_work)
                          : progress_await(&send->user_work));
-    TRY(view_read(view, 0, view->bytes, send->image.spot, stream));
-    TRY(stream_mark(stream, &downloaded));
-    report_transfer(&send->operation.origin, ROUTE_WHOLE, view->bytes);
-    return progress_await(&downloaded);
+    int error = view_read(view, 0, view->bytes, send->image.spot, stream);
+    if (!error)
+        error = stream_mark(stream, &downloaded);
+    if (!error)
+        error = progress_await(&downloaded);
+    if (error)
+        stream_wait(stream); /* before the image goes back to the pool */
+    else
+        report_transfer(&send->operation.origin, ROUTE_WHOLE, view->bytes);
+    return error;
 }
 
 static int send_whole(struct outbound *send, struct posting *posting, bool snapshot)

@@ -113,6 +113,7 @@ void posting_advance(struct request *request)
     if (posting->operation)
         engine_advance(posting->operation);
     job_unlock();
+    engine_cover_blocked_threads();
 }
 
 int posting_cancel(struct request *request)

@@ -196,8 +196,8 @@ static int try_host_recv(const struct origin *origin, const struct p2p_args *arg
     } else {
         MPI_Request request;
         job_lock();
-        *driven = held_find(args->comm, args->peer, args->tag) ||
-                  (args->peer != MPI_PROC_NULL && truncation_would_be_fatal(args->comm));
+        *driven =
+            held_find(args->comm, args->peer, args->tag) || truncation_would_be_fatal(args->comm);
         result = *driven ? 0 : host_irecv(args, &request);
         job_unlock();
         if (*driven || result != MPI_SUCCESS)

@@ -284,6 +284,25 @@ static void receive_finishes_behind_a_backlog_of_host_sends(void)
     FINISH(&buffer, &v);
 }
 
+/* Host MPIs differ in how large a send may be for this to finish. Under gpumpi it must not come to
+ * depend on how many there have been. */
+static void both_ranks_send_a_medium_message_first_round_after_round(void)
+{
+    if (test_skip_if_bare())
+        return;
+    int peer = 1 - test_rank;
+    struct buffer out = buffer_new(MEM_DEVICE, MEDIUM);
+    struct buffer in = buffer_new(MEM_DEVICE, MEDIUM);
+    for (int round = 0; round < 40; round++) {
+        buffer_fill(&out, 2 * round + test_rank);
+        MPI_Send(BYTES(out), peer, TAG, WORLD);
+        MPI_Recv(BYTES(in), peer, TAG, WORLD, MPI_STATUS_IGNORE);
+        EXPECT_PATTERN(&in, 2 * round + peer, MEDIUM);
+    }
+    buffer_free(&out);
+    buffer_free(&in);
+}
+
 /* The receiver had the sender's memory mapped, and can no longer map anything. */
 static void receive_after_a_reset_finishes_while_the_sender_is_blocked(void)
 {
@@ -312,7 +331,8 @@ static void receive_after_a_reset_finishes_while_the_sender_is_blocked(void)
     FINISH(&buffer, &v);
 }
 
-TEST_MAIN(TEST_CASE_BY_NAME(receive_after_a_reset_finishes_while_the_sender_is_blocked),
+TEST_MAIN(TEST_CASE_BY_NAME(both_ranks_send_a_medium_message_first_round_after_round),
+          TEST_CASE_BY_NAME(receive_after_a_reset_finishes_while_the_sender_is_blocked),
           TEST_CASE(receive_finishes_behind_a_backlog_of_host_sends),
           TEST_CASE(send_finishes_while_the_receiver_is_blocked),
           TEST_CASE(receive_finishes_while_the_sender_is_blocked),

@@ -51,6 +51,32 @@ static void goes_whole(void)
     expect_route("whole");
 }
 
+/* For a driver whose every copy takes far longer than the ring should. */
+static void slow_device_copies_are_tried_and_given_up(void)
+{
+    enum {
+        MESSAGES = 120
+    };
+    struct variant v = {MEDIUM, MEM_DEVICE, MEM_DEVICE, 3};
+    struct buffer buffer = variant_buffer(&v, 0);
+    for (int i = 0; i < MESSAGES; i++) {
+        if (test_rank == SENDER)
+            MPI_Ssend(NULL, 0, MPI_BYTE, RECEIVER, TAG, WORLD);
+        else
+            MPI_Recv(NULL, 0, MPI_BYTE, SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+        if (test_rank == SENDER)
+            MPI_Send(BYTES(buffer), RECEIVER, TAG, WORLD);
+        else
+            MPI_Recv(BYTES(buffer), SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+    }
+    FINISH(&buffer, &v);
+    if (test_skip_if_bare())
+        return;
+    /* A try whose receiver is slow to be scheduled ends in a spill. */
+    EXPECT(test_counter("bytes.ipc") + test_counter("bytes.messages") > 0);
+    EXPECT(test_counter("bytes.ring") > MESSAGES / 2 * MEDIUM);
+}
+
 static void expect_pinned_within(size_t limit)
 {
     if (test_skip_if_bare())
@@ -141,6 +167,7 @@ static void message_above_4_gib_arrives(void)
 }
 
 TEST_MAIN(TEST_CASE(host_messages_cost_no_memory), TEST_CASE_BY_NAME(goes_by_ipc),
+          TEST_CASE_BY_NAME(slow_device_copies_are_tried_and_given_up),
           TEST_CASE_BY_NAME(goes_by_relay), TEST_CASE_BY_NAME(goes_by_ring),
           TEST_CASE_BY_NAME(goes_by_messages), TEST_CASE_BY_NAME(goes_whole),
           TEST_CASE_BY_NAME(pins_at_most_8_mib), TEST_CASE_BY_NAME(pins_nothing_and_says_so),

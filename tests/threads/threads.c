@@ -161,6 +161,29 @@ VARIANT_CASE(send_started_beside_a_blocked_thread_finishes)
     FINISH(&shared_buffer, v);
 }
 
+/* The receiver had the sender's memory mapped, and has no context left in which to map it again. */
+static void send_beside_a_blocked_thread_reaches_a_reset_receiver(void)
+{
+    const struct variant v = {LARGE, MEM_DEVICE, MEM_DEVICE, 79};
+    shared_buffer = variant_buffer(&v, 0);
+    shared_request = MPI_REQUEST_NULL;
+    for (int i = 0; i < 3; i++) {
+        if (test_rank == SENDER)
+            MPI_Send(BYTES(shared_buffer), RECEIVER, TAG, WORLD);
+        else
+            MPI_Recv(BYTES(shared_buffer), SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+    }
+    if (test_rank == RECEIVER) {
+        buffer_free(&shared_buffer);
+        if (!test_is_bare())
+            CUDA_OK(cudaDeviceReset());
+        shared_buffer = buffer_new(MEM_HOST, LARGE);
+    }
+    in_threads(2, send_beside_a_barrier);
+    MPI_Wait(&shared_request, MPI_STATUS_IGNORE);
+    FINISH(&shared_buffer, &v);
+}
+
 static void send_to_the_other_thread(int thread)
 {
     if (thread == 0) {
@@ -184,4 +207,5 @@ VARIANT_CASE(threads_of_one_rank_send_to_each_other)
 TEST_MAIN_THREADED(TEST_CASE(eight_threads_mix_messages_probes_and_collectives),
                    TEST_CASE(competing_matched_probes_get_each_message_once),
                    TEST_CASE(send_started_beside_a_blocked_thread_finishes),
+                   TEST_CASE_BY_NAME(send_beside_a_blocked_thread_reaches_a_reset_receiver),
                    TEST_CASE(threads_of_one_rank_send_to_each_other))
