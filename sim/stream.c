@@ -215,6 +215,24 @@ CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr addr, cuuint64_t valu
     return queue_word(stream, write_word, (struct word){address_of(addr), 8, value, flags});
 }
 
+CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams *paramArray,
+                            unsigned flags)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    if (count == 0 || count >= 256 || flags)
+        return CUDA_ERROR_INVALID_VALUE;
+    for (const CUstreamBatchMemOpParams *each = paramArray; each < paramArray + count; each++) {
+        bool wide = each->operation == CU_STREAM_MEM_OP_WRITE_VALUE_64;
+        if (!wide && each->operation != CU_STREAM_MEM_OP_WRITE_VALUE_32)
+            return CUDA_ERROR_NOT_SUPPORTED;
+        TRY(queue_word(stream, write_word,
+                       (struct word){address_of(each->writeValue.address), wide ? 8 : 4,
+                                     wide ? each->writeValue.value64 : each->writeValue.value,
+                                     each->writeValue.flags}));
+    }
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
 {
     DRIVER_CALL(NEEDS_CONTEXT);

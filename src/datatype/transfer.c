@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "datatype/gather.h"
 #include "datatype/stretch.h"
+#include "device/signal.h"
 
 static void copy_on_host(const struct transfer *transfer)
 {
@@ -101,7 +102,7 @@ int view_write_ready(const struct view *view, size_t offset, size_t bytes, struc
                      struct stream *stream)
 {
     if (view->contiguous && view->memory.kind == MEMORY_DEVICE && from.place != PLACE_DEVICE &&
-        stream_write_words(stream, view->contiguous + offset, from.at, bytes))
+        signal_write(stream, view->contiguous + offset, from.at, bytes))
         return 0;
     return view_write(view, offset, bytes, from, stream);
 }

@@ -13,5 +13,7 @@ libgpumpi_wrap_la_SOURCES += \
 	src/device/mark.c \
 	src/device/pin.c \
 	src/device/pin.h \
+	src/device/signal.c \
+	src/device/signal.h \
 	src/device/stream.c \
 	src/device/stream.h

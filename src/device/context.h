@@ -15,7 +15,7 @@ enum stream_role {
     STREAM_UP,    /* host to device */
     STREAM_LOCAL, /* device to device */
     STREAM_ROLES,
-    STREAM_COUNT = 2 * STREAM_ROLES
+    STREAM_COUNT = 2 * STREAM_ROLES + 1
 };
 
 struct stream {
@@ -44,12 +44,14 @@ struct context {
     struct heap *heap;
 };
 
-/* Each role has a second stream. Transfers that take turns on the two hide the gaps between copies.
- */
+/* Each role has a second stream, and device copies a third. Transfers that take turns on them hide
+ * the gaps between copies. */
 static inline struct stream *context_stream(struct context *context, enum stream_role role,
                                             unsigned turn)
 {
-    return &context->streams[role + turn % 2 * STREAM_ROLES];
+    if (role == STREAM_LOCAL && turn % 3 == 2)
+        return &context->streams[STREAM_COUNT - 1];
+    return &context->streams[role + turn % (role == STREAM_LOCAL ? 3 : 2) * STREAM_ROLES];
 }
 
 /* Loads the driver, and arranges for MPI_Finalize to free what is held in each context. */

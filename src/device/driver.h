@@ -45,14 +45,13 @@
     X(cuModuleLoadData, 2000, "")                                                                  \
     X(cuModuleUnload, 2000, "")                                                                    \
     X(cuPointerGetAttributes, 7000, "")                                                            \
+    X(cuStreamBatchMemOp, 11070, "_v2")                                                            \
     X(cuStreamCreate, 2000, "")                                                                    \
     X(cuStreamDestroy, 4000, "_v2")                                                                \
     X(cuStreamIsCapturing, 10000, "")                                                              \
     X(cuStreamQuery, 2000, "")                                                                     \
     X(cuStreamSynchronize, 2000, "")                                                               \
     X(cuStreamWaitEvent, 3020, "")                                                                 \
-    X(cuStreamWriteValue32, 11070, "_v2")                                                          \
-    X(cuStreamWriteValue64, 11070, "_v2")                                                          \
     X(cuThreadExchangeStreamCaptureMode, 10010, "")
 
 /* cuda.h renames some functions by macro. It renames the fields alike, so callers see no change. */

@@ -9,7 +9,8 @@
 #include "device/internal.h"
 
 enum {
-    MAX_CACHED = 256
+    MAX_CACHED = 256,
+    REMEMBERED_HANDLES = 64
 };
 
 /* A refusal is remembered this long, since trying costs about as much as a large transfer. */
@@ -34,6 +35,29 @@ static uint64_t this_process(void)
     return job.token[0] + (uint64_t)job.rank;
 }
 
+/* An allocation's handle never changes, and its id is never used again. */
+static bool get_handle(struct context *context, const struct allocation *allocation,
+                       CUipcMemHandle *handle)
+{
+    static struct {
+        bool known;
+        unsigned long long id;
+        CUipcMemHandle handle;
+    } remembered[REMEMBERED_HANDLES];
+    size_t index = allocation->id % REMEMBERED_HANDLES;
+    job_lock();
+    if (!remembered[index].known || remembered[index].id != allocation->id) {
+        remembered[index].id = allocation->id;
+        remembered[index].known =
+            IN_CONTEXT(context, driver.cuIpcGetMemHandle(&remembered[index].handle,
+                                                         (CUdeviceptr)allocation->base)) == 0;
+    }
+    bool known = remembered[index].known;
+    *handle = remembered[index].handle;
+    job_unlock();
+    return known;
+}
+
 bool ipc_export(struct context *context, const struct allocation *allocation, const char *address,
                 struct ipc_name *name)
 {
@@ -46,7 +70,7 @@ bool ipc_export(struct context *context, const struct allocation *allocation, co
         .base = allocation->base,
         .offset = (uint64_t)(address - allocation->base),
     };
-    if (IN_CONTEXT(context, driver.cuIpcGetMemHandle(&name->handle, (CUdeviceptr)name->base)) == 0)
+    if (get_handle(context, allocation, &name->handle))
         return true;
     report_fallback(FALLBACK_IPC_REFUSED);
     return false;

@@ -13,6 +13,7 @@
 #include "core/settings.h"
 #include "device/internal.h"
 #include "device/pin.h"
+#include "device/signal.h"
 #include "device/stream.h"
 
 /* How long "not ready" is taken to hold for later marks on the same stream. */
@@ -55,9 +56,7 @@ static bool has_counters(struct context *context)
 static bool count(struct stream *stream, uint64_t number)
 {
     return stream != &stream->context->legacy && has_counters(stream->context) &&
-           IN_CONTEXT(stream->context,
-                      driver.cuStreamWriteValue64(stream->handle, (CUdeviceptr)counter_of(stream),
-                                                  number, 0)) == CUDA_SUCCESS;
+           signal_write(stream, (void *)counter_of(stream), &number, sizeof number);
 }
 
 static CUresult record(struct stream *stream, struct event *event)

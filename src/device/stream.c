@@ -1,7 +1,5 @@
 #include "device/stream.h"
 
-#include <string.h>
-
 #include "core/error.h"
 #include "core/job.h"
 #include "device/internal.h"
@@ -9,9 +7,6 @@
 /* Up to this size the driver has the compute engine do a plain upload. On a shared GPU that costs a
  * switch between processes, some 145 us, which a 2D copy on a copy engine does not. */
 #define LARGEST_INLINE_UPLOAD ((size_t)24 << 10)
-
-/* Each word takes the GPU 0.7 us, so a third would make a copy as quick. */
-#define MOST_WORDS 2
 
 #define FAULT_CHECK_SECONDS 0.05
 
@@ -67,42 +62,6 @@ int stream_copy(struct stream *stream, struct spot to, struct spot from, size_t 
         return 0;
     return driver_check(IN_CONTEXT(stream->context, queue_copy(stream->handle, to, from, bytes)),
                         "a copy to or from the device");
-}
-
-static CUresult write_word(CUstream stream, char *to, const char *from, size_t bytes)
-{
-    uint32_t narrow;
-    uint64_t wide;
-    if (bytes == sizeof narrow) {
-        memcpy(&narrow, from, sizeof narrow);
-        return driver.cuStreamWriteValue32(stream, (CUdeviceptr)to, narrow, 0);
-    }
-    memcpy(&wide, from, sizeof wide);
-    return driver.cuStreamWriteValue64(stream, (CUdeviceptr)to, wide, 0);
-}
-
-bool stream_write_words(struct stream *stream, char *to, const char *from, size_t bytes)
-{
-    size_t low_bits = (uintptr_t)to | bytes;
-    size_t word = low_bits % sizeof(uint64_t) ? sizeof(uint32_t) : sizeof(uint64_t);
-    if (low_bits % word || bytes > MOST_WORDS * word)
-        return false;
-    for (size_t done = 0; done < bytes; done += word)
-        if (IN_CONTEXT(stream->context, write_word(stream->handle, to + done, from + done, word)) !=
-            CUDA_SUCCESS)
-            return false;
-    return true;
-}
-
-int stream_signal(struct stream *stream, _Atomic uint32_t *word, bool pinned, uint32_t value)
-{
-    if (pinned &&
-        IN_CONTEXT(stream->context, driver.cuStreamWriteValue32(stream->handle, (CUdeviceptr)word,
-                                                                value, 0)) == CUDA_SUCCESS)
-        return 0;
-    TRY(stream_wait(stream));
-    atomic_store(word, value);
-    return 0;
 }
 
 int stream_wait(struct stream *stream)

@@ -34,14 +34,6 @@ int stream_copy(struct stream *stream, struct spot to, struct spot from, size_t 
 bool stream_copy_rows(struct stream *stream, struct spot to, size_t to_pitch, struct spot from,
                       size_t from_pitch, size_t row_bytes, size_t rows);
 
-/* Queues an upload of a word or two as part of the command itself, which is quicker than a copy.
- * `from` is read now. Returns false if the bytes must be copied instead. Not for managed memory. */
-bool stream_write_words(struct stream *stream, char *to, const char *from, size_t bytes);
-
-/* Stores `value` in a host word once the stream's earlier work has ended. If the word is `pinned`
- * the GPU does so by itself; otherwise, or if the driver refuses, this waits and then stores. */
-int stream_signal(struct stream *stream, _Atomic uint32_t *word, bool pinned, uint32_t value);
-
 /* Waits until everything queued so far has ended. */
 int stream_wait(struct stream *stream);
 

@@ -1,6 +1,7 @@
 #include "pipeline/claim.h"
 
 #include "core/error.h"
+#include "device/signal.h"
 #include "pipeline/route.h"
 #include "pipeline/trial.h"
 
@@ -154,7 +155,7 @@ enum claim_result claim_next(struct claim *claim, const struct view *view, struc
 int claim_release_after(struct claim *claim, struct stream *stream)
 {
     bool pinned = node_pin_handoffs(claim->sender, stream->context);
-    int error = stream_signal(stream, &claim->handoff->consumed, pinned, claim->claimed);
+    int error = signal_send(stream, &claim->handoff->consumed, pinned, claim->claimed);
     if (error)
         claim_release(claim);
     return error;

@@ -66,18 +66,10 @@ static bool forget(const MPI_Comm *comm, bool defer)
     return in_use && defer;
 }
 
-static int close_in_host(int (*close)(MPI_Comm *), MPI_Comm *comm)
-{
-    progress_block();
-    int result = close(comm);
-    progress_unblock();
-    return result;
-}
-
 int p2p_comm_free(MPI_Comm *comm)
 {
     if (!forget(comm, true))
-        return close_in_host(host.Comm_free, comm);
+        return BLOCKING(host.Comm_free(comm));
     *comm = MPI_COMM_NULL;
     return MPI_SUCCESS;
 }
@@ -85,5 +77,5 @@ int p2p_comm_free(MPI_Comm *comm)
 int p2p_comm_disconnect(MPI_Comm *comm)
 {
     forget(comm, false);
-    return close_in_host(host.Comm_disconnect, comm);
+    return BLOCKING(host.Comm_disconnect(comm));
 }

@@ -121,9 +121,9 @@ static struct stream *stream_for(const struct intake *intake, struct spot from)
 {
     const struct claim *claim = &intake->claim;
     bool on_device = view_on_device(intake->view);
+    /* The download streams may be waiting for the program's work on behalf of a send. */
     if (from.place == PLACE_DEVICE)
-        return context_stream(claim->context, on_device ? STREAM_LOCAL : STREAM_DOWN,
-                              claim->serial);
+        return context_stream(claim->context, on_device ? STREAM_LOCAL : STREAM_UP, claim->serial);
     return on_device ? context_stream(intake->view->memory.context, STREAM_UP, claim->serial)
                      : NULL;
 }
@@ -131,7 +131,7 @@ static struct stream *stream_for(const struct intake *intake, struct spot from)
 /* For memory that is mapped in another context than the view's. */
 static void bounce(struct intake *intake, struct piece *piece)
 {
-    struct stream *stream = &intake->claim.context->streams[STREAM_DOWN];
+    struct stream *stream = &intake->claim.context->streams[STREAM_UP];
     int error = pool_take(NULL, piece->bytes, &piece->block);
     note_error(intake,
                error ? error : stream_copy(stream, piece->block.spot, piece->from, piece->bytes));

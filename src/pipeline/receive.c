@@ -144,7 +144,12 @@ static int irecv(const struct origin *origin, const struct p2p_args *args, MPI_R
     if (!driven)
         return 0;
     TRY(posting_create(&posting, origin, &driven_kind, args));
-    return posting_launch(posting, start_driven, request);
+    bool is_long = posting->type && capacity_of(posting->type, posting->count) > LONG_COPY;
+    TRY(posting_launch(posting, start_driven, request));
+    /* The GPU can get on with earlier ones while the program posts the rest. */
+    if (is_long)
+        progress_poll();
+    return 0;
 }
 
 int p2p_irecv(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
@@ -189,10 +194,8 @@ static int try_host_recv(const struct origin *origin, const struct p2p_args *arg
     }
     if (receive_may_block(args)) {
         *driven = false;
-        progress_block();
-        result = HOST_LARGE(Recv)(args->buffer, (host_count)args->count, args->type, args->peer,
-                                  args->tag, args->comm, &arrived);
-        progress_unblock();
+        result = BLOCKING(HOST_LARGE(Recv)(args->buffer, (host_count)args->count, args->type, args->peer,
+                                  args->tag, args->comm, &arrived));
     } else {
         MPI_Request request;
         job_lock();

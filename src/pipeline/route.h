@@ -1,8 +1,11 @@
-/* The sizes at which a send changes route. docs/performance.md gives the costs behind them. */
+/* The sizes at which a send changes route. outbound.c chooses between a whole image and an offer,
+ * and supply.c the medium behind an offer. docs/performance.md gives the costs behind the sizes.
+ */
 #ifndef GPUMPI_PIPELINE_ROUTE_H
 #define GPUMPI_PIPELINE_ROUTE_H
 
 #include "core/settings.h"
+#include "core/sizes.h"
 
 /* Below this a payload is hardly larger than its offer. */
 #define SMALLEST_OFFERED ((size_t)512)
@@ -21,6 +24,9 @@
 /* Bytes queued for the ring that take about as long to move as a switch does. */
 #define LONG_BACKLOG ((size_t)2 << 20)
 
+/* Above this, a device copy outlasts the calls that set up the next one. */
+#define LONG_COPY ((size_t)8 << 20)
+
 #define RELAY_CHUNK ((size_t)64 << 20)
 
 /* A chunk costs about 4 us beyond its bytes, and the first and last overlap with nothing. So a
@@ -31,11 +37,6 @@ static inline size_t route_chunk(size_t bytes)
     while (chunk < bytes / 8 && chunk < settings.chunk_size)
         chunk *= 2;
     return chunk < settings.chunk_size ? chunk : settings.chunk_size;
-}
-
-static inline size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
 }
 
 #endif

@@ -23,11 +23,8 @@ static int host_send(enum send_mode mode, const struct p2p_args *args)
         TRY(outbound_post(mode, args, &request));
         return progress_wait(&request, MPI_STATUS_IGNORE);
     }
-    progress_block();
-    int result = HOST_SEND(mode, Send, Bsend, Ssend, Rsend)(
-        args->buffer, (host_count)args->count, args->type, args->peer, args->tag, args->comm);
-    progress_unblock();
-    return result;
+    return BLOCKING(HOST_SEND(mode, Send, Bsend, Ssend, Rsend)(
+        args->buffer, (host_count)args->count, args->type, args->peer, args->tag, args->comm));
 }
 
 int p2p_send(const struct origin *origin, enum send_mode mode, const struct p2p_args *args)

@@ -1,5 +1,6 @@
 #include "pipeline/supply.h"
 
+#include "device/signal.h"
 #include "pipeline/route.h"
 #include "pipeline/trial.h"
 
@@ -109,7 +110,7 @@ static void choose_medium(struct supply *supply)
 static int signal_ready(struct supply *supply, uint32_t value)
 {
     bool pinned = node_pin_handoffs(node_self(), supply->stream->context);
-    TRY(stream_signal(supply->stream, &supply->handoff->ready, pinned, value));
+    TRY(signal_send(supply->stream, &supply->handoff->ready, pinned, value));
     supply->promised = value;
     return 0;
 }

@@ -20,6 +20,19 @@ void work_advances_by_itself(void)
         test_sleep(0.001);
     EXPECT_EQ(words[0], 1);
     EXPECT_EQ(words[1], 7);
+
+    CUstreamBatchMemOpParams stores[] = {
+        {.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32,
+                        .address = device,
+                        .value = 8}},
+        {.writeValue = {.operation = CU_STREAM_MEM_OP_WRITE_VALUE_64,
+                        .address = (uintptr_t)&words[2],
+                        .value64 = (cuuint64_t)9 << 32}}};
+    CUDA_OK(cuStreamBatchMemOp(stream, LENGTH(stores), stores, 0));
+    CUDA_OK(cuMemcpyDtoHAsync(&words[1], device, 4, stream));
+    CUDA_OK(cuStreamSynchronize(stream));
+    EXPECT_EQ(words[1], 8);
+    EXPECT_EQ(words[3], 9);
     EXPECT(stream_release(hold));
 }
 
