@@ -57,6 +57,15 @@ void error_describe(const char *format, ...) __attribute__((format(printf, 1, 2)
  * error found ahead of the call that must return it; follow it there with error_deliver. */
 void error_print(const struct origin *origin, int error);
 
+/* For an operation that goes on after a failure: prints and keeps the first error it meets. */
+static inline void error_keep(const struct origin *origin, int *kept, int error)
+{
+    if (*kept || !error)
+        return;
+    error_print(origin, error);
+    *kept = error;
+}
+
 /* Runs the origin's error handler for a negative `error`, after a backtrace if the handler is
  * fatal. Returns the MPI error code for the program. Hold no lock: handlers are the user's code. */
 int error_deliver(const struct origin *origin, int error);

@@ -18,6 +18,9 @@
 
 CUresult context_push(const struct context *context, struct context_visit *visit);
 
+/* stream_check, asking the driver whenever it was last asked. */
+int stream_check_now(struct stream *stream);
+
 /* At MPI_Finalize, with the live context current, each module frees what it holds there. */
 void mark_close(struct context *context);
 void kernel_close(struct context *context);

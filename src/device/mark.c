@@ -19,6 +19,9 @@
 /* How long "not ready" is taken to hold for later marks on the same stream. */
 #define STALL_MEMORY 2e-6
 
+/* A counter never moves if the GPU has faulted, so after this long the driver is asked too. */
+#define OVERDUE_SECONDS 200e-6
+
 /* It has a page to itself. */
 struct counters {
     struct {
@@ -53,6 +56,13 @@ static bool has_counters(struct context *context)
     return context->counters->pin.owner != NULL;
 }
 
+void mark_warm_up(struct context *context)
+{
+    job_lock();
+    has_counters(context);
+    job_unlock();
+}
+
 static bool count(struct stream *stream, uint64_t number)
 {
     return stream != &stream->context->legacy && has_counters(stream->context) &&
@@ -76,7 +86,7 @@ static int mark_locked(struct stream *stream, struct mark *mark)
     struct context *context = stream->context;
     uint64_t number = ++stream->marked;
     if (count(stream, number)) {
-        *mark = (struct mark){stream, number, NULL};
+        *mark = (struct mark){stream, number, NULL, job_clock() + OVERDUE_SECONDS};
         return 0;
     }
 
@@ -86,7 +96,7 @@ static int mark_locked(struct stream *stream, struct mark *mark)
     else if (!(event = calloc(1, sizeof *event)))
         return fail_no_memory();
     event->number = number;
-    *mark = (struct mark){stream, number, event};
+    *mark = (struct mark){stream, number, event, 0};
     int error = driver_check(IN_CONTEXT(context, record(stream, event)), "cuEventRecord");
     stream->newest = event;
     if (error)
@@ -163,7 +173,7 @@ static int poll_event(struct mark *mark)
 static int poll_counter(struct mark *mark)
 {
     bool passed = *counter_of(mark->stream) >= mark->number;
-    int error = passed ? 0 : stream_check(mark->stream);
+    int error = passed || job_clock() < mark->overdue_at ? 0 : stream_check_now(mark->stream);
     if (passed || error)
         mark_drop(mark);
     return error;

@@ -70,18 +70,18 @@ int stream_wait(struct stream *stream)
                         "waiting for the GPU");
 }
 
+int stream_check_now(struct stream *stream)
+{
+    CUresult result = IN_CONTEXT(stream->context, driver.cuStreamQuery(stream->handle));
+    return result == CUDA_ERROR_NOT_READY ? 0 : driver_check(result, "work on the GPU");
+}
+
 int stream_check(struct stream *stream)
 {
-    int error = 0;
     double now = job_clock();
-    job_lock();
-    if (now - stream->checked_at > FAULT_CHECK_SECONDS) {
-        CUresult result = IN_CONTEXT(stream->context, driver.cuStreamQuery(stream->handle));
-        if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
-            stream->checked_at = now;
-        else
-            error = driver_check(result, "work on the GPU");
-    }
-    job_unlock();
-    return error;
+    if (now - stream->checked_at < FAULT_CHECK_SECONDS)
+        return 0;
+    TRY(stream_check_now(stream));
+    stream->checked_at = now;
+    return 0;
 }

@@ -38,7 +38,7 @@ bool stream_copy_rows(struct stream *stream, struct spot to, size_t to_pitch, st
 int stream_wait(struct stream *stream);
 
 /* Reports a fault that has stopped the stream, for loops that watch a signalled word. It asks the
- * driver only now and then. */
+ * driver only now and then. Hold the job lock. */
 int stream_check(struct stream *stream);
 
 /* A point in some stream's work. A zeroed mark has been passed, and a passed mark holds nothing. */
@@ -46,7 +46,11 @@ struct mark {
     struct stream *stream;
     uint64_t number;
     struct event *event; /* NULL if the GPU reports the number by itself */
+    double overdue_at;
 };
+
+/* Pins what marks need, which the first would otherwise do. */
+void mark_warm_up(struct context *context);
 
 /* Marks the end of what is queued on the stream now. */
 int stream_mark(struct stream *stream, struct mark *mark);

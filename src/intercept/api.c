@@ -36,6 +36,7 @@ EXPORTED int gpumpi_warm_up(const void *buffer, size_t bytes)
         !pool_take_pinned(memory.context, bytes, &block))
         return -1;
     pool_give(&block, 0);
+    mark_warm_up(memory.context);
     return 0;
 }
 

@@ -33,10 +33,7 @@ bool inbound_hosts_get_offers(void)
 
 static void note_error(struct inbound *receive, int error)
 {
-    if (!error || receive->error)
-        return;
-    error_print(&receive->operation.origin, error);
-    receive->error = error;
+    error_keep(&receive->operation.origin, &receive->error, error);
 }
 
 static void check_fit(struct inbound *receive, size_t bytes)

@@ -4,10 +4,7 @@
 
 static void note_error(struct intake *intake, int error)
 {
-    if (!error || intake->error)
-        return;
-    error_print(intake->origin, error);
-    intake->error = error;
+    error_keep(intake->origin, &intake->error, error);
 }
 
 static struct piece *begin_piece(struct intake *intake, size_t bytes)

@@ -19,7 +19,7 @@
 struct outbound {
     struct operation operation;
     struct view view;
-    struct peer *peer;    /* NULL for a whole image */
+    struct peer *peer;    /* set if an offer goes to it, rather than a whole image */
     MPI_Request envelope; /* the send on the program's communicator */
     MPI_Status status;
     int error;
@@ -41,7 +41,7 @@ static struct recycler spare_outbounds;
 static int streaming;
 static size_t streaming_bytes;
 
-int outbound_post(enum send_mode mode, const struct p2p_args *args, MPI_Request *request)
+int outbound_post_in_host(enum send_mode mode, const struct p2p_args *args, MPI_Request *request)
 {
     return HOST_SEND(mode, Isend, Ibsend, Issend, Irsend)(args->buffer, (host_count)args->count,
                                                           args->type, args->peer, args->tag,
@@ -85,10 +85,7 @@ static void spill(struct outbound *send)
 /* The receiver is told, so that it fails too instead of waiting for ever. */
 static void give_up(struct outbound *send, int error)
 {
-    if (!send->error) {
-        error_print(&send->operation.origin, error);
-        send->error = error;
-    }
+    error_keep(&send->operation.origin, &send->error, error);
     mark_drop(&send->user_work);
     divert(send);
     supply_abort(&send->supply);
@@ -292,10 +289,10 @@ static int send_offer(struct outbound *send, struct posting *posting)
     else if (mark_passed(&send->user_work))
         TRY(supply_advance(supply, false));
     set_streaming(send, !supply->buffered);
-    return outbound_post(supply->buffered ? SEND_STANDARD : SEND_SYNCHRONOUS,
-                         P2P_ARGS(&send->offer, OFFER_BYTES, MPI_BYTE, posting->peer, posting->tag,
-                                  posting->communicator->handle),
-                         &send->envelope);
+    return outbound_post_in_host(supply->buffered ? SEND_STANDARD : SEND_SYNCHRONOUS,
+                                 P2P_ARGS(&send->offer, OFFER_BYTES, MPI_BYTE, posting->peer,
+                                          posting->tag, posting->communicator->handle),
+                                 &send->envelope);
 }
 
 static int download(struct outbound *send)
@@ -331,7 +328,7 @@ static int send_whole(struct outbound *send, struct posting *posting, bool snaps
         args.buffer = send->image.spot.at;
     }
     send->read = true;
-    return outbound_post(posting->mode, &args, &send->envelope);
+    return outbound_post_in_host(posting->mode, &args, &send->envelope);
 }
 
 static int start(struct outbound *send, struct posting *posting, bool snapshot)

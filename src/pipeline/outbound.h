@@ -16,6 +16,6 @@
 int outbound_start(struct posting *posting, bool snapshot);
 
 /* Starts a send in the host MPI. */
-int outbound_post(enum send_mode mode, const struct p2p_args *args, MPI_Request *request);
+int outbound_post_in_host(enum send_mode mode, const struct p2p_args *args, MPI_Request *request);
 
 #endif

@@ -136,17 +136,17 @@ void posting_abandon(struct request *request)
     posting_destroy(request);
 }
 
-int posting_is_hosts(const struct origin *origin, const struct p2p_args *args, bool *hosts)
+int posting_leave_to_host(const struct origin *origin, const struct p2p_args *args, bool *leave)
 {
-    *hosts =
+    *leave =
         args->peer == MPI_PROC_NULL || view_would_be_host(args->buffer, args->count, args->type);
-    if (*hosts || offers_in_use)
+    if (*leave || offers_in_use)
         return 0;
     struct view view;
     bool stage = false;
     TRY(view_open(&view, "buf", args->buffer, args->count, args->type));
     int error = admit(origin, FAMILY_P2P, "buf", &view, &stage);
     view_close(&view);
-    *hosts = !stage;
+    *leave = !stage;
     return error;
 }

@@ -54,6 +54,6 @@ void posting_abandon(struct request *request);
 void posting_destroy(struct request *request);
 
 /* Whether the host MPI is to have the program's own buffer, as far as memory and policy go. */
-int posting_is_hosts(const struct origin *origin, const struct p2p_args *args, bool *hosts);
+int posting_leave_to_host(const struct origin *origin, const struct p2p_args *args, bool *leave);
 
 #endif

@@ -135,11 +135,11 @@ static int try_host_irecv(const struct origin *origin, const struct p2p_args *ar
 
 static int irecv(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
 {
-    bool hosts;
+    bool leave;
     bool driven = true;
     struct posting *posting;
-    TRY(posting_is_hosts(origin, args, &hosts));
-    if (hosts)
+    TRY(posting_leave_to_host(origin, args, &leave));
+    if (leave)
         TRY(try_host_irecv(origin, args, request, &driven));
     if (!driven)
         return 0;
@@ -194,8 +194,8 @@ static int try_host_recv(const struct origin *origin, const struct p2p_args *arg
     }
     if (receive_may_block(args)) {
         *driven = false;
-        result = BLOCKING(HOST_LARGE(Recv)(args->buffer, (host_count)args->count, args->type, args->peer,
-                                  args->tag, args->comm, &arrived));
+        result = BLOCKING(HOST_LARGE(Recv)(args->buffer, (host_count)args->count, args->type,
+                                           args->peer, args->tag, args->comm, &arrived));
     } else {
         MPI_Request request;
         job_lock();
@@ -212,10 +212,10 @@ static int try_host_recv(const struct origin *origin, const struct p2p_args *arg
 
 int p2p_recv(const struct origin *origin, const struct p2p_args *args, MPI_Status *status)
 {
-    bool hosts;
+    bool leave;
     bool driven = true;
-    int error = posting_is_hosts(origin, args, &hosts);
-    if (!error && hosts)
+    int error = posting_leave_to_host(origin, args, &leave);
+    if (!error && leave)
         error = try_host_recv(origin, args, status, &driven);
     if (error || !driven)
         return error_raise(origin, error);
@@ -229,14 +229,14 @@ int p2p_recv(const struct origin *origin, const struct p2p_args *args, MPI_Statu
  */
 static int recv_init(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
 {
-    bool hosts;
+    bool leave;
     struct posting *posting;
-    TRY(posting_is_hosts(origin, args, &hosts));
+    TRY(posting_leave_to_host(origin, args, &leave));
     TRY(HOST_LARGE(Recv_init)(args->buffer, (host_count)args->count, args->type, args->peer,
                               args->tag, args->comm, request));
-    if (hosts && (!offers_in_use || args->peer == MPI_PROC_NULL))
+    if (leave && (!offers_in_use || args->peer == MPI_PROC_NULL))
         return 0;
-    return posting_persist(&posting, origin, hosts ? &hosted_kind : &driven_kind, args, request);
+    return posting_persist(&posting, origin, leave ? &hosted_kind : &driven_kind, args, request);
 }
 
 int p2p_recv_init(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
@@ -249,16 +249,16 @@ int p2p_recv_init(const struct origin *origin, const struct p2p_args *args, MPI_
 static int start_matched(const struct origin *origin, void *buffer, MPI_Count count,
                          MPI_Datatype type, MPI_Message *message, struct posting **posting)
 {
-    bool hosts;
+    bool leave;
     bool real = message && *message != MPI_MESSAGE_NO_PROC && *message != MPI_MESSAGE_NULL;
     struct p2p_args args = {buffer,      count,        type, real ? MPI_ANY_SOURCE : MPI_PROC_NULL,
                             MPI_ANY_TAG, MPI_COMM_NULL};
     *posting = NULL;
-    TRY(posting_is_hosts(origin, &args, &hosts));
+    TRY(posting_leave_to_host(origin, &args, &leave));
     job_lock();
     struct held *held = real ? held_redeem(message) : NULL;
     job_unlock();
-    if (hosts && !held)
+    if (leave && !held)
         return 0;
 
     struct origin raised_on = *origin;

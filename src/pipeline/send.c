@@ -20,7 +20,7 @@ static int host_send(enum send_mode mode, const struct p2p_args *args)
 {
     if (!progress_is_idle()) {
         MPI_Request request;
-        TRY(outbound_post(mode, args, &request));
+        TRY(outbound_post_in_host(mode, args, &request));
         return progress_wait(&request, MPI_STATUS_IGNORE);
     }
     return BLOCKING(HOST_SEND(mode, Send, Bsend, Ssend, Rsend)(
@@ -29,9 +29,9 @@ static int host_send(enum send_mode mode, const struct p2p_args *args)
 
 int p2p_send(const struct origin *origin, enum send_mode mode, const struct p2p_args *args)
 {
-    bool hosts;
-    int error = posting_is_hosts(origin, args, &hosts);
-    if (error || hosts)
+    bool leave;
+    int error = posting_leave_to_host(origin, args, &leave);
+    if (error || leave)
         return error ? error_raise(origin, error) : host_send(mode, args);
 
     struct posting posting;
@@ -43,11 +43,11 @@ int p2p_send(const struct origin *origin, enum send_mode mode, const struct p2p_
 static int isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
                  MPI_Request *request)
 {
-    bool hosts;
+    bool leave;
     struct posting *posting;
-    TRY(posting_is_hosts(origin, args, &hosts));
-    if (hosts)
-        return outbound_post(mode, args, request);
+    TRY(posting_leave_to_host(origin, args, &leave));
+    if (leave)
+        return outbound_post_in_host(mode, args, request);
     TRY(posting_create(&posting, origin, &send_kind, args));
     posting->mode = mode;
     return posting_launch(posting, start, request);
@@ -64,13 +64,13 @@ int p2p_isend(const struct origin *origin, enum send_mode mode, const struct p2p
 static int send_init(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
                      MPI_Request *request)
 {
-    bool hosts;
+    bool leave;
     struct posting *posting;
-    TRY(posting_is_hosts(origin, args, &hosts));
+    TRY(posting_leave_to_host(origin, args, &leave));
     TRY(HOST_SEND(mode, Send_init, Bsend_init, Ssend_init,
                   Rsend_init)(args->buffer, (host_count)args->count, args->type, args->peer,
                               args->tag, args->comm, request));
-    if (hosts)
+    if (leave)
         return 0;
     TRY(posting_persist(&posting, origin, &send_kind, args, request));
     posting->mode = mode;

@@ -112,12 +112,12 @@ static int start_exchange(const struct origin *origin, const struct p2p_args *se
 }
 
 static int both_are_hosts(const struct origin *origin, const struct p2p_args *send,
-                          const struct p2p_args *receive, bool *hosts)
+                          const struct p2p_args *receive, bool *leave)
 {
     bool receive_is_hosts;
-    TRY(posting_is_hosts(origin, send, hosts));
-    TRY(posting_is_hosts(origin, receive, &receive_is_hosts));
-    *hosts = *hosts && receive_is_hosts;
+    TRY(posting_leave_to_host(origin, send, leave));
+    TRY(posting_leave_to_host(origin, receive, &receive_is_hosts));
+    *leave = *leave && receive_is_hosts;
     return 0;
 }
 
@@ -143,10 +143,10 @@ static int host_sendrecv(const struct origin *origin, const struct p2p_args *sen
 int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
                  const struct p2p_args *receive, bool replace, MPI_Status *status)
 {
-    bool hosts;
+    bool leave;
     MPI_Request request;
-    TRY(error_raise(origin, both_are_hosts(origin, send, receive, &hosts)));
-    if (hosts && (!offers_in_use || receive_may_block(receive)))
+    TRY(error_raise(origin, both_are_hosts(origin, send, receive, &leave)));
+    if (leave && (!offers_in_use || receive_may_block(receive)))
         return host_sendrecv(origin, send, receive, replace, status);
     if (receive->peer == MPI_PROC_NULL) {
         TRY(receive_from_nobody(receive, status));
@@ -168,14 +168,14 @@ int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
 int p2p_isendrecv(const struct origin *origin, const struct p2p_args *send,
                   const struct p2p_args *receive, bool replace, MPI_Request *request)
 {
-    bool hosts;
-    TRY(error_raise(origin, both_are_hosts(origin, send, receive, &hosts)));
+    bool leave;
+    TRY(error_raise(origin, both_are_hosts(origin, send, receive, &leave)));
 #ifdef HOST_HAS_Isendrecv
-    if (hosts && !offers_in_use && replace)
+    if (leave && !offers_in_use && replace)
         return HOST_LARGE(Isendrecv_replace)(send->buffer, (host_count)send->count, send->type,
                                              send->peer, send->tag, receive->peer, receive->tag,
                                              send->comm, request);
-    if (hosts && !offers_in_use)
+    if (leave && !offers_in_use)
         return HOST_LARGE(Isendrecv)(send->buffer, (host_count)send->count, send->type, send->peer,
                                      send->tag, receive->buffer, (host_count)receive->count,
                                      receive->type, receive->peer, receive->tag, send->comm,

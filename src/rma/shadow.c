@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "core/error.h"
+#include "core/sizes.h"
 #include "rma/patch_args.h"
 #include "staging/pool.h"
 
@@ -15,11 +16,6 @@ enum {
 };
 
 DEFINE_KERNEL(patch_kernel, "src/rma/patch.fatbin", "gpumpi_patch");
-
-static size_t at_most(size_t bytes, size_t limit)
-{
-    return bytes < limit ? bytes : limit;
-}
 
 static char *map_copy(size_t bytes)
 {
@@ -59,7 +55,7 @@ static void publish_line(char *public_copy, char *merged, const char *local, siz
 static void publish_piece(struct shadow *shadow, size_t offset, const char *local, size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += LINE_BYTES) {
-        size_t line = at_most(bytes - done, LINE_BYTES);
+        size_t line = smaller(bytes - done, LINE_BYTES);
         char *merged = shadow->merged + offset + done;
         if (memcmp(local + done, merged, line) != 0)
             publish_line(shadow->public_copy + offset + done, merged, local + done, line);
@@ -69,11 +65,11 @@ static void publish_piece(struct shadow *shadow, size_t offset, const char *loca
 int shadow_publish(struct shadow *shadow, const struct view *device, size_t offset, size_t bytes)
 {
     struct block block;
-    size_t room = at_most(bytes, PIECE_BYTES);
+    size_t room = smaller(bytes, PIECE_BYTES);
     TRY(pool_take(device->memory.context, room, &block));
     int error = 0;
     for (size_t done = 0; done < bytes && !error; done += room) {
-        size_t piece = at_most(bytes - done, room);
+        size_t piece = smaller(bytes - done, room);
         error = view_fetch(device, offset + done, piece, block.spot);
         if (!error)
             publish_piece(shadow, offset + done, block.spot.at, piece);
@@ -86,7 +82,7 @@ int shadow_publish(struct shadow *shadow, const struct view *device, size_t offs
 static size_t next_update(const struct shadow *shadow, size_t offset)
 {
     for (; offset < shadow->bytes; offset += LINE_BYTES) {
-        size_t line = at_most(shadow->bytes - offset, LINE_BYTES);
+        size_t line = smaller(shadow->bytes - offset, LINE_BYTES);
         if (memcmp(shadow->public_copy + offset, shadow->merged + offset, line) != 0)
             return offset;
     }
@@ -166,18 +162,17 @@ static int upload(const struct update *update, const struct view *device)
     bool by_kernel = update->after.place == PLACE_PINNED && has_many_runs(update) &&
                      kernel_is_usable(context, &patch_kernel);
     int error = (by_kernel ? upload_by_kernel : upload_runs)(update, device, stream);
-    int waited = stream_wait(stream);
-    return error ? error : waited;
+    return error_first(error, stream_wait(stream));
 }
 
 int shadow_refresh(struct shadow *shadow, const struct view *device, size_t offset)
 {
     struct block block;
-    size_t room = whole_words(at_most(shadow->bytes, PIECE_BYTES));
+    size_t room = whole_words(smaller(shadow->bytes, PIECE_BYTES));
     TRY(pool_take(device->memory.context, 2 * room, &block));
     int error = 0;
     while (offset < shadow->bytes) {
-        struct update update = {offset, at_most(shadow->bytes - offset, room),
+        struct update update = {offset, smaller(shadow->bytes - offset, room),
                                 shadow->merged + offset, block.spot};
         memcpy(update.after.at, shadow->public_copy + offset, update.bytes);
         error = upload(&update, device);

@@ -7,8 +7,8 @@
 #include "staging/progress.h"
 
 /* An upload takes about 10 us, or 150 after a process switch. A busy GPU may take any time. The
- * polls are for a process that lost its core meanwhile. */
-#define LANDING_SECONDS 300e-6
+ * polls after that are for a process that lost its core meanwhile. */
+#define LANDING_SECONDS 200e-6
 #define LANDING_POLLS 100
 
 static struct map table;
@@ -157,8 +157,7 @@ bool request_is_done(struct request *request)
         return request->done;
     request->landing = false;
     double deadline = job_clock() + LANDING_SECONDS;
-    for (int polls = 0; !request->done && (polls < LANDING_POLLS || job_clock() < deadline);
-         polls++)
+    for (int polls = 0; !request->done && polls<LANDING_POLLS; polls += job_clock()> deadline)
         request->kind->advance(request);
     return request->done;
 }
