@@ -8,6 +8,7 @@ import argparse
 import itertools
 import os
 import re
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from runner.execute import FAILED_EXPECTATION, execute
+from runner.execute import FAILED_EXPECTATION, execute, stop_all
 from runner.launch import TESTS, Launcher
 from runner.runs import parse
 
@@ -160,7 +161,14 @@ def run_two_jobs(_everything, words):
     report("two_jobs_do_not_meet", None if apart else "they met, or one failed", *jobs)
 
 
+def interrupt(*_):
+    """Launchers are in sessions of their own, and would outlive this script."""
+    stop_all()
+    sys.exit("interrupted")
+
+
 def main():
+    signal.signal(signal.SIGTERM, interrupt)
     sweeps = {
         "calls": sweep_calls,
         "allocations": sweep_allocations,
