@@ -8,6 +8,14 @@
 #include "core/backtrace.h"
 #include "core/job.h"
 
+/* Asked to run a fatal handler, MPICH 4.0 and 5.0 end only this process. If that is the only one
+ * on its node, the launcher leaves the other nodes' ranks waiting for it. */
+#ifdef OPEN_MPI
+#define HOST_HANDLER_ONLY_EXITS false
+#else
+#define HOST_HANDLER_ONLY_EXITS true
+#endif
+
 /* Small, because a library opened with dlopen gets little static thread storage. */
 static _Thread_local char description[400];
 
@@ -62,7 +70,21 @@ void error_print(const struct origin *origin, int error)
         error_warn("%s: %s", origin->call, description);
 }
 
-static bool backtrace_if_fatal(int query_result, MPI_Errhandler *handler)
+static bool world_exists(void)
+{
+    int initialized = 0;
+    host.Initialized(&initialized);
+    return initialized;
+}
+
+static _Noreturn void abort_job(int code)
+{
+    host.Abort(world_exists() ? MPI_COMM_WORLD : job.self, code);
+    _exit(EXIT_FAILURE);
+}
+
+/* Returns whether `handler`, which it frees, will end the job. */
+static bool prepare_if_fatal(int query_result, MPI_Errhandler *handler, int code)
 {
     if (query_result != MPI_SUCCESS)
         return false;
@@ -71,17 +93,19 @@ static bool backtrace_if_fatal(int query_result, MPI_Errhandler *handler)
     fatal = fatal || *handler == MPI_ERRORS_ABORT;
 #endif
     host.Errhandler_free(handler);
-    if (fatal) {
-        backtrace_print();
-        let_output_out();
-    }
-    return fatal;
+    if (!fatal)
+        return false;
+    backtrace_print();
+    let_output_out();
+    if (HOST_HANDLER_ONLY_EXITS)
+        abort_job(code);
+    return true;
 }
 
 static void deliver_to_file(MPI_File file, int code)
 {
     MPI_Errhandler handler;
-    bool fatal = backtrace_if_fatal(host.File_get_errhandler(file, &handler), &handler);
+    bool fatal = prepare_if_fatal(host.File_get_errhandler(file, &handler), &handler, code);
 #ifdef OPEN_MPI
     /* Open MPI has no way to run the handler of MPI_FILE_NULL, and takes the attempt for an error.
      */
@@ -92,15 +116,13 @@ static void deliver_to_file(MPI_File file, int code)
     if (callable)
         host.File_call_errhandler(file, code);
     else if (fatal)
-        host.Abort(job.self, code);
+        abort_job(code);
 }
 
 /* Where MPI raises an error that belongs to no object. */
 static MPI_Comm default_comm(void)
 {
-    int world_exists = 0;
-    host.Initialized(&world_exists);
-    if (!world_exists) {
+    if (!world_exists()) {
         backtrace_print();
         let_output_out();
         _exit(EXIT_FAILURE);
@@ -117,17 +139,17 @@ int error_deliver(const struct origin *origin, int error)
     if (origin->kind == ORIGIN_FILE) {
         deliver_to_file(origin->file, code);
     } else if (origin->kind == ORIGIN_WIN && origin->win != MPI_WIN_NULL) {
-        backtrace_if_fatal(host.Win_get_errhandler(origin->win, &handler), &handler);
+        prepare_if_fatal(host.Win_get_errhandler(origin->win, &handler), &handler, code);
         host.Win_call_errhandler(origin->win, code);
 #ifdef HOST_HAS_Session_init
     } else if (origin->kind == ORIGIN_SESSION && origin->session != MPI_SESSION_NULL) {
-        backtrace_if_fatal(host.Session_get_errhandler(origin->session, &handler), &handler);
+        prepare_if_fatal(host.Session_get_errhandler(origin->session, &handler), &handler, code);
         host.Session_call_errhandler(origin->session, code);
 #endif
     } else {
         bool named = origin->kind == ORIGIN_COMM && origin->comm != MPI_COMM_NULL;
         MPI_Comm comm = named ? origin->comm : default_comm();
-        backtrace_if_fatal(host.Comm_get_errhandler(comm, &handler), &handler);
+        prepare_if_fatal(host.Comm_get_errhandler(comm, &handler), &handler, code);
         host.Comm_call_errhandler(comm, code);
     }
     return code;
