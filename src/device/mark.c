@@ -193,6 +193,15 @@ int mark_wait(struct mark *mark)
     return 0;
 }
 
+int stream_finish(struct stream *stream)
+{
+    struct mark mark;
+    int error = stream_mark(stream, &mark);
+    if (!error)
+        error = mark_wait(&mark);
+    return error ? error_first(error, stream_wait(stream)) : 0;
+}
+
 int stream_follow(struct stream *stream, const struct mark *mark)
 {
     if (mark_passed(mark))

@@ -68,6 +68,9 @@ static inline bool mark_passed(const struct mark *mark)
 
 int mark_wait(struct mark *mark);
 
+/* stream_wait, but quicker for short work that has only just been queued, and slower for none. */
+int stream_finish(struct stream *stream);
+
 /* Gives up a mark without waiting for it. */
 void mark_drop(struct mark *mark);
 

@@ -7,12 +7,16 @@
 #include "pipeline/route.h"
 #include "pipeline/truncation.h"
 
+/* Receives that wait for a match leave the rest of the pinned limit to data that is moving. */
+#define MOST_PINNED_FOR_ENVELOPES ((size_t)16 << 20)
+
 struct inbound {
     struct operation operation;
     struct view view;
     struct mark user_work;
     MPI_Request envelope; /* the receive on the program's communicator */
     struct block image;   /* where that puts the bytes, unless it uses the program's buffer */
+    size_t pinned;        /* counted in `pinned_for_envelopes` */
     MPI_Status status;
     int error;
     bool raises_itself; /* See truncation_would_be_fatal. */
@@ -22,6 +26,7 @@ struct inbound {
 
 static struct recycler spare_inbounds;
 static atomic_bool hosts_get_offers;
+static size_t pinned_for_envelopes;
 
 /* Whether the last large message for a device buffer was a payload rather than an offer. */
 static bool large_payloads_come;
@@ -164,6 +169,7 @@ static void cancel(struct operation *operation)
 static void destroy(struct operation *operation)
 {
     struct inbound *receive = (struct inbound *)operation;
+    pinned_for_envelopes -= receive->pinned;
     mark_drop(&receive->user_work);
     pool_give(&receive->image, 0);
     view_close(&receive->view);
@@ -234,7 +240,11 @@ static int post(struct inbound *receive, const struct posting *posting, MPI_Mess
     bool widened = offers_in_use && view->bytes < OFFER_BYTES;
     size_t room = widened ? OFFER_BYTES : view->bytes;
     bool guarded = truncation_can_overrun(posting->communicator->handle);
-    bool pin = room <= LARGEST_WHOLE || large_payloads_come || !offers_in_use;
+    bool pin =
+        !offers_in_use || (room > LARGEST_WHOLE ? large_payloads_come
+                                                : pinned_for_envelopes < MOST_PINNED_FOR_ENVELOPES);
+    receive->pinned = pin && room <= LARGEST_WHOLE ? room : 0;
+    pinned_for_envelopes += receive->pinned;
     TRY(pool_take(pin ? view->memory.context : NULL, room + (guarded ? TRUNCATION_GUARD_BYTES : 0),
                   &receive->image));
     char *image = receive->image.spot.at;

@@ -4,7 +4,7 @@
 #include "pipeline/route.h"
 #include "pipeline/trial.h"
 
-/* Bytes of buffered sends that are not known to have reached the ring. */
+/* Bytes of sends that chose the ring, and are not known to have reached it. */
 static size_t backlog;
 
 static bool allows_device_copy(const struct view *view)
@@ -15,8 +15,11 @@ static bool allows_device_copy(const struct view *view)
 
 static bool is_worth_a_switch(const struct view *view, const struct peer *peer)
 {
-    return view->bytes > LARGEST_BUFFERED || backlog + view->bytes > LONG_BACKLOG ||
-           peer->rank == job.rank || !node_may_share_gpu(peer, view->memory.context);
+    /* Memory that cannot be lent meets a switch every time, since each side makes a copy. */
+    bool never_lent = view->contiguous && !view->memory.exportable;
+    return (view->bytes > LARGEST_BUFFERED && !never_lent) ||
+           backlog + view->bytes > LONG_BACKLOG || peer->rank == job.rank ||
+           !node_may_share_gpu(peer, view->memory.context);
 }
 
 /* Nothing but the sender moves a record out of PHASE_WAITING. */
@@ -90,10 +93,11 @@ bool supply_open(struct supply *supply, const struct view *view, bool readable, 
         offer->lends_own_memory = supply->on_trial = true;
     } else if (view->bytes <= LARGEST_BUFFERED && use_ring(supply, true)) {
         supply->buffered = true;
-        backlog += view->bytes;
     } else if (view->bytes <= LARGEST_WHOLE) {
         supply_close(supply);
     }
+    if (supply->handoff && supply->route == ROUTE_RING && view->bytes <= LONG_BACKLOG)
+        backlog += supply->in_backlog = view->bytes;
     return supply->handoff != NULL;
 }
 
@@ -279,8 +283,7 @@ size_t supply_divert(struct supply *supply)
 
 void supply_close(struct supply *supply)
 {
-    if (supply->buffered)
-        backlog -= supply->view->bytes;
+    backlog -= supply->in_backlog;
     if (supply->pushing)
         trial_note_copy(supply->view->bytes, supply->invited_at);
     else if (supply->on_trial && (supply->diverted || supply->route != ROUTE_IPC))

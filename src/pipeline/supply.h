@@ -22,6 +22,7 @@ struct supply {
     bool starved;     /* There is no medium to be had; divert it. */
     bool pushing;
     bool diverted;
+    size_t in_backlog;
     uint32_t chunks;
     uint32_t promised; /* what `ready` will reach with the work queued so far */
     uint32_t claimed;  /* final once diverted */

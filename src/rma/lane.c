@@ -23,7 +23,7 @@ int lane_wait(struct lane *lane)
     if (!lane->busy)
         return 0;
     lane->busy = false;
-    return stream_wait(lane->stream);
+    return stream_finish(lane->stream);
 }
 
 int lane_finish(struct lane *lane)

@@ -123,6 +123,27 @@ static void steady_traffic_holds_no_more_memory(void)
     buffer_free(&in);
 }
 
+static void waiting_receives_leave_pinned_memory_to_others(void)
+{
+    enum {
+        RECEIVES = 1000,
+        BYTES_EACH = 64 << 10
+    };
+    if (test_skip_if_bare())
+        return;
+    static MPI_Request requests[RECEIVES];
+    static MPI_Status statuses[RECEIVES];
+    struct buffer buffer = buffer_new(MEM_DEVICE, (size_t)RECEIVES * BYTES_EACH);
+    for (int i = 0; i < RECEIVES; i++)
+        MPI_Irecv(buffer_at(&buffer, (size_t)i * BYTES_EACH), BYTES_EACH, MPI_BYTE, 1 - test_rank,
+                  TAG, WORLD, &requests[i]);
+    EXPECT(test_counter("peak.pinned") <= 20 * MIB);
+    for (int i = 0; i < RECEIVES; i++)
+        MPI_Cancel(&requests[i]);
+    MPI_Waitall(RECEIVES, requests, statuses);
+    buffer_free(&buffer);
+}
+
 static void host_messages_cost_no_memory(void)
 {
     static const size_t sizes[] = {TINY, OFFER_SIZED, LARGE};
@@ -168,6 +189,7 @@ static void message_above_4_gib_arrives(void)
 
 TEST_MAIN(TEST_CASE(host_messages_cost_no_memory), TEST_CASE_BY_NAME(goes_by_ipc),
           TEST_CASE_BY_NAME(slow_device_copies_are_tried_and_given_up),
+          TEST_CASE_BY_NAME(waiting_receives_leave_pinned_memory_to_others),
           TEST_CASE_BY_NAME(goes_by_relay), TEST_CASE_BY_NAME(goes_by_ring),
           TEST_CASE_BY_NAME(goes_by_messages), TEST_CASE_BY_NAME(goes_whole),
           TEST_CASE_BY_NAME(pins_at_most_8_mib), TEST_CASE_BY_NAME(pins_nothing_and_says_so),
