@@ -13,7 +13,8 @@
 
 enum {
     BUDGET_BYTES = 16 << 20, /* for one window */
-    LEAST_CHARGE = 16 << 10  /* of an access to the budget, which bounds their number too */
+    LEAST_CHARGE = 16 << 10, /* of an access to the budget, which bounds their number too */
+    MOST_WITNESSES = 8192    /* for one window; MPICH aborts at 262,144 requests */
 };
 
 struct staged_access {
@@ -61,6 +62,8 @@ static void enqueue(struct staged_queue *queue, struct staged_access *record)
     record->previous = queue->last;
     *(queue->last ? &queue->last->next : &queue->first) = record;
     queue->last = record;
+    if (!queue->unseen)
+        queue->unseen = record;
     queue->bytes += record->charge;
 }
 
@@ -70,6 +73,8 @@ static int deliver(struct staged_access *record, bool succeeded)
     struct staged_queue *queue = record->queue;
     *(record->previous ? &record->previous->next : &queue->first) = record->next;
     *(record->next ? &record->next->previous : &queue->last) = record->previous;
+    if (queue->unseen == record)
+        queue->unseen = record->next;
     queue->bytes -= record->charge;
     record->queue = NULL;
     uintptr_t source = MAP_KEY(record->images[RMA_SOURCE].view.base);
@@ -103,10 +108,22 @@ static bool is_seen_complete(struct staged_access *record)
            done;
 }
 
+/* A record with no image of its own was kept only for its witness. */
+static void pass_complete(struct staged_queue *queue, uint64_t issued)
+{
+    while (queue->unseen && queue->unseen->serial < issued && is_seen_complete(queue->unseen)) {
+        if (queue->unseen->charge == 0)
+            (void)deliver(queue->unseen, false);
+        else
+            queue->unseen = queue->unseen->next;
+    }
+}
+
 static bool are_seen_complete(struct staged_queue *queue, int target, uint64_t issued)
 {
     job_lock();
-    struct staged_access *record = queue->first;
+    pass_complete(queue, issued);
+    struct staged_access *record = queue->unseen;
     while (record && record->serial < issued &&
            (!goes_to(record, target) || is_seen_complete(record)))
         record = record->next;
@@ -115,13 +132,18 @@ static bool are_seen_complete(struct staged_queue *queue, int target, uint64_t i
     return all;
 }
 
+static void await_witnesses(struct staged_queue *queue, int target, uint64_t issued)
+{
+    for (unsigned turns = 0; ucx_flushes_too_early() && !are_seen_complete(queue, target, issued);)
+        progress_turn(&turns);
+}
+
 uint64_t staged_prepare(struct staged_queue *queue, int target)
 {
     job_lock();
     uint64_t issued = queue->issued;
     job_unlock();
-    for (unsigned turns = 0; ucx_flushes_too_early() && !are_seen_complete(queue, target, issued);)
-        progress_turn(&turns);
+    await_witnesses(queue, target, issued);
     return issued;
 }
 
@@ -311,10 +333,15 @@ int staged_access(struct window *window, const struct origin *origin,
     const struct image *source = &record->images[RMA_SOURCE];
     job_lock();
     enqueue(queue, record);
+    uint64_t serial = record->serial;
+    bool crowded =
+        record->witness != MPI_REQUEST_NULL && serial - queue->unseen->serial >= MOST_WITNESSES;
     /* Without room in the map, the image is just not shared. */
     if (sharing && !access->has_request && source->block.spot.at && source->view.base)
         (void)map_put(&queue->sources, MAP_KEY(source->view.base), record);
     job_unlock();
+    if (crowded)
+        await_witnesses(queue, EVERY_TARGET, serial - MOST_WITNESSES / 2);
     if (!access->has_request)
         return 0;
     record->request.kind = &request_kind;

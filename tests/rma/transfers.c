@@ -377,6 +377,31 @@ static void many_large_puts_in_one_epoch_all_arrive(void)
     exposed_free(&exposed);
 }
 
+/* There are more of them than MPICH has requests. The target is late, so few end at once. */
+static void very_many_puts_between_two_fences_all_arrive(void)
+{
+    enum {
+        PUTS = 300000
+    };
+    const int value = 7;
+    int *expected = test_alloc(PUTS * sizeof(int));
+    struct exposed exposed = exposed_new(MEM_HOST, expected, PUTS * sizeof(int), sizeof(int));
+    struct buffer own = buffer_from(MEM_DEVICE, &value, sizeof value);
+    epoch_open(EPOCH_FENCE, exposed.win);
+    if (test_rank != 0)
+        test_sleep(1);
+    for (int i = 0; i < PUTS; i++) {
+        if (test_rank == 0)
+            MPI_Put(own.data, 1, MPI_INT, 1, i, 1, MPI_INT, exposed.win);
+        expected[i] = test_rank == 1 ? value : 0;
+    }
+    epoch_close(EPOCH_FENCE, exposed.win);
+    EXPECT_CONTENTS(&exposed.memory, expected);
+    buffer_free(&own);
+    exposed_free(&exposed);
+    free(expected);
+}
+
 static void buffer_may_be_on_another_gpu_than_the_window(void)
 {
     enum {
@@ -417,6 +442,7 @@ TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_a
           TEST_CASE(derived_types_leave_gaps_alone_and_may_be_freed_early),
           TEST_CASE(short_get_leaves_the_rest_of_its_buffer_alone),
           TEST_CASE(each_flush_delivers_a_get), TEST_CASE(requests_complete_by_wait_or_by_flush),
+          TEST_CASE_BY_NAME(very_many_puts_between_two_fences_all_arrive),
           TEST_CASE(flush_of_all_targets_completes_large_gets),
           TEST_CASE(many_large_puts_in_one_epoch_all_arrive),
           TEST_CASE(result_in_own_window_is_exposed_by_the_same_fence),
