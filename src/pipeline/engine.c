@@ -18,6 +18,10 @@
 static TAILQ_HEAD(, operation) queues[QUEUES];
 static int depended_on_count;
 
+/* This thread has made a peer depend on a send that a blocked thread may be past draining. Other
+ * threads leave that to it, since a drain can last as long as the program's GPU work. */
+static _Thread_local bool owes_a_drain;
+
 void engine_add(struct operation *operation, struct posting *owner)
 {
     operation->owner = owner;
@@ -40,10 +44,17 @@ static int set_membership(struct operation *operation, enum queue queue, bool *m
     return value ? 1 : -1;
 }
 
+static bool any_thread_is_blocked(void)
+{
+    return job.threaded && progress.blocked;
+}
+
 void engine_set_depended_on(struct operation *operation, bool value)
 {
-    depended_on_count +=
-        set_membership(operation, QUEUE_DEPENDED_ON, &operation->depended_on, value);
+    int change = set_membership(operation, QUEUE_DEPENDED_ON, &operation->depended_on, value);
+    depended_on_count += change;
+    if (change > 0 && any_thread_is_blocked())
+        owes_a_drain = true;
 }
 
 void engine_set_freed(struct operation *operation, bool value)
@@ -79,11 +90,6 @@ static void advance(struct operation *operation, bool draining)
     TAILQ_REMOVE(&queues[QUEUE_BY_AGE], operation, links[QUEUE_BY_AGE]);
     progress.pending--;
     operation->kind->destroy(operation);
-}
-
-static bool any_thread_is_blocked(void)
-{
-    return job.threaded && progress.blocked;
 }
 
 static void tell_peers(bool about_to_block)
@@ -157,10 +163,16 @@ static void run_until_clear(bool draining)
     }
 }
 
+static void drain_sends(void)
+{
+    run_until_clear(true);
+    owes_a_drain = false;
+}
+
 void engine_cover_blocked_threads(void)
 {
-    if (any_thread_is_blocked())
-        run_until_clear(true);
+    if (job.threaded && owes_a_drain)
+        drain_sends();
     job_lock();
     tell_peers(false);
     job_unlock();
@@ -177,7 +189,7 @@ static void poll_some(void)
 static void drain(void)
 {
     poll_some();
-    run_until_clear(true);
+    drain_sends();
     job_lock();
     tell_peers(true);
     job_unlock();
@@ -186,6 +198,8 @@ static void drain(void)
 static void settle(void)
 {
     run_until_clear(false);
+    if (job.threaded)
+        engine_cover_blocked_threads();
 }
 
 void engine_cancel_freed(void)

@@ -17,14 +17,21 @@ struct exchange {
 
 static const struct request_kind half_kind = {.advance = posting_advance};
 
+/* Not posting_advance, which may drain, and so must be called without the lock. */
+static void advance_half(const struct posting *half)
+{
+    if (half->operation)
+        engine_advance(half->operation);
+}
+
 static bool advance(struct operation *operation, bool draining)
 {
     (void)draining;
     struct exchange *exchange = (struct exchange *)operation;
     const struct request *send = &exchange->send.request;
     const struct request *receive = &exchange->receive.request;
-    posting_advance(&exchange->send.request);
-    posting_advance(&exchange->receive.request);
+    advance_half(&exchange->send);
+    advance_half(&exchange->receive);
     if (!send->done || !receive->done)
         return false;
     engine_report(operation, &receive->status, receive->error ? receive->error : send->error);

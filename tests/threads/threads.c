@@ -184,6 +184,53 @@ static void send_beside_a_blocked_thread_reaches_a_reset_receiver(void)
     FINISH(&shared_buffer, &v);
 }
 
+static struct hold *_Atomic shared_hold;
+
+static void send_behind_gpu_work_and_block(void)
+{
+    shared_hold = stream_hold(cudaStreamLegacy, 10);
+    MPI_Isend(BYTES(shared_buffer), RECEIVER, TAG, WORLD, &shared_request);
+    MPI_Barrier(comms[0]);
+}
+
+static void exchange_and_end_gpu_work(void)
+{
+    int peer = 1 - test_rank;
+    int token = test_rank;
+    while (test_rank == SENDER && !shared_hold)
+        test_sleep(0.001);
+    test_sleep(test_rank == SENDER ? 0.1 : 0.3);
+    MPI_Sendrecv_replace(&token, 1, MPI_INT, peer, TAG, peer, TAG, comms[1], MPI_STATUS_IGNORE);
+    EXPECT_EQ(token, peer);
+    if (test_rank == SENDER)
+        EXPECT(stream_release(shared_hold));
+}
+
+static void exchange_beside_a_waiting_send(int thread)
+{
+    if (thread == 1) {
+        exchange_and_end_gpu_work();
+    } else if (test_rank == SENDER) {
+        send_behind_gpu_work_and_block();
+    } else {
+        MPI_Recv(BYTES(shared_buffer), SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+        MPI_Barrier(comms[0]);
+    }
+}
+
+/* The GPU work ends only once the host messages have got through. */
+static void host_messages_pass_a_blocked_thread_whose_send_waits_for_gpu_work(void)
+{
+    if (test_skip_if_bare())
+        return;
+    const struct variant v = {LARGE, MEM_DEVICE, MEM_DEVICE, 80};
+    shared_buffer = variant_buffer(&v, 0);
+    shared_request = MPI_REQUEST_NULL;
+    in_threads(2, exchange_beside_a_waiting_send);
+    MPI_Wait(&shared_request, MPI_STATUS_IGNORE);
+    FINISH(&shared_buffer, &v);
+}
+
 static void send_to_the_other_thread(int thread)
 {
     if (thread == 0) {
@@ -208,4 +255,5 @@ TEST_MAIN_THREADED(TEST_CASE(eight_threads_mix_messages_probes_and_collectives),
                    TEST_CASE(competing_matched_probes_get_each_message_once),
                    TEST_CASE(send_started_beside_a_blocked_thread_finishes),
                    TEST_CASE_BY_NAME(send_beside_a_blocked_thread_reaches_a_reset_receiver),
+                   TEST_CASE(host_messages_pass_a_blocked_thread_whose_send_waits_for_gpu_work),
                    TEST_CASE(threads_of_one_rank_send_to_each_other))
