@@ -125,8 +125,7 @@ static int watch_for_stall(struct outbound *send, bool matched, bool draining)
     if (supply->buffered)
         return 0;
     bool waited_for = draining && send->operation.depended_on;
-    bool due = matched || waited_for || supply->on_trial;
-    if (send->cancelled || (due && still > patience(send, waited_for)))
+    if (send->cancelled || ((matched || waited_for) && still > patience(send, waited_for)))
         spill(send);
     return 0;
 }
@@ -187,7 +186,7 @@ static bool advance(struct operation *operation, bool draining)
         note_if_read(send);
         update_dependence(send);
     }
-    if (send->read && (matched || (send->peer && (send->cancelled || send->supply.on_trial))))
+    if (send->read && (matched || (send->peer && send->cancelled)))
         engine_report(operation, &send->status, send->error);
     return send->read && matched && parcels_are_delivered(&send->parcels);
 }
@@ -289,7 +288,9 @@ static int send_offer(struct outbound *send, struct posting *posting)
     else if (mark_passed(&send->user_work))
         TRY(supply_advance(supply, false));
     set_streaming(send, !supply->buffered);
-    return outbound_post_in_host(supply->buffered ? SEND_STANDARD : SEND_SYNCHRONOUS,
+    /* These two complete without a receive, so their offers count as matched once sent. */
+    bool eager = supply->buffered || supply->on_trial;
+    return outbound_post_in_host(eager ? SEND_STANDARD : SEND_SYNCHRONOUS,
                                  P2P_ARGS(&send->offer, OFFER_BYTES, MPI_BYTE, posting->peer,
                                           posting->tag, posting->communicator->handle),
                                  &send->envelope);

@@ -303,6 +303,34 @@ static void both_ranks_send_a_medium_message_first_round_after_round(void)
     buffer_free(&in);
 }
 
+static int note_deletion(MPI_Comm comm, int key, void *value, void *extra)
+{
+    (void)comm, (void)key, (void)extra;
+    *(bool *)value = true;
+    return MPI_SUCCESS;
+}
+
+/* The receiver is late, so sends may complete first. There are enough for the route to change. */
+static void completed_send_leaves_nothing_on_its_communicator(void)
+{
+    int key = 0;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, note_deletion, &key, NULL);
+    for (int round = 0; round < 24; round++) {
+        static bool deleted;
+        MPI_Comm comm;
+        test_context("round %d", round);
+        deleted = false;
+        MPI_Comm_dup(WORLD, &comm);
+        MPI_Comm_set_attr(comm, key, &deleted);
+        if (test_rank == RECEIVER)
+            test_sleep(0.03);
+        transfer_on(comm, &(struct variant){MEDIUM, MEM_DEVICE, MEM_DEVICE, round});
+        (round % 2 ? MPI_Comm_disconnect : MPI_Comm_free)(&comm);
+        EXPECT(deleted);
+    }
+    MPI_Comm_free_keyval(&key);
+}
+
 /* The receiver had the sender's memory mapped, and can no longer map anything. */
 static void receive_after_a_reset_finishes_while_the_sender_is_blocked(void)
 {
@@ -332,6 +360,7 @@ static void receive_after_a_reset_finishes_while_the_sender_is_blocked(void)
 }
 
 TEST_MAIN(TEST_CASE_BY_NAME(both_ranks_send_a_medium_message_first_round_after_round),
+          TEST_CASE_BY_NAME(completed_send_leaves_nothing_on_its_communicator),
           TEST_CASE_BY_NAME(receive_after_a_reset_finishes_while_the_sender_is_blocked),
           TEST_CASE(receive_finishes_behind_a_backlog_of_host_sends),
           TEST_CASE(send_finishes_while_the_receiver_is_blocked),
