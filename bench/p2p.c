@@ -170,6 +170,11 @@ static bool concurrent_copy(struct point *point)
     return floor_on_device(point, CONCURRENT);
 }
 
+static bool concurrent_calls(struct point *point)
+{
+    return floor_in_parts(point, CONCURRENT);
+}
+
 /* A message to self is the cheapest call that really uses its buffers. */
 static void send_to_self(void *state)
 {
@@ -228,6 +233,10 @@ static const struct measure measures[] = {
      .run = call_mapped},
     {"concurrent-copy", "One copy within the device, of 16 times this size", BURST_SIZES,
      .kinds = 1U << KIND_DEVICE, .floor_of = "concurrent", .run = concurrent_copy},
+    {"download-upload-rows", "One pinned download, then one upload as two rows", MESSAGE_SIZES,
+     .kinds = 1U << KIND_DEVICE, .run = floor_through_host_as_rows},
+    {"concurrent-calls", "16 copies within the device, of this size", BURST_SIZES,
+     .kinds = 1U << KIND_DEVICE, .run = concurrent_calls},
     {"outstanding-100", "One message among 100 outstanding", FLOOD, .run = outstanding_100},
     {"outstanding-1000", "One message among 1,000 outstanding", FLOOD, .run = outstanding_1000},
     {"outstanding-10000", "One message among 10,000 outstanding", FLOOD, .run = outstanding_10000},
