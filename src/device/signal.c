@@ -29,7 +29,8 @@ bool signal_write(struct stream *stream, void *to, const void *from, size_t byte
     unsigned count = 0;
     for (size_t done = 0; done < bytes; done += word)
         stores[count++] = store_of((char *)to + done, (const char *)from + done, word);
-    return IN_CONTEXT(stream->context, driver.cuStreamBatchMemOp(stream->handle, count, stores, 0)) == CUDA_SUCCESS;
+    return IN_CONTEXT(stream->context,
+                      driver.cuStreamBatchMemOp(stream->handle, count, stores, 0)) == CUDA_SUCCESS;
 }
 
 int signal_send(struct stream *stream, _Atomic uint32_t *word, bool pinned, uint32_t value)

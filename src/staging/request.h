@@ -73,7 +73,7 @@ static inline void request_complete(struct request *request, int error)
 }
 
 /* For the calls that test a driven request. Host MPIs report a small message at the first test
- * after it has arrived, and programs rely on that, so this waits briefly, once, if it is landing. */
+ * after it has arrived, and programs rely on that, so this waits briefly, once, for a landing. */
 bool request_is_done(struct request *request);
 
 /* Polls until a driven request is done. */
