@@ -154,7 +154,7 @@ enum claim_result claim_next(struct claim *claim, const struct view *view, struc
 
 int claim_release_after(struct claim *claim, struct stream *stream)
 {
-    bool pinned = node_pin_handoffs(claim->sender, stream->context);
+    bool pinned = node_pin_handoff(claim->sender, claim->handoff, stream->context);
     int error = signal_send(stream, &claim->handoff->consumed, pinned, claim->claimed);
     if (error)
         claim_release(claim);

@@ -9,14 +9,16 @@
 #include "staging/segment.h"
 
 enum {
-    HANDOFFS = 1024,
+    BLOCK_HANDOFFS = 1024, /* backed and pinned together */
+    MOST_PASSED_OVER = 32, /* unfinished records, in one search for finished ones */
     ANNOUNCEMENTS_PER_SURVEY = 64
 };
 
 /* Every part starts on a huge-page boundary. */
 #define PART_BYTES ((size_t)2 << 20)
-#define HANDOFF_BYTES (HANDOFFS * sizeof(struct handoff))
-#define REGION_BYTES (PART_BYTES + RING_SLABS * RING_SLAB_BYTES)
+#define BLOCK_BYTES (BLOCK_HANDOFFS * sizeof(struct handoff))
+#define HANDOFF_BYTES ((HANDOFF_BLOCKS * BLOCK_BYTES + PART_BYTES - 1) / PART_BYTES * PART_BYTES)
+#define REGION_BYTES (HANDOFF_BYTES + RING_SLABS * RING_SLAB_BYTES)
 #define RING_IDLE_SECONDS 5e-3
 
 /* The sender's private side of a record. */
@@ -32,7 +34,8 @@ static struct segment segment;
 static int node_rank, node_size;
 static struct peer *self;
 
-static struct lease leases[HANDOFFS];
+static struct lease leases[HANDOFF_BLOCKS * BLOCK_HANDOFFS];
+static size_t block_count;
 static struct lease_list idle = TAILQ_HEAD_INITIALIZER(idle);
 static struct lease_list retired = TAILQ_HEAD_INITIALIZER(retired);
 static uint32_t last_serial;
@@ -49,7 +52,7 @@ static size_t region_offset(int rank)
 
 static char *ring_of(int rank)
 {
-    return segment.at + region_offset(rank) + PART_BYTES;
+    return segment.at + region_offset(rank) + HANDOFF_BYTES;
 }
 
 void node_open(void)
@@ -138,50 +141,47 @@ static void give_slots(struct handoff *handoff, struct lease *lease)
     }
 }
 
-/* Records mostly finish in order, so unless `thorough` this stops at the first that has not, and
- * sends it to the back in case it never does. */
-static void reclaim(bool thorough)
+/* Records mostly finish in order, so this stops after so many that have not. It sends those to the
+ * back in case they never do. */
+static void reclaim(int most_passed_over)
 {
-    struct lease *next = TAILQ_FIRST(&retired);
-    while (next) {
-        struct lease *lease = next;
+    struct lease *first_passed_over = NULL;
+    for (struct lease *lease = TAILQ_FIRST(&retired);
+         lease && lease != first_passed_over && most_passed_over; lease = TAILQ_FIRST(&retired)) {
         struct handoff *handoff = node_handoff(self, (int32_t)(lease - leases));
-        next = TAILQ_NEXT(lease, link);
+        TAILQ_REMOVE(&retired, lease, link);
         if (handoff->ready == lease->ready && handoff->consumed == lease->consumed) {
             give_slots(handoff, lease);
-            TAILQ_REMOVE(&retired, lease, link);
             TAILQ_INSERT_HEAD(&idle, lease, link);
-        } else if (!thorough) {
-            TAILQ_REMOVE(&retired, lease, link);
+        } else {
             TAILQ_INSERT_TAIL(&retired, lease, link);
-            return;
+            first_passed_over = first_passed_over ? first_passed_over : lease;
+            most_passed_over--;
         }
     }
 }
 
 static bool back_handoffs(void)
 {
-    if (!segment.at || !segment_commit(&segment, region_offset(node_rank), HANDOFF_BYTES) ||
-        peer_find(job.rank, &self) != 0)
+    if (!segment.at || block_count == HANDOFF_BLOCKS ||
+        !segment_commit(&segment, region_offset(node_rank) + block_count * BLOCK_BYTES,
+                        BLOCK_BYTES) ||
+        (!self && peer_find(job.rank, &self) != 0))
         return false;
-    for (int index = 0; index < HANDOFFS; index++)
-        TAILQ_INSERT_TAIL(&idle, &leases[index], link);
+    for (int index = 0; index < BLOCK_HANDOFFS; index++)
+        TAILQ_INSERT_TAIL(&idle, &leases[block_count * BLOCK_HANDOFFS + index], link);
+    block_count++;
     return true;
 }
 
 struct handoff *node_take_handoff(int32_t *index, uint32_t *serial)
 {
-    if (!self && !back_handoffs()) {
-        self = NULL;
+    reclaim(TAILQ_EMPTY(&idle) ? MOST_PASSED_OVER : 1);
+    if (TAILQ_EMPTY(&idle) && !back_handoffs()) {
         report_fallback(FALLBACK_SHARED_MEMORY);
         return NULL;
     }
-    reclaim(TAILQ_EMPTY(&idle));
     struct lease *lease = TAILQ_FIRST(&idle);
-    if (!lease) {
-        report_fallback(FALLBACK_SHARED_MEMORY);
-        return NULL;
-    }
     TAILQ_REMOVE(&idle, lease, link);
     *index = (int32_t)(lease - leases);
     *serial = ++last_serial;
@@ -198,7 +198,7 @@ struct handoff *node_take_handoff(int32_t *index, uint32_t *serial)
 static struct slab *grow_ring(size_t bytes, void *unused)
 {
     (void)unused;
-    reclaim(true);
+    reclaim(MOST_PASSED_OVER);
     if (!LIST_EMPTY(&ring.empty) || ring_slab_count == RING_SLABS)
         return NULL;
     if ((ring_slab_count + 1) * bytes > settings.pinned_limit / 2) {
@@ -259,9 +259,12 @@ static bool ensure(struct pin *pin, char *at, size_t bytes, struct context *cont
     return context && pin_ensure(pin, context);
 }
 
-bool node_pin_handoffs(struct peer *owner, struct context *context)
+bool node_pin_handoff(struct peer *owner, const struct handoff *handoff, struct context *context)
 {
-    return ensure(&owner->handoffs_pin, (char *)node_handoff(owner, 0), HANDOFF_BYTES, context);
+    struct handoff *first = node_handoff(owner, 0);
+    ptrdiff_t block = (handoff - first) / BLOCK_HANDOFFS;
+    return ensure(&owner->handoff_pins[block], (char *)(first + block * BLOCK_HANDOFFS),
+                  BLOCK_BYTES, context);
 }
 
 struct spot node_ring_spot(struct peer *owner, size_t offset, struct context *context)

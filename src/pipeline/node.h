@@ -50,7 +50,7 @@ void node_retire(struct handoff *handoff, uint32_t ready, uint32_t consumed);
 
 /* `owner` is the sender, which may be this rank. A NULL `context` reads the memory unpinned. */
 struct handoff *node_handoff(const struct peer *owner, int32_t index);
-bool node_pin_handoffs(struct peer *owner, struct context *context);
+bool node_pin_handoff(struct peer *owner, const struct handoff *handoff, struct context *context);
 struct spot node_ring_spot(struct peer *owner, size_t offset, struct context *context);
 
 /* This rank as a peer. Not NULL once node_take_handoff has succeeded. */

@@ -51,7 +51,8 @@ int peer_of_destination(MPI_Comm comm, int rank, struct peer **peer)
 static void close_peer(void *value)
 {
     struct peer *peer = value;
-    pin_release(&peer->handoffs_pin);
+    for (int block = 0; block < HANDOFF_BLOCKS; block++)
+        pin_release(&peer->handoff_pins[block]);
     for (int slab = 0; slab < RING_SLABS; slab++)
         pin_release(&peer->ring_pins[slab]);
     free(peer);

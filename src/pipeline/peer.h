@@ -6,6 +6,7 @@
 #include "device/pin.h"
 
 enum {
+    HANDOFF_BLOCKS = 16,
     RING_SLABS = 16,
     REMEMBERED_ALLOCATIONS = 64
 };
@@ -14,7 +15,7 @@ struct peer {
     int rank;      /* in MPI_COMM_WORLD */
     int node_rank; /* in job.node, or -1 for another node */
     /* This process's registrations of the peer's part of the node's shared memory. */
-    struct pin handoffs_pin;
+    struct pin handoff_pins[HANDOFF_BLOCKS];
     struct pin ring_pins[RING_SLABS];
     /* Ids of this rank's allocations that the peer has mapped before, indexed by their low bits. */
     unsigned long long has_mapped[REMEMBERED_ALLOCATIONS];

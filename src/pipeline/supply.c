@@ -113,7 +113,7 @@ static void choose_medium(struct supply *supply)
 
 static int signal_ready(struct supply *supply, uint32_t value)
 {
-    bool pinned = node_pin_handoffs(node_self(), supply->stream->context);
+    bool pinned = node_pin_handoff(node_self(), supply->handoff, supply->stream->context);
     TRY(signal_send(supply->stream, &supply->handoff->ready, pinned, value));
     supply->promised = value;
     return 0;

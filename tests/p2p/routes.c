@@ -144,6 +144,29 @@ static void waiting_receives_leave_pinned_memory_to_others(void)
     buffer_free(&buffer);
 }
 
+static void ten_thousand_unmatched_sends_keep_their_route(void)
+{
+    enum {
+        SENDS = 10000,
+        BYTES_EACH = 1000
+    };
+    static MPI_Request requests[SENDS];
+    static MPI_Status statuses[SENDS];
+    const struct variant v = {(size_t)SENDS * BYTES_EACH, MEM_DEVICE, MEM_DEVICE, 4};
+    struct buffer buffer = variant_buffer(&v, 0);
+    for (int i = 0; test_rank == SENDER && i < SENDS; i++)
+        MPI_Isend(buffer_at(&buffer, (size_t)i * BYTES_EACH), BYTES_EACH, MPI_BYTE, RECEIVER, TAG,
+                  WORLD, &requests[i]);
+    MPI_Barrier(WORLD);
+    for (int i = 0; test_rank == RECEIVER && i < SENDS; i++)
+        MPI_Irecv(buffer_at(&buffer, (size_t)i * BYTES_EACH), BYTES_EACH, MPI_BYTE, SENDER, TAG,
+                  WORLD, &requests[i]);
+    MPI_Waitall(SENDS, requests, statuses);
+    FINISH(&buffer, &v);
+    if (!test_is_bare())
+        EXPECT_EQ(test_counter("bytes.ring"), v.size);
+}
+
 static void host_messages_cost_no_memory(void)
 {
     static const size_t sizes[] = {TINY, OFFER_SIZED, LARGE};
@@ -190,6 +213,7 @@ static void message_above_4_gib_arrives(void)
 TEST_MAIN(TEST_CASE(host_messages_cost_no_memory), TEST_CASE_BY_NAME(goes_by_ipc),
           TEST_CASE_BY_NAME(slow_device_copies_are_tried_and_given_up),
           TEST_CASE_BY_NAME(waiting_receives_leave_pinned_memory_to_others),
+          TEST_CASE_BY_NAME(ten_thousand_unmatched_sends_keep_their_route),
           TEST_CASE_BY_NAME(goes_by_relay), TEST_CASE_BY_NAME(goes_by_ring),
           TEST_CASE_BY_NAME(goes_by_messages), TEST_CASE_BY_NAME(goes_whole),
           TEST_CASE_BY_NAME(pins_at_most_8_mib), TEST_CASE_BY_NAME(pins_nothing_and_says_so),
