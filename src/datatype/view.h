@@ -56,8 +56,7 @@ int view_write_ready(const struct view *view, size_t offset, size_t bytes, struc
                      struct stream *stream);
 
 /* view_read and view_write on a stream of their choice, and finished on return. A device spot needs
- * a device view.
- */
+ * a device view. */
 int view_fetch(const struct view *view, size_t offset, size_t bytes, struct spot to);
 int view_store(const struct view *view, size_t offset, size_t bytes, struct spot from);
 

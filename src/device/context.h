@@ -49,9 +49,8 @@ struct context {
 static inline struct stream *context_stream(struct context *context, enum stream_role role,
                                             unsigned turn)
 {
-    if (role == STREAM_LOCAL && turn % 3 == 2)
-        return &context->streams[STREAM_COUNT - 1];
-    return &context->streams[role + turn % (role == STREAM_LOCAL ? 3 : 2) * STREAM_ROLES];
+    turn %= role == STREAM_LOCAL ? 3 : 2;
+    return &context->streams[turn == 2 ? STREAM_COUNT - 1 : role + turn * STREAM_ROLES];
 }
 
 /* Loads the driver, and arranges for MPI_Finalize to free what is held in each context. */

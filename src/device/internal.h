@@ -18,7 +18,7 @@
 
 CUresult context_push(const struct context *context, struct context_visit *visit);
 
-/* stream_check, asking the driver whenever it was last asked. */
+/* stream_check, but it asks the driver every time. */
 int stream_check_now(struct stream *stream);
 
 /* At MPI_Finalize, with the live context current, each module frees what it holds there. */

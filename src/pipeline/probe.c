@@ -56,10 +56,7 @@ static int wait_for(const struct probe *probe, MPI_Status *status)
     TRY(look(probe, &found, status));
     for (unsigned turns = 0; !found; job_relax(&turns)) {
         if (progress_is_idle() && !(job.threaded && offers_in_use)) {
-            progress_block();
-            int result = host.Probe(probe->source, probe->tag, probe->comm, MPI_STATUS_IGNORE);
-            progress_unblock();
-            TRY(result);
+            TRY(BLOCKING(host.Probe(probe->source, probe->tag, probe->comm, MPI_STATUS_IGNORE)));
         }
         TRY(look(probe, &found, status));
     }

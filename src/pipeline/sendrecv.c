@@ -118,13 +118,13 @@ static int start_exchange(const struct origin *origin, const struct p2p_args *se
     return error;
 }
 
-static int both_are_hosts(const struct origin *origin, const struct p2p_args *send,
-                          const struct p2p_args *receive, bool *leave)
+static int leave_both_to_host(const struct origin *origin, const struct p2p_args *send,
+                              const struct p2p_args *receive, bool *leave)
 {
-    bool receive_is_hosts;
+    bool leave_receive;
     TRY(posting_leave_to_host(origin, send, leave));
-    TRY(posting_leave_to_host(origin, receive, &receive_is_hosts));
-    *leave = *leave && receive_is_hosts;
+    TRY(posting_leave_to_host(origin, receive, &leave_receive));
+    *leave = *leave && leave_receive;
     return 0;
 }
 
@@ -152,7 +152,7 @@ int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
 {
     bool leave;
     MPI_Request request;
-    TRY(error_raise(origin, both_are_hosts(origin, send, receive, &leave)));
+    TRY(error_raise(origin, leave_both_to_host(origin, send, receive, &leave)));
     if (leave && (!offers_in_use || receive_may_block(receive)))
         return host_sendrecv(origin, send, receive, replace, status);
     if (receive->peer == MPI_PROC_NULL) {
@@ -176,7 +176,7 @@ int p2p_isendrecv(const struct origin *origin, const struct p2p_args *send,
                   const struct p2p_args *receive, bool replace, MPI_Request *request)
 {
     bool leave;
-    TRY(error_raise(origin, both_are_hosts(origin, send, receive, &leave)));
+    TRY(error_raise(origin, leave_both_to_host(origin, send, receive, &leave)));
 #ifdef HOST_HAS_Isendrecv
     if (leave && !offers_in_use && replace)
         return HOST_LARGE(Isendrecv_replace)(send->buffer, (host_count)send->count, send->type,

@@ -176,9 +176,7 @@ static int ask_all(struct batch *batch, int *flag)
 {
     for (unsigned turns = 0;; progress_turn(&turns)) {
         if (batch->manner == WAIT && progress_is_idle()) {
-            progress_block();
-            int result = host.Waitall(batch->count, batch->handles, batch->statuses);
-            progress_unblock();
+            int result = BLOCKING(host.Waitall(batch->count, batch->handles, batch->statuses));
             *flag = 1;
             return result;
         }
@@ -220,9 +218,7 @@ static int ask_any(struct batch *batch, int *index, int *flag, MPI_Status *statu
         }
     }
     if (may_block(batch)) {
-        progress_block();
-        int result = host.Waitany(batch->count, batch->handles, index, status);
-        progress_unblock();
+        int result = BLOCKING(host.Waitany(batch->count, batch->handles, index, status));
         *flag = 1;
         return result;
     }
@@ -259,10 +255,8 @@ static int any(const char *call, enum manner manner, int count, const MPI_Reques
 static int ask_some(struct batch *batch, int *done, int *indices)
 {
     if (may_block(batch)) {
-        progress_block();
-        int result = host.Waitsome(batch->count, batch->handles, done, indices, batch->statuses);
-        progress_unblock();
-        return result;
+        return BLOCKING(
+            host.Waitsome(batch->count, batch->handles, done, indices, batch->statuses));
     }
     int result =
         ASK_HOST(batch->manner, some, batch->count, batch->handles, done, indices, batch->statuses);

@@ -20,10 +20,7 @@ int progress_wait(MPI_Request *request, MPI_Status *status)
             return result;
         }
     }
-    progress_block();
-    int result = host.Wait(request, status);
-    progress_unblock();
-    return result;
+    return BLOCKING(host.Wait(request, status));
 }
 
 int progress_await(struct mark *mark)
