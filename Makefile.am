@@ -38,9 +38,11 @@ libgpumpi_wrap_la_LIBADD = -lunwind -ldl
 include src/core/Makefile.inc
 include src/device/Makefile.inc
 include src/ptrquery/Makefile.inc
+include src/topology/Makefile.inc
 include src/datatype/Makefile.inc
 include src/staging/Makefile.inc
 include src/pipeline/Makefile.inc
+include src/p2p/Makefile.inc
 include src/coll/Makefile.inc
 include src/rma/Makefile.inc
 include src/io/Makefile.inc

@@ -7,8 +7,8 @@
 #include "core/report.h"
 #include "core/sizes.h"
 #include "datatype/reduce_sum.h"
+#include "pipeline/progress.h"
 #include "staging/pool.h"
-#include "staging/progress.h"
 
 enum {
     SLOTS = 2,

@@ -3,7 +3,7 @@
 #define GPUMPI_COLL_COLLECTIVE_H
 
 #include "coll/communicator.h"
-#include "staging/call.h"
+#include "pipeline/call.h"
 
 /* A buffer argument made of blocks. Like a buffer_arg, it points at the wrapper's parameters. */
 struct blocks {

@@ -6,7 +6,7 @@
 #include "core/error.h"
 #include "core/group.h"
 #include "core/job.h"
-#include "staging/progress.h"
+#include "pipeline/progress.h"
 
 static atomic_int keyval = MPI_KEYVAL_INVALID;
 
@@ -40,7 +40,7 @@ static struct ending *ending_of(MPI_Comm handle)
 static void destroy(struct communicator *comm)
 {
     hierarchy_close(&comm->hierarchy);
-    team_close(&comm->team);
+    team_disband(&comm->team);
     free(comm->sources.ranks);
     free(comm->displs);
     free(comm);
@@ -223,7 +223,7 @@ int communicator_learn_reach(struct communicator *comm)
     if (!on_node)
         return 0;
 
-    int error = BLOCKING(team_open(&comm->team, comm->handle));
+    int error = BLOCKING(team_form(&comm->team, comm->handle));
     if (comm->team.seats)
         comm->reach = REACH_TEAM;
     else

@@ -1,6 +1,6 @@
 /* One description for each collective, shared by its blocking, nonblocking, persistent and
  * large-count forms. After the call, each takes the arguments of the MPI function it is named
- * after. It either stages them (staging/call.h) or does the whole call by a faster route.
+ * after. It either stages them (pipeline/call.h) or does the whole call by a faster route.
  */
 #ifndef GPUMPI_COLL_DESCRIBE_H
 #define GPUMPI_COLL_DESCRIBE_H

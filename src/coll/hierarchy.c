@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/error.h"
-#include "staging/progress.h"
+#include "pipeline/progress.h"
 
 static void list_nodes(struct hierarchy *hierarchy, int size)
 {
@@ -26,7 +26,7 @@ static int form(struct hierarchy *hierarchy, MPI_Comm comm, MPI_Comm node, struc
     int size, node_rank, index = 0;
     TRY(host.Comm_size(comm, &size));
     TRY(host.Comm_rank(node, &node_rank));
-    TRY(team_open(team, node));
+    TRY(team_form(team, node));
     hierarchy->nodes = calloc(size, sizeof *hierarchy->nodes);
     hierarchy->node_of = calloc(2 * (size_t)size, sizeof *hierarchy->node_of);
 
@@ -34,7 +34,7 @@ static int form(struct hierarchy *hierarchy, MPI_Comm comm, MPI_Comm node, struc
     int mine[] = {!able, node_rank > 0}, any[2];
     TRY(host.Allreduce(mine, any, 2, MPI_INT, MPI_MAX, comm));
     if (!able || any[0] || !any[1]) {
-        team_close(team);
+        team_disband(team);
         return 0;
     }
     TRY(host.Comm_split(comm, node_rank == 0 ? 0 : MPI_UNDEFINED, 0, &hierarchy->leaders));

@@ -3,8 +3,8 @@
 #include "coll/chunked.h"
 #include "coll/node.h"
 #include "coll/share.h"
+#include "pipeline/progress.h"
 #include "staging/admit.h"
-#include "staging/progress.h"
 
 /* The largest buffer of a regular call, which every rank can work out. 0 if it is invalid. */
 static size_t regular_bytes(const struct collective *c)

@@ -2,11 +2,11 @@
 
 #include "core/error.h"
 #include "core/report.h"
-#include "staging/progress.h"
+#include "pipeline/progress.h"
 
 static atomic_int open_teams;
 
-int team_open(struct team *team, MPI_Comm comm)
+int team_form(struct team *team, MPI_Comm comm)
 {
     TRY(host.Comm_rank(comm, &team->rank));
     TRY(host.Comm_size(comm, &team->size));
@@ -26,7 +26,7 @@ int team_open(struct team *team, MPI_Comm comm)
     return 0;
 }
 
-void team_close(struct team *team)
+void team_disband(struct team *team)
 {
     if (!team->seats)
         return;

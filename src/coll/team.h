@@ -65,8 +65,8 @@ enum verdict {
 
 /* Collective over `comm`, whose ranks share a node; drain first. The team stays closed, on all of
  * them alike, if they are too many, one has too many teams, or shared memory is lacking. */
-int team_open(struct team *team, MPI_Comm comm);
-void team_close(struct team *team);
+int team_form(struct team *team, MPI_Comm comm);
+void team_disband(struct team *team);
 
 /* In each vote every rank does one of these two. Abstaining is one store and never waits, which is
  * all that a host-only call pays. team_vote returns whether no rank abstained. */

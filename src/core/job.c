@@ -61,6 +61,8 @@ static void agree(void)
     rollcall_run();
     host.Comm_dup(MPI_COMM_WORLD, &job.world);
     host.Comm_split_type(job.world, MPI_COMM_TYPE_SHARED, job.rank, MPI_INFO_NULL, &job.node);
+    host.Comm_rank(job.node, &job.node_rank);
+    host.Comm_size(job.node, &job.node_size);
     if (job.rank == 0 && getentropy(job.token, sizeof job.token) != 0)
         error_stop("getentropy failed: %m");
     host.Bcast(job.token, sizeof job.token, MPI_BYTE, 0, job.world);

@@ -16,8 +16,9 @@ struct job {
     int size;
     MPI_Comm self; /* private; returns errors */
     /* The rest is set only when `agreed`. */
-    MPI_Comm world;    /* private duplicate that carries point-to-point chunks; returns errors */
-    MPI_Comm node;     /* private; the ranks of this node in world order; returns errors */
+    MPI_Comm world; /* private duplicate that carries point-to-point chunks; returns errors */
+    MPI_Comm node;  /* private; the ranks of this node in world order; returns errors */
+    int node_rank, node_size;
     uint64_t token[2]; /* random, the same on every rank */
 };
 

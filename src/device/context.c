@@ -137,10 +137,7 @@ static CUresult create_streams(struct context *context)
 static int furnish(struct context *context)
 {
     CUdevice device;
-    int neighbours = 2;
-    if (job.agreed)
-        host.Comm_size(job.node, &neighbours);
-    context->gpu_is_shared = neighbours > 1;
+    context->gpu_is_shared = !job.agreed || job.node_size > 1;
     TRY(driver_check(driver.cuDeviceGet(&device, context->ordinal), "cuDeviceGet"));
     TRY(driver_check(driver.cuDeviceGetUuid(&context->gpu, device), "cuDeviceGetUuid"));
     return driver_check(IN_CONTEXT(context, create_streams(context)), "cuStreamCreate");

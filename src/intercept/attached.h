@@ -4,7 +4,7 @@
 #ifndef GPUMPI_INTERCEPT_ATTACHED_H
 #define GPUMPI_INTERCEPT_ATTACHED_H
 
-#include "staging/call.h"
+#include "pipeline/call.h"
 
 /* Swaps a device buffer for its stand-in. */
 void attached_replace(struct call *call, void **buffer, MPI_Count size);

@@ -6,9 +6,11 @@
 #include "core/trace.h"
 #include "datatype/datatype.h"
 #include "datatype/reduce_sum.h"
-#include "pipeline/p2p.h"
+#include "p2p/p2p.h"
+#include "pipeline/engine.h"
+#include "pipeline/progress.h"
 #include "ptrquery/memory.h"
-#include "staging/progress.h"
+#include "staging/shared.h"
 
 /* Guards all below. Recursive, because host MPIs call exported functions from inside others. */
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -38,6 +40,9 @@ static void start_layers(void)
     memory_start();
     datatype_start();
     reduce_sum_start();
+    engine_start();
+    if (job.agreed)
+        shared_start();
     p2p_start();
     job.active = true;
 }

@@ -1,6 +1,6 @@
 #include "intercept/wrapper.h"
 
-#include "staging/progress.h"
+#include "pipeline/progress.h"
 
 void wrapper_block(void)
 {

@@ -4,8 +4,8 @@
 
 #include "core/job.h"
 #include "core/trace.h"
+#include "pipeline/call.h"
 #include "ptrquery/memory.h"
-#include "staging/call.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 

@@ -7,9 +7,9 @@
 #include "core/recycler.h"
 #include "core/report.h"
 #include "core/sizes.h"
+#include "pipeline/progress.h"
+#include "pipeline/request.h"
 #include "staging/admit.h"
-#include "staging/progress.h"
-#include "staging/request.h"
 
 enum {
     SLOTS = 3,

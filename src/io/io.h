@@ -1,4 +1,4 @@
-/* Describes MPI-IO calls to staging/call.h. The host MPI does all file access, on host images.
+/* Describes MPI-IO calls to pipeline/call.h. The host MPI does all file access, on host images.
  *
  * A read's image starts as a copy of the buffer, because hosts report the full count for some reads
  * that meet the end of the file: the count alone does not say which bytes were written.
@@ -6,7 +6,7 @@
 #ifndef GPUMPI_IO_IO_H
 #define GPUMPI_IO_IO_H
 
-#include "staging/call.h"
+#include "pipeline/call.h"
 
 enum io_direction {
     IO_READ, /* from the file */

@@ -1,9 +1,8 @@
 #include "pipeline/engine.h"
 
 #include "core/watchdog.h"
-#include "pipeline/node.h"
-#include "pipeline/posting.h"
-#include "staging/progress.h"
+#include "pipeline/progress.h"
+#include "topology/node.h"
 
 /* A poll takes only so many turns of the queue, so that its cost does not grow with the number of
  * requests outstanding. */
@@ -22,7 +21,7 @@ static int depended_on_count;
  * threads leave that to it, since a drain can last as long as the program's GPU work. */
 static _Thread_local bool owes_a_drain;
 
-void engine_add(struct operation *operation, struct posting *owner)
+void engine_add(struct operation *operation, struct request *owner)
 {
     operation->owner = owner;
     owner->operation = operation;
@@ -66,13 +65,13 @@ void engine_set_freed(struct operation *operation, bool value)
 
 void engine_report(struct operation *operation, const MPI_Status *status, int error)
 {
-    struct posting *owner = operation->owner;
+    struct request *owner = operation->owner;
     if (!owner)
         return;
     operation->owner = NULL;
     owner->operation = NULL;
-    owner->request.status = *status;
-    request_complete(&owner->request, error);
+    owner->status = *status;
+    request_complete(owner, error);
 }
 
 static void advance(struct operation *operation, bool draining)
@@ -178,6 +177,24 @@ void engine_cover_blocked_threads(void)
     job_unlock();
 }
 
+void engine_advance_request(struct request *request)
+{
+    job_lock();
+    if (request->operation)
+        engine_advance(request->operation);
+    job_unlock();
+    engine_cover_blocked_threads();
+}
+
+int engine_cancel_request(struct request *request)
+{
+    job_lock();
+    if (request->operation && request->operation->kind->cancel)
+        request->operation->kind->cancel(request->operation);
+    job_unlock();
+    return 0;
+}
+
 static void poll_some(void)
 {
     job_lock();
@@ -217,11 +234,11 @@ static void list_operations(void)
     int listed = 0;
     for (struct operation *each = TAILQ_FIRST(&queues[QUEUE_ALL]);
          each && listed < WATCHDOG_MOST_LISTED; each = TAILQ_NEXT(each, links[QUEUE_ALL])) {
-        const struct posting *owner = each->owner;
-        if (!owner || !each->kind->state)
+        char text[160];
+        if (!each->owner || !each->kind->describe)
             continue;
-        error_warn("watchdog:   %s, peer %d, tag %d: %s", each->origin.call, owner->peer,
-                   owner->tag, each->kind->state(each));
+        each->kind->describe(each, text, sizeof text);
+        error_warn("watchdog:   %s, %s", each->origin.call, text);
         listed++;
     }
     job_unlock();

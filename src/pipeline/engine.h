@@ -1,5 +1,5 @@
-/* The queue of point-to-point operations in flight, which polls, drains and settles them on behalf
- * of staging/progress.h. Hold the job lock, except for the functions said to take it.
+/* The queue of operations in flight, of every MPI family, which polls, drains and settles them on
+ * behalf of pipeline/progress.h. Hold the job lock, except for the functions said to take it.
  *
  * The host MPI may call back into gpumpi while an operation is advancing, so the queue can change
  * under any call of `advance`.
@@ -7,12 +7,12 @@
 #ifndef GPUMPI_PIPELINE_ENGINE_H
 #define GPUMPI_PIPELINE_ENGINE_H
 
+#include <stddef.h>
 #include <sys/queue.h>
 
-#include "staging/request.h"
+#include "pipeline/request.h"
 
 struct operation;
-struct posting;
 
 struct operation_kind {
     /* Does what it can without waiting for a peer. `draining` says that this rank is about to block
@@ -20,8 +20,8 @@ struct operation_kind {
     bool (*advance)(struct operation *operation, bool draining);
     void (*cancel)(struct operation *operation);
     void (*destroy)(struct operation *operation);
-    /* What it is waiting for, in words for the watchdog. May be NULL. */
-    const char *(*state)(const struct operation *operation);
+    /* Words for the watchdog: what it is, and what it is waiting for. May be NULL. */
+    void (*describe)(const struct operation *operation, char *text, size_t capacity);
 };
 
 /* The engine's queues. The last three spare it a walk over every operation. */
@@ -37,7 +37,7 @@ enum queue {
 struct operation {
     const struct operation_kind *kind;
     struct origin origin;
-    struct posting *owner; /* NULL once it has been told the outcome, or has been freed */
+    struct request *owner; /* NULL once it has been told the outcome, or has been freed */
     /* The engine counts the first two, so change them through its functions. */
     bool depended_on; /* A peer cannot finish unless this is advanced further. */
     bool freed;       /* a receive that the program has freed */
@@ -47,14 +47,19 @@ struct operation {
     TAILQ_ENTRY(operation) links[QUEUES];
 };
 
-/* Installs the engine in staging/progress.h. */
+/* Installs the engine in pipeline/progress.h. */
 void engine_start(void);
 
 /* Adds an operation that the caller has set up, and ties it to its owner. */
-void engine_add(struct operation *operation, struct posting *owner);
+void engine_add(struct operation *operation, struct request *owner);
 
 /* Advances one operation, and destroys it if that was its end. */
 void engine_advance(struct operation *operation);
+
+/* A struct request_kind's `advance` and `cancel`, for a request that an operation drives. They take
+ * the lock. */
+void engine_advance_request(struct request *request);
+int engine_cancel_request(struct request *request);
 
 void engine_set_depended_on(struct operation *operation, bool value);
 void engine_set_freed(struct operation *operation, bool value);

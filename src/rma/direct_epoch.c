@@ -1,6 +1,6 @@
 /* Epochs of the direct route: fences, post and start, and window locks, all in shared memory. */
+#include "pipeline/progress.h"
 #include "rma/direct_state.h"
-#include "staging/progress.h"
 
 /* How long a rank that wants to share a lock gives way to one that wants it alone. Giving way for
  * ever could deadlock, since a present holder may be waiting for this rank. */

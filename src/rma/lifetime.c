@@ -2,11 +2,11 @@
 #include <stdlib.h>
 
 #include "core/group.h"
+#include "pipeline/progress.h"
 #include "rma/direct.h"
 #include "rma/rma.h"
 #include "rma/window.h"
 #include "staging/admit.h"
-#include "staging/progress.h"
 
 /* Leaves `*exposure` NULL if the host MPI can be given the memory. */
 static int classify(const struct origin *origin, void *base, MPI_Aint size,

@@ -4,12 +4,12 @@
 #include "core/report.h"
 #include "core/settings.h"
 #include "core/sizes.h"
+#include "pipeline/progress.h"
+#include "pipeline/request.h"
 #include "rma/image.h"
 #include "rma/operands.h"
 #include "rma/ucx.h"
 #include "rma/window.h"
-#include "staging/progress.h"
-#include "staging/request.h"
 
 enum {
     BUDGET_BYTES = 16 << 20, /* for one window */

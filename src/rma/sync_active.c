@@ -3,10 +3,10 @@
  *   before: publish this rank's memory; finish its copies to direct targets
  *   after:  deliver staged results; refresh this rank's memory
  */
+#include "pipeline/progress.h"
 #include "rma/direct.h"
 #include "rma/rma.h"
 #include "rma/window.h"
-#include "staging/progress.h"
 
 static int fence(struct window *window, int assertions)
 {

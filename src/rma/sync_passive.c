@@ -1,10 +1,10 @@
 /* Locks, flushes and MPI_Win_sync. Each target is the direct route's or the host MPI's, and a call
  * for EVERY_TARGET may involve both. A call that includes this rank also merges its own memory.
  */
+#include "pipeline/progress.h"
 #include "rma/direct.h"
 #include "rma/rma.h"
 #include "rma/window.h"
-#include "staging/progress.h"
 
 static int merge(struct window *window)
 {

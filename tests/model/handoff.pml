@@ -1,4 +1,4 @@
-/* One transfer through a hand-off record (src/pipeline/handoff.h), for the model checker Spin.
+/* One transfer through a hand-off record (src/p2p/handoff.h), for the model checker Spin.
  *
  * The sender follows supply.c and outbound.c, the receiver claim.c and intake.c, and each has a GPU
  * that works while its CPU is blocked. Every timeout may fire at any moment. Either rank may block

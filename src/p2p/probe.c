@@ -1,0 +1,79 @@
+/* Probes, which report the size of the payload and never that of its offer. */
+#include "p2p/held.h"
+#include "p2p/p2p.h"
+#include "pipeline/progress.h"
+#include "pipeline/request.h"
+
+struct probe {
+    int source;
+    int tag;
+    MPI_Comm comm;
+    MPI_Message *message; /* NULL unless it is a matched probe */
+};
+
+/* Leaves `*held` NULL for a message that is certainly not an offer. */
+static int ask_host(const struct probe *probe, int *found, MPI_Status *status, struct held **held)
+{
+    if (!probe->message) {
+        TRY(host.Iprobe(probe->source, probe->tag, probe->comm, found, status));
+        return *found && offer_is_possible(status) ? held_collect(probe->comm, status, held) : 0;
+    }
+    TRY(host.Improbe(probe->source, probe->tag, probe->comm, found, probe->message, status));
+    return *found && offer_is_possible(status)
+               ? held_add(probe->comm, *probe->message, status, held)
+               : 0;
+}
+
+static int look_locked(const struct probe *probe, int *found, MPI_Status *status)
+{
+    struct held *held = held_find(probe->comm, probe->source, probe->tag);
+    if (!held)
+        TRY(ask_host(probe, found, status, &held));
+    if (!held)
+        return 0;
+    TRY(held_examine(held));
+    *found = 1;
+    *status = held->status;
+    return probe->message ? held_match(held, probe->message) : 0;
+}
+
+static int look(const struct probe *probe, int *found, MPI_Status *status)
+{
+    MPI_Status seen = {0};
+    progress_poll();
+    job_lock();
+    int error = look_locked(probe, found, &seen);
+    job_unlock();
+    if (!error && *found)
+        status_deliver(status, &seen);
+    return error;
+}
+
+/* With threads, another could move the message to the held queue while this one is in the host. */
+static int wait_for(const struct probe *probe, MPI_Status *status)
+{
+    int found = 0;
+    TRY(look(probe, &found, status));
+    for (unsigned turns = 0; !found; job_relax(&turns)) {
+        if (progress_is_idle() && !(job.threaded && offers_in_use)) {
+            TRY(BLOCKING(host.Probe(probe->source, probe->tag, probe->comm, MPI_STATUS_IGNORE)));
+        }
+        TRY(look(probe, &found, status));
+    }
+    return 0;
+}
+
+int p2p_mprobe(const struct origin *origin, int source, int tag, MPI_Comm comm, int *flag,
+               MPI_Message *message, MPI_Status *status)
+{
+    const struct probe probe = {source, tag, comm, message};
+    int error = flag ? look(&probe, flag, status) : wait_for(&probe, status);
+    progress_settle();
+    return error_raise(origin, error);
+}
+
+int p2p_probe(const struct origin *origin, int source, int tag, MPI_Comm comm, int *flag,
+              MPI_Status *status)
+{
+    return p2p_mprobe(origin, source, tag, comm, flag, NULL, status);
+}

@@ -1,0 +1,192 @@
+/* MPI_Sendrecv and its variants, made of a send and a receive. */
+#include <stdlib.h>
+
+#include "p2p/inbound.h"
+#include "p2p/outbound.h"
+#include "p2p/receive.h"
+#include "p2p/truncation.h"
+#include "pipeline/completion.h"
+#include "pipeline/progress.h"
+
+/* One request for both halves. MPICH's own MPI_Isendrecv reports a stale count, which would hide an
+ * offer, so it is used only where there are no offers. */
+struct exchange {
+    struct operation operation;
+    struct posting send, receive;
+};
+
+static const struct request_kind half_kind = {.advance = engine_advance_request};
+
+/* Not engine_advance_request, which may drain, and so must be called without the lock. */
+static void advance_half(const struct posting *half)
+{
+    if (half->request.operation)
+        engine_advance(half->request.operation);
+}
+
+static bool advance(struct operation *operation, bool draining)
+{
+    (void)draining;
+    struct exchange *exchange = (struct exchange *)operation;
+    const struct request *send = &exchange->send.request;
+    const struct request *receive = &exchange->receive.request;
+    advance_half(&exchange->send);
+    advance_half(&exchange->receive);
+    if (!send->done || !receive->done)
+        return false;
+    engine_report(operation, &receive->status, receive->error ? receive->error : send->error);
+    return true;
+}
+
+static void cancel(struct operation *operation)
+{
+    engine_cancel_request(&((struct exchange *)operation)->receive.request);
+}
+
+static void destroy(struct operation *operation)
+{
+    struct exchange *exchange = (struct exchange *)operation;
+    if (exchange->send.request.operation)
+        exchange->send.request.operation->owner = NULL;
+    posting_clear(&exchange->send);
+    posting_clear(&exchange->receive);
+    free(exchange);
+}
+
+static const struct operation_kind exchange_kind = {advance, cancel, destroy, NULL};
+
+static void abandon(struct request *request)
+{
+    job_lock();
+    struct exchange *exchange = (struct exchange *)request->operation;
+    struct operation *receive = exchange ? exchange->receive.request.operation : NULL;
+    if (receive)
+        engine_set_freed(receive, true);
+    job_unlock();
+    posting_abandon(request);
+}
+
+static const struct request_kind exchange_request_kind = {
+    .advance = engine_advance_request,
+    .cancel = engine_cancel_request,
+    .abandon = abandon,
+    .destroy = posting_destroy,
+};
+
+/* A half with MPI_PROC_NULL has no bytes, wherever its buffer is. */
+static int fill_half(struct posting *half, const struct origin *origin, const struct p2p_args *args)
+{
+    struct p2p_args own = *args;
+    if (own.peer == MPI_PROC_NULL && own.count > 0)
+        own.count = 0;
+    return posting_fill(half, origin, &half_kind, &own);
+}
+
+static int start_halves(struct exchange *exchange, const struct p2p_args *send,
+                        const struct p2p_args *receive, bool replace)
+{
+    const struct origin *origin = &exchange->operation.origin;
+    TRY(fill_half(&exchange->send, origin, send));
+    TRY(fill_half(&exchange->receive, origin, receive));
+    TRY(outbound_start(&exchange->send, replace));
+    return inbound_start(&exchange->receive);
+}
+
+static int start_exchange(const struct origin *origin, const struct p2p_args *send,
+                          const struct p2p_args *receive, bool replace, MPI_Request *request)
+{
+    struct posting *posting;
+    TRY(posting_create(&posting, origin, &exchange_request_kind, receive));
+    struct exchange *exchange = calloc(1, sizeof *exchange);
+    int error = exchange ? request_lend_handle(&posting->request) : fail_no_memory();
+    if (!error) {
+        exchange->operation = (struct operation){.kind = &exchange_kind, .origin = *origin};
+        error = start_halves(exchange, send, receive, replace);
+    }
+
+    job_lock();
+    if (!error) {
+        engine_add(&exchange->operation, &posting->request);
+        *request = posting->request.handle;
+    } else {
+        if (exchange)
+            destroy(&exchange->operation);
+        request_untrack(&posting->request);
+        posting_destroy(&posting->request);
+    }
+    job_unlock();
+    return error;
+}
+
+static int leave_both_to_host(const struct origin *origin, const struct p2p_args *send,
+                              const struct p2p_args *receive, bool *leave)
+{
+    bool leave_receive;
+    TRY(posting_leave_to_host(origin, send, leave));
+    TRY(posting_leave_to_host(origin, receive, &leave_receive));
+    *leave = *leave && leave_receive;
+    return 0;
+}
+
+static int host_sendrecv(const struct origin *origin, const struct p2p_args *send,
+                         const struct p2p_args *receive, bool replace, MPI_Status *status)
+{
+    int result;
+    MPI_Status arrived = {0};
+    progress_block();
+    if (replace)
+        result = HOST_LARGE(Sendrecv_replace)(send->buffer, (host_count)send->count, send->type,
+                                              send->peer, send->tag, receive->peer, receive->tag,
+                                              send->comm, &arrived);
+    else
+        result =
+            HOST_LARGE(Sendrecv)(send->buffer, (host_count)send->count, send->type, send->peer,
+                                 send->tag, receive->buffer, (host_count)receive->count,
+                                 receive->type, receive->peer, receive->tag, send->comm, &arrived);
+    progress_unblock();
+    return receive_conclude(origin, receive, result, &arrived, status);
+}
+
+int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
+                 const struct p2p_args *receive, bool replace, MPI_Status *status)
+{
+    bool leave;
+    MPI_Request request;
+    TRY(error_raise(origin, leave_both_to_host(origin, send, receive, &leave)));
+    if (leave && (!offers_in_use || receive_may_block(receive)))
+        return host_sendrecv(origin, send, receive, replace, status);
+    if (receive->peer == MPI_PROC_NULL) {
+        TRY(receive_from_nobody(receive, status));
+        return p2p_send(origin, SEND_STANDARD, send);
+    }
+    if (replace || truncation_would_be_fatal(send->comm)) {
+        TRY(error_raise(origin, start_exchange(origin, send, receive, replace, &request)));
+        return completion_wait(&request, status);
+    }
+
+    TRY(p2p_irecv(origin, receive, &request));
+    int sent = p2p_send(origin, SEND_STANDARD, send);
+    if (sent != MPI_SUCCESS)
+        completion_cancel(&request);
+    int received = completion_wait(&request, status);
+    return sent != MPI_SUCCESS ? sent : received;
+}
+
+int p2p_isendrecv(const struct origin *origin, const struct p2p_args *send,
+                  const struct p2p_args *receive, bool replace, MPI_Request *request)
+{
+    bool leave;
+    TRY(error_raise(origin, leave_both_to_host(origin, send, receive, &leave)));
+#ifdef HOST_HAS_Isendrecv
+    if (leave && !offers_in_use && replace)
+        return HOST_LARGE(Isendrecv_replace)(send->buffer, (host_count)send->count, send->type,
+                                             send->peer, send->tag, receive->peer, receive->tag,
+                                             send->comm, request);
+    if (leave && !offers_in_use)
+        return HOST_LARGE(Isendrecv)(send->buffer, (host_count)send->count, send->type, send->peer,
+                                     send->tag, receive->buffer, (host_count)receive->count,
+                                     receive->type, receive->peer, receive->tag, send->comm,
+                                     request);
+#endif
+    return error_raise(origin, start_exchange(origin, send, receive, replace, request));
+}

@@ -1,0 +1,7 @@
+libgpumpi_wrap_la_SOURCES += \
+    src/topology/communicator.c \
+    src/topology/communicator.h \
+    src/topology/node.c \
+    src/topology/node.h \
+    src/topology/peer.c \
+    src/topology/peer.h

@@ -1,0 +1,32 @@
+/* The ranks of this node: which GPU each uses, and hints about what each is doing. They post these
+ * on a notice board in shared memory. A stale notice costs time, never data.
+ */
+#ifndef GPUMPI_TOPOLOGY_NODE_H
+#define GPUMPI_TOPOLOGY_NODE_H
+
+#include <stdatomic.h>
+
+#include "device/context.h"
+
+struct notice {
+    _Alignas(64) _Atomic uint64_t gpu; /* a digest of the UUID of the GPU it last used, or 0 */
+    _Atomic double copied_at;          /* when it last queued a copy between two processes */
+    _Atomic double paused_until;       /* see p2p/trial.h */
+    atomic_uint invitations;           /* made since it last offered device memory itself */
+    atomic_bool blocked;               /* It has left sends pending and entered the host MPI. */
+};
+
+/* Gives this module a zeroed board with an entry for each rank of job.node, or NULL for none. */
+void node_use_board(struct notice *board);
+
+/* The notice of a rank of job.node. NULL for rank -1, and if there is no board. */
+struct notice *node_notice(int node_rank);
+struct notice *node_own_notice(void);
+
+/* Posts the GPU in use, and updates the context's `gpu_is_shared`. Hold the job lock. */
+void node_announce(struct context *context);
+
+/* Whether a rank of job.node uses the context's GPU. True too while its GPU is unknown. */
+bool node_may_share_gpu(int node_rank, const struct context *context);
+
+#endif
