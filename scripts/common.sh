@@ -51,6 +51,13 @@ pip_install() {
     PATH=$PATH:$BUILDS/venv/bin
 }
 
+# tests/run looks for these beside the build trees if Python lacks them.
+install_pytest() {
+    install_packages python3
+    PYTHONPATH=$BUILDS/pytest python3 -c 'import pytest, pytest_timeout, xdist' 2>/dev/null ||
+        pip_install --upgrade --target "$BUILDS/pytest" 'pytest>=7' 'pytest-xdist>=3.2' pytest-timeout
+}
+
 has_gpu() {
     [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]
 }
@@ -143,5 +150,5 @@ tally() {
 finish_tally() {
     say "In all, after $SECONDS s"
     echo "$PASSED passed, $FAILED failed, $SKIPPED skipped"
-    exit $((FAILED > 0))
+    exit $((FAILED > 0 || PASSED == 0))
 }

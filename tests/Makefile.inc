@@ -30,11 +30,12 @@ test-programs: all
 check-local: test-support
 	$(PYTHON) $(srcdir)/tests/run --build . $(TESTFLAGS)
 
-EXTRA_DIST += tests/README.md tests/run tests/runner/__init__.py tests/runner/cli.py \
-    tests/runner/execute.py tests/runner/launch.py tests/runner/runs.py \
+EXTRA_DIST += tests/README.md tests/run tests/conftest.py tests/pytest.ini \
+    tests/runner/__init__.py tests/runner/execute.py tests/runner/launch.py \
+    tests/runner/options.py tests/runner/plugin.py tests/runner/runs.py \
     tests/support/races.supp \
-    tests/support/local-node tests/support/runs.txt \
-    tests/launcher/gpumpi-run.sh tests/launcher/runs.txt
+    tests/support/local-node tests/support/test_support.py \
+    tests/launcher/gpumpi-run.sh tests/launcher/test_launcher.py
 
 check_PROGRAMS += tests/support/selftest
 

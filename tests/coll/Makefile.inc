@@ -8,4 +8,4 @@ tests_coll_arguments_LDADD = $(tests_coll_matrix_LDADD)
 tests_coll_promises_LDADD = $(tests_coll_matrix_LDADD)
 tests_coll_routes_LDADD = $(tests_coll_matrix_LDADD)
 
-EXTRA_DIST += tests/coll/runs.txt
+EXTRA_DIST += tests/coll/test_coll.py

@@ -15,4 +15,4 @@ tests_datatype_forms_SOURCES = tests/datatype/forms.c src/core/host.c src/core/m
 tests_datatype_forms_CPPFLAGS = $(libgpumpi_wrap_la_CPPFLAGS)
 tests_datatype_forms_LDADD = $(DATATYPE_TEST_LIBS)
 
-EXTRA_DIST += tests/datatype/runs.txt
+EXTRA_DIST += tests/datatype/test_datatype.py

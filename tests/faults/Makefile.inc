@@ -1,5 +1,5 @@
 check_PROGRAMS += tests/faults/growth tests/faults/workload
-EXTRA_DIST += tests/faults/runs.txt tests/faults/sweep.py
+EXTRA_DIST += tests/faults/test_faults.py tests/faults/sweep.py
 
 check_LTLIBRARIES += tests/faults/libscarcity.la
 tests_faults_libscarcity_la_SOURCES = tests/faults/scarcity.c

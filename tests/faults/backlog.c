@@ -1,6 +1,6 @@
 /* An operation costs no more with 10,000 requests outstanding than with 100. Cost is counted, as
  * calls to the driver and polls of the host MPI. So that time plays no part, rank 0 never waits for
- * another process while it counts, and runs.txt has the simulated GPU advance only when polled.
+ * another process while it counts, and its run has the simulated GPU advance only when polled.
  */
 #include <dlfcn.h>
 

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from runner.execute import FAILED_EXPECTATION, execute, stop_all
 from runner.launch import TESTS, Launcher
-from runner.runs import parse
+from runner.runs import make_run
 
 BUILD = Path(os.environ["TEST_BUILD"])
 OUTSIDE_PRELOADS = [
@@ -35,10 +35,10 @@ QUESTION = re.compile(r"Query|CtxGet|GetAttributes|IsCapturing|CaptureMode")
 SHARED_FILE = re.compile(r"^created (\S+) with mode (\d+)", re.MULTILINE)
 
 
-def launch(*words):
-    shim = "LD_PRELOAD=$BUILD/tests/faults/.libs/libscarcity.so"
-    common = ["workload", shim, "GPUMPI_SIM_FAIL_FROM=libgpumpi", "timeout=40"]
-    return execute(LAUNCHER, parse("faults", [*common, *words]), 1)
+def launch(nodes, **keywords):
+    shim = "$BUILD/tests/faults/.libs/libscarcity.so"
+    common = dict(LD_PRELOAD=shim, GPUMPI_SIM_FAIL_FROM="libgpumpi", nodes=nodes, timeout=40)
+    return execute(LAUNCHER, make_run("faults", "workload", **common, **keywords))
 
 
 def problem_with(outcome, errors_a_rank=1):
@@ -69,18 +69,18 @@ def report(name, problem, *outcomes):
     print(f"case {'failed' if problem else 'passed'} {name}", flush=True)
 
 
-def fail_in_turn(setting, uses, words):
+def fail_in_turn(rank, variable, setting, uses, nodes):
     """Fails each of the uses, up to the first that the workload does not reach."""
     # A fault that lasts fails both the send and the receive that a rank has in flight.
     errors_a_rank = 2 if setting.endswith("+") else 1
     reached = 0
     for use in uses:
-        outcome = launch(setting.format(use), *words)
+        outcome = launch(nodes, **{variable: {rank: setting.format(use)}})
+        name = f"{rank}:{variable}={setting.format(use)} nodes={nodes}"
         if "failing " not in outcome.output:
             if outcome.failures:
-                report(setting.format(use), "failure with no fault", outcome)
+                report(name, "failure with no fault", outcome)
             break
-        name = " ".join([setting.format(use), *words])
         report(name, problem_with(outcome, errors_a_rank), outcome)
         reached += 1
     return reached
@@ -94,31 +94,31 @@ def growing():
         use += 1 + use // 3
 
 
-def sweep_calls(everything, words):
+def sweep_calls(everything, nodes):
     table = (TESTS.parent / "src/device/driver.h").read_text()
     reached = 0
     for index, call in enumerate(re.findall(r"X\((cu\w+),", table)):
         for rank in (0, 1) if everything else (index % 2,):
-            setting = f"{rank}:GPUMPI_SIM_FAIL={call}:{{}}"
+            setting = f"{call}:{{}}"
             uses = growing() if QUESTION.search(call) else itertools.count(1)
-            reached += fail_in_turn(setting, uses if everything else [1], words)
+            uses = uses if everything else [1]
+            reached += fail_in_turn(rank, "GPUMPI_SIM_FAIL", setting, uses, nodes)
             if everything:
-                fail_in_turn(setting + "+", [1, 3], words)
+                fail_in_turn(rank, "GPUMPI_SIM_FAIL", setting + "+", [1, 3], nodes)
     report("most_calls_are_reached", None if reached >= 20 else f"only {reached} were")
 
 
-def sweep_allocations(everything, words):
+def sweep_allocations(everything, nodes):
     reached = 0
     for rank in (0, 1):
-        setting = f"{rank}:TEST_FAIL_ALLOCATION={{}}"
         uses = itertools.count(1) if everything else itertools.count(1 + 7 * rank, 14)
-        reached += fail_in_turn(setting, uses, words)
+        reached += fail_in_turn(rank, "TEST_FAIL_ALLOCATION", "{}", uses, nodes)
         if everything:
-            fail_in_turn(setting + "+", growing(), words)
+            fail_in_turn(rank, "TEST_FAIL_ALLOCATION", "{}+", growing(), nodes)
     report("allocations_are_reached", None if reached >= 4 else f"only {reached} were")
 
 
-def fill_shared_memory(_everything, words):
+def fill_shared_memory(_everything, nodes):
     """Unlike a refused reservation, a full tmpfs kills whoever touches a page without one."""
     unshare = ["unshare", "--map-root-user", "--mount"]
     mount = ["mount", "-t", "tmpfs", "tmpfs"]
@@ -131,18 +131,18 @@ def fill_shared_memory(_everything, words):
 
     folder = Path("shm").resolve()
     folder.mkdir()
-    short = ["cases=*,fallback_is_reported", "TEST_FALLBACK=fallbacks.shared_memory"]
+    short = dict(cases="*,fallback_is_reported", TEST_FALLBACK="fallbacks.shared_memory")
     # Room for no file, for the notice board, for one rank's hand-offs, for both, and for one ring.
     for room in ("nr_inodes=1", "size=4k", "size=300k", "size=1m", "size=6m"):
         subprocess.run([*mount, folder, "-o", room], check=True)
-        outcome = launch(f"TEST_SHM={folder}", *short, *words)
+        outcome = launch(nodes, TEST_SHM=folder, **short)
         problem = problem_with(outcome) or ("no slower route" if outcome.failures else None)
         report(f"small_tmpfs {room}", problem, outcome)
 
 
-def kill_a_rank(_everything, words):
+def kill_a_rank(_everything, nodes):
     outcome = launch(
-        "cases=messages_arrive,collectives*,window*,rank_dies_during_a_transfer", *words
+        nodes, cases="messages_arrive,collectives*,window*,rank_dies_during_a_transfer"
     )
     files = SHARED_FILE.findall(outcome.output)
     problem = None
@@ -153,9 +153,9 @@ def kill_a_rank(_everything, words):
     report("killed_rank_leaves_nothing", problem, outcome)
 
 
-def run_two_jobs(_everything, words):
+def run_two_jobs(_everything, nodes):
     with ThreadPoolExecutor(2) as pool:
-        jobs = list(pool.map(lambda job: launch(f"TEST_JOB={job}", *words), (1, 2)))
+        jobs = list(pool.map(lambda job: launch(nodes, TEST_JOB=job), (1, 2)))
     first, second = (set(SHARED_FILE.findall(job.output)) for job in jobs)
     apart = first and second and not first & second and not any(job.failures for job in jobs)
     report("two_jobs_do_not_meet", None if apart else "they met, or one failed", *jobs)
@@ -178,10 +178,10 @@ def main():
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sweep", choices=sweeps)
-    parser.add_argument("words", nargs="*", help="more words of runs.txt for each launch")
+    parser.add_argument("--nodes", default="aa", help="a letter for the node of each rank")
     parser.add_argument("--all", action="store_true")
-    arguments = parser.parse_intermixed_args()
-    sweeps[arguments.sweep](arguments.all, arguments.words)
+    arguments = parser.parse_args()
+    sweeps[arguments.sweep](arguments.all, arguments.nodes)
 
 
 main()

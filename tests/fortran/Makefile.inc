@@ -12,5 +12,5 @@ examples/fortran_sum: examples/fortran_sum.f90
 
 test-programs check-local: $(FORTRAN_TESTS)
 CLEANFILES += $(FORTRAN_TESTS)
-EXTRA_DIST += tests/fortran/bindings.F90 tests/fortran/runs.txt examples/fortran_sum.f90 \
+EXTRA_DIST += tests/fortran/bindings.F90 tests/fortran/test_fortran.py examples/fortran_sum.f90 \
     examples/mpi4py_arrays.py

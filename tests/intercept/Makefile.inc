@@ -15,4 +15,4 @@ tests_intercept_exchange_module_la_CFLAGS = $(AM_CFLAGS)
 tests_intercept_exchange_module_la_LDFLAGS = $(INTERCEPT_MODULE)
 tests_intercept_exchange_module_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
 
-EXTRA_DIST += tests/intercept/runs.txt tests/intercept/call_table.py
+EXTRA_DIST += tests/intercept/test_intercept.py tests/intercept/call_table.py

@@ -1,2 +1,2 @@
 check_PROGRAMS += tests/io/files
-EXTRA_DIST += tests/io/runs.txt
+EXTRA_DIST += tests/io/test_io.py

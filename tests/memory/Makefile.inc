@@ -14,4 +14,4 @@ tests_memory_kernels_SOURCES = tests/memory/kernels.cu
 tests_memory_kernels_LDADD = tests/memory/libexchange.a tests/support/libharness.a $(MPI_LIBS) \
     -L$(CUDA_LIBDIR) -lcudart_static -lstdc++ -lrt -ldl -lm
 
-EXTRA_DIST += tests/memory/runs.txt
+EXTRA_DIST += tests/memory/test_memory.py

@@ -1,1 +1,1 @@
-EXTRA_DIST += tests/model/check.sh tests/model/handoff.pml tests/model/runs.txt
+EXTRA_DIST += tests/model/check.sh tests/model/handoff.pml tests/model/test_model.py

@@ -1,7 +1,7 @@
 check_LIBRARIES += tests/p2p/libvariant.a
 tests_p2p_libvariant_a_SOURCES = tests/p2p/variant.h tests/p2p/variant.c
 P2P_TEST_LIBS = tests/p2p/libvariant.a $(TEST_LIBS)
-EXTRA_DIST += tests/p2p/runs.txt
+EXTRA_DIST += tests/p2p/test_p2p.py
 
 check_PROGRAMS += tests/p2p/errors
 tests_p2p_errors_LDADD = $(P2P_TEST_LIBS)

@@ -1,5 +1,5 @@
 RMA_FIXTURE = tests/rma/fixture.c tests/rma/fixture.h
-EXTRA_DIST += tests/rma/runs.txt
+EXTRA_DIST += tests/rma/test_rma.py
 
 check_PROGRAMS += tests/rma/accumulates
 tests_rma_accumulates_SOURCES = tests/rma/accumulates.c $(RMA_FIXTURE)

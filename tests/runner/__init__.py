@@ -1,1 +1,1 @@
-"""The test runner behind tests/run."""
+"""Launches MPI programs as pytest tests. tests/README.md is the manual."""

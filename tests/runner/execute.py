@@ -9,7 +9,6 @@ import shlex
 import signal
 import subprocess
 import tempfile
-import time
 from dataclasses import dataclass, field, replace
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -17,7 +16,6 @@ from pathlib import Path
 from .launch import Launcher
 from .runs import Run
 
-DEFAULT_TIMEOUT = 120
 CASE_LINE = re.compile(r"^case (started|passed|failed|skipped) (.*)\n", re.MULTILINE)
 FAILED_EXPECTATION = "expectation failed"
 RUNNING: set[subprocess.Popen[bytes]] = set()
@@ -29,10 +27,13 @@ class Outcome:
     passed: int = 0
     failures: list[str] = field(default_factory=list)
     skips: list[str] = field(default_factory=list)
-    seconds: float = 0.0
     command: str = ""
     output: str = ""
     traces: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def log(self) -> str:
+        return f"{self.command}\n{self.output}"
 
 
 def stop(process: subprocess.Popen[bytes]) -> None:
@@ -47,7 +48,7 @@ def stop(process: subprocess.Popen[bytes]) -> None:
 
 def judge(outcome: Outcome, status: int | None) -> None:
     """Counts each case as a test, or the whole run where it has no cases or must fail."""
-    options, output = outcome.run.options, outcome.output
+    run, output = outcome.run, outcome.output
     current = None
     for verdict, text in CASE_LINE.findall(output):
         current = text if verdict == "started" else None
@@ -55,25 +56,25 @@ def judge(outcome: Outcome, status: int | None) -> None:
             outcome.passed += 1
         elif verdict == "skipped":
             outcome.skips.append(text)
-        elif verdict == "failed" and "fatal" not in options:
+        elif verdict == "failed" and not run.fatal:
             outcome.failures.append(text)
 
     where = f" in {current}" if current else ""
-    pattern = options.get("fatal", options.get("output", ""))
+    pattern = run.fatal or run.output
     problem = None
     if status is None:
         problem = f"timed out{where}"
-    elif "fatal" in options and status == 0:
+    elif run.fatal and status == 0:
         problem = None if outcome.skips else "succeeded, but must fail"
-    elif "fatal" not in options and status != 0:
+    elif not run.fatal and status != 0:
         problem = f"exit status {status}{where}" if current or not outcome.failures else None
     elif not re.search(pattern, output):
         problem = f"the output does not match '{pattern}'"
     elif FAILED_EXPECTATION in output and FAILED_EXPECTATION not in pattern:
         problem = f"an {FAILED_EXPECTATION}{where}"
-    elif "quiet" in options and CASE_LINE.sub("", output).strip():
+    elif run.quiet and CASE_LINE.sub("", output).strip():
         problem = "printed something"
-    elif "fatal" in options or not (outcome.passed or outcome.skips):
+    elif run.fatal or not (outcome.passed or outcome.skips):
         outcome.passed += 1
     if problem:
         outcome.failures.append(problem)
@@ -81,7 +82,6 @@ def judge(outcome: Outcome, status: int | None) -> None:
 
 def launch(launcher: Launcher, run: Run, program: Path, timeout_scale: float) -> Outcome:
     outcome = Outcome(run)
-    began = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="gpumpi.") as folder, tempfile.TemporaryFile() as log:
         scratch = Path(folder)
         command = launcher.command(run, program)
@@ -97,15 +97,15 @@ def launch(launcher: Launcher, run: Run, program: Path, timeout_scale: float) ->
         ) as process:
             RUNNING.add(process)
             try:
-                limit = int(run.options.get("timeout", DEFAULT_TIMEOUT))
-                status = process.wait(limit * timeout_scale)
-            except subprocess.TimeoutExpired:
-                stop(process)
-            RUNNING.remove(process)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    status = process.wait(run.timeout * timeout_scale)
+            finally:
+                if status is None:
+                    stop(process)
+                RUNNING.remove(process)
         log.seek(0)
         outcome.output = log.read().decode(errors="replace")
         outcome.traces = {path.name: path.read_text() for path in scratch.glob("trace.*")}
-    outcome.seconds = time.monotonic() - began
     outcome.command = shlex.join(command)
     judge(outcome, status)
     return outcome
@@ -119,19 +119,18 @@ def compare(outcome: Outcome, reference: Outcome) -> None:
         for expected, actual in islice((pair for pair in lines if pair[0] != pair[1]), 1):
             differences.append(f"{name} without gpumpi: {expected}\n{name} with it: {actual}\n")
     outcome.output = "".join(differences) + outcome.output
-    outcome.seconds += reference.seconds
     if not outcome.failures and (differences or not reference.traces):
         outcome.passed = 0
         outcome.failures.append("the traces differ" if differences else "wrote no trace")
 
 
-def execute(launcher: Launcher, run: Run, timeout_scale: float) -> Outcome:
+def execute(launcher: Launcher, run: Run, timeout_scale: float = 1) -> Outcome:
     program = launcher.find_program(run)
-    if program is None and "optional" in run.options:
+    if program is None and run.optional:
         return Outcome(run, skips=["not built"])
     if program is None:
         return Outcome(run, failures=["not built"])
-    if "compare" not in run.options:
+    if not run.compare:
         return launch(launcher, run, program, timeout_scale)
 
     reference = launch(replace(launcher, driver="bare", wrapper=[]), run, program, timeout_scale)

@@ -86,7 +86,7 @@ class Launcher:
         chosen = []
         if run.has_gpumpi(rank) and self.driver != "bare":
             chosen.append(".libs/libgpumpi_wrap.so")
-        if self.driver == "sim" and "driver" not in run.options:
+        if self.driver == "sim" and not run.driver:
             chosen += ["sim/.libs/libcuda.so.1", "sim/.libs/libcudart.so"]
         if self.mpi == "mpich":
             chosen.append("tests/support/.libs/libyield.so")

@@ -1,68 +1,63 @@
-"""Reads the lists of runs, tests/*/runs.txt. tests/README.md describes their format."""
+"""What a folder's test file declares: runs, each one launch of one program."""
 
 from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
+from typing import Any
 
-# Each option with a pattern for its values.
-OPTIONS = {
-    "ranks": r"\d+",
-    "nodes": r"[a-z]+",
-    "cases": r"\S+",
-    "args": r".*",
-    "timeout": r"\d+",
-    "only": r"sim|gpu",
-    "mpi": r"mpich|openmpi",
-    "gpumpi": r"no|[\d,]+",
-    "driver": r"none",
-    "fatal": r".+",
-    "output": r".+",
-    "compare": r"yes",
-    "quiet": r"yes",
-    "optional": r"yes",
-    "long": r"yes",
-}
-VARIABLE = re.compile(r"(?:(\d+):)?([A-Z][A-Za-z0-9_]*)")
-ALTERNATIVES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-UNEXPANDED = ("fatal=", "output=")
-
-
-class ListError(Exception):
-    """A mistake in a list of runs."""
+DEFAULT_TIMEOUT = 120
+VARIABLE = re.compile(r"[A-Z][A-Za-z0-9_]*")
+CHOICES = {"only": ("sim", "gpu"), "mpi": ("mpich", "openmpi"), "driver": ("none",)}
+NOT_IN_NAMES = ("fatal", "output", "timeout", "smoke")
 
 
 @dataclass
 class Run:
-    """One launch of one program."""
+    """The fields from `ranks` on are the options that tests/README.md describes."""
 
     folder: str
     program: str
     name: str
-    options: dict[str, str] = field(default_factory=dict)
     # (rank, or None for all; name; value)
     variables: list[tuple[int | None, str, str]] = field(default_factory=list)
+    ranks: int = 2
+    nodes: str = "aa"
+    cases: str = ""
+    args: str = ""
+    timeout: int = DEFAULT_TIMEOUT
+    only: str = ""
+    mpi: str = ""
+    gpumpi: bool | set[int] = True
+    driver: str = ""
+    fatal: str = ""
+    output: str = ""
+    compare: bool = False
+    quiet: bool = False
+    optional: bool = False
+    long: bool = False
+    smoke: bool = False
 
-    @property
-    def ranks(self) -> int:
-        return int(self.options.get("ranks", len(self.options.get("nodes", "aa"))))
-
-    @property
-    def nodes(self) -> str:
-        return self.options.get("nodes", "a" * self.ranks)
+    def __post_init__(self) -> None:
+        if len(self.nodes) != self.ranks or not re.fullmatch("[a-z]*", self.nodes):
+            raise ValueError("nodes must have one letter for each rank")
+        if not ("".join(node_blocks(self.nodes)) * self.ranks).startswith(self.nodes):
+            raise ValueError("nodes must be blocks, which may repeat, like aab, abab or abba")
+        for option, choices in CHOICES.items():
+            if getattr(self, option) not in ("", *choices):
+                raise ValueError(f"{option} must be {' or '.join(choices)}")
+        if not isinstance(self.gpumpi, (bool, set)):
+            raise ValueError("gpumpi must be False or a set of ranks")
 
     @property
     def arguments(self) -> list[str]:
-        cases = self.options.get("cases")
-        return (cases.split(",") if cases else []) + shlex.split(self.options.get("args", ""))
+        return (self.cases.split(",") if self.cases else []) + shlex.split(self.args)
 
     def has_gpumpi(self, rank: int) -> bool:
-        chosen = self.options.get("gpumpi")
-        return chosen is None or str(rank) in chosen.split(",")
+        return rank in self.gpumpi if isinstance(self.gpumpi, set) else self.gpumpi
 
     def environment(self, rank: int) -> dict[str, str]:
         return {name: value for only, name, value in self.variables if only in (None, rank)}
@@ -76,51 +71,46 @@ def node_blocks(nodes: str) -> list[str]:
     return list(blocks.values())
 
 
-def expand(words: list[str]) -> Iterator[list[str]]:
-    """Yields the words once for each choice among the {a,b} in them."""
-    for index, word in enumerate(words):
-        group = None if word.startswith(UNEXPANDED) else ALTERNATIVES.search(word)
-        if group:
-            for choice in group[1].split(","):
-                chosen = word[: group.start()] + choice + word[group.end() :]
-                yield from expand([*words[:index], chosen, *words[index + 1 :]])
-            return
-    yield words
+def spelled(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ",".join(map(str, sorted(value))) if isinstance(value, set) else str(value)
 
 
-def parse(folder: str, words: list[str]) -> Run:
-    shown = [word for word in words[1:] if not word.startswith((*UNEXPANDED, "timeout="))]
-    run = Run(folder, words[0], f"{folder}/{shlex.join([Path(words[0]).name, *shown])}")
-    for word in words[1:]:
-        key, equals, value = word.partition("=")
-        variable = VARIABLE.fullmatch(key)
-        if equals and variable:
-            run.variables.append((int(variable[1]) if variable[1] else None, variable[2], value))
-        elif key not in OPTIONS:
-            raise ValueError(f"'{word}' is neither VARIABLE=value nor one of {', '.join(OPTIONS)}")
-        elif re.fullmatch(OPTIONS[key], value):
-            run.options[key] = value
+def make_run(folder: str, program: str, **keywords: Any) -> Run:
+    """A keyword in capitals is a variable, for every rank or, given a dict, by rank."""
+    words = [Path(program).name]
+    variables = []
+    options = {}
+    for key, value in keywords.items():
+        if VARIABLE.fullmatch(key):
+            for rank, text in (value if isinstance(value, dict) else {None: value}).items():
+                variables.append((rank, key, spelled(text)))
+                words.append(("" if rank is None else f"{rank}:") + f"{key}={spelled(text)}")
         else:
-            raise ValueError(f"the value in '{word}' must match {OPTIONS[key]}")
-    if len(run.nodes) != run.ranks:
-        raise ValueError("nodes must have one letter for each rank")
-    if not ("".join(node_blocks(run.nodes)) * run.ranks).startswith(run.nodes):
-        raise ValueError("nodes must be blocks, which may repeat, like aab, abab or abba")
-    return run
+            options[key] = value
+            words += [] if key in NOT_IN_NAMES else [f"{key}={spelled(value)}"]
+    options.setdefault("ranks", len(options.get("nodes", "aa")))
+    options.setdefault("nodes", "a" * options["ranks"])
+    return Run(folder, program, f"{folder}/{shlex.join(words)}", variables, **options)
 
 
-def read_runs(tests: Path) -> list[Run]:
-    runs: list[Run] = []
-    for path in sorted(tests.glob("*/runs.txt")):
-        pending = ""
-        for number, line in enumerate(path.read_text().splitlines(), 1):
-            if line.endswith("\\"):
-                pending += line[:-1]
-                continue
-            try:
-                words = shlex.split(pending + line, comments=True)
-                runs += [parse(path.parent.name, each) for each in expand(words) if each]
-            except ValueError as error:
-                raise ListError(f"{path}:{number}: {error}") from error
-            pending = ""
-    return runs
+def alternatives(value: Any) -> list[Any]:
+    if value == []:
+        raise ValueError("an empty list leaves nothing to run")
+    return value if isinstance(value, list) else [value]
+
+
+class Runs:
+    """A test file's runs. Each call declares one for every choice among the lists in it."""
+
+    def __init__(self, test_file: str) -> None:
+        self.folder = Path(test_file).parent.name
+        self.declared: list[Run] = []
+
+    def __call__(self, programs: str | list[str], **keywords: Any) -> None:
+        for program, *values in product(*map(alternatives, [programs, *keywords.values()])):
+            chosen: dict[str, Any] = {}
+            for key, value in zip(keywords, values):
+                chosen.update(value if key == "each" else {key: value})
+            self.declared.append(make_run(self.folder, program, **chosen))

@@ -1,5 +1,5 @@
 check_PROGRAMS += tests/sim/conformance tests/sim/strictness
-EXTRA_DIST += tests/sim/runs.txt
+EXTRA_DIST += tests/sim/test_sim.py
 
 tests_sim_conformance_SOURCES = tests/sim/conformance.c tests/sim/conformance.h \
     tests/sim/conformance_memory.c tests/sim/conformance_streams.c \

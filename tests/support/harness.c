@@ -259,9 +259,14 @@ int test_main(int argc, char **argv, int thread_level, const struct test_case *c
         REQUIRE(names_a_case(argv[i], cases, count));
 
     bool failed = false;
-    for (int i = 0; i < count; i++)
-        if (is_selected(&cases[i], argc, argv) && run_case(&cases[i]))
-            failed = true;
+    int cases_run = 0;
+    for (int i = 0; i < count; i++) {
+        if (is_selected(&cases[i], argc, argv)) {
+            failed |= run_case(&cases[i]);
+            cases_run++;
+        }
+    }
+    REQUIRE(cases_run > 0);
 
     case_name = "MPI_Finalize";
     failures = 0;

@@ -12,6 +12,6 @@ tests_tools_libfaulty_mpi_la_SOURCES = tests/tools/faulty_mpi.c
 tests_tools_libfaulty_mpi_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 tests_tools_libfaulty_mpi_la_LIBADD = -ldl
 
-EXTRA_DIST += tests/tools/runs.txt tests/tools/script_cases.py tests/tools/bench_runner.py \
+EXTRA_DIST += tests/tools/test_tools.py tests/tools/script_cases.py tests/tools/bench_runner.py \
     tests/tools/check.py tests/tools/installed.py tests/tools/report.py \
     tests/tools/client/CMakeLists.txt tests/tools/client/hello.c tests/tools/client/hello.f90

@@ -48,10 +48,12 @@ def launch(*command, ranks=2, preload=PRELOAD, **options):
 def main():
     """Runs the cases that the arguments match, or all, each in an empty folder."""
     failed = False
+    cases_run = 0
     for function in CASES:
         name = function.__name__
         if not any(fnmatch.fnmatch(name, pattern) for pattern in sys.argv[1:] or ["*"]):
             continue
+        cases_run += 1
         print("case started", name, flush=True)
         os.chdir(tempfile.mkdtemp())
         try:
@@ -63,4 +65,4 @@ def main():
             traceback.print_exc()
             print("case failed", name, flush=True)
             failed = True
-    sys.exit(failed)
+    sys.exit(failed if cases_run else "no case has such a name")

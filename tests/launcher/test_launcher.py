@@ -1,0 +1,5 @@
+from runner.runs import Runs
+
+run = Runs(__file__)
+
+run("gpumpi-run.sh", ranks=0)

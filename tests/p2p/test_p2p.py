@@ -1,0 +1,80 @@
+from runner.runs import Runs
+
+run = Runs(__file__)
+
+# Every behaviour, on a node and between nodes, by the fastest routes and staged whole.
+run(["messages", "types", "matching", "requests", "persistent", "progress", "streams"],
+    nodes=["aa", "ab"])
+run(["messages", "types", "matching", "requests", "persistent", "progress", "streams"],
+    GPUMPI_STAGING="whole")
+# Open MPI 4.1 and 5.0 write past a truncated host buffer wherever they copy straight into it.
+run("errors", each=[dict(nodes="aa"), dict(nodes="ab"), dict(GPUMPI_STAGING="whole")],
+    OMPI_MCA_btl_tcp_flags="send", OMPI_MCA_smsc="^cma")
+run("errors", each=[dict(nodes="aa"), dict(nodes="ab"), dict(GPUMPI_STAGING="whole")],
+    cases="truncation_on_the_device*", mpi="openmpi")
+run("group", nodes=["aaaa", "aabb", "abab", "abbb"])
+run("group", nodes="abcd", cases="allreduce*")
+
+# The other routes, small chunks and small pools.
+run(["messages", "matching", "progress", "streams"], GPUMPI_STAGING="pipeline",
+    GPUMPI_CHUNK_SIZE="256K")
+run(["types", "matching", "progress", "streams"], GPUMPI_IPC="own")
+run(["types", "matching"], GPUMPI_IPC="off", GPUMPI_CHUNK_SIZE="4K", nodes=["aa", "ab"])
+run("messages", cases="every_size*", GPUMPI_IPC="off", GPUMPI_CHUNK_SIZE="4K", nodes=["aa", "ab"])
+run(["matching", "progress"], GPUMPI_PINNED_LIMIT=0, nodes=["aa", "ab"])
+run("progress", GPUMPI_IPC="off", GPUMPI_PINNED_LIMIT="3M", GPUMPI_CHUNK_SIZE=100000)
+
+run("requests", cases="first_test_reports_small_messages_that_have_arrived", ranks=1, only="sim",
+    GPUMPI_SIM_DELAY=3600000000)
+run("progress", cases="both_ranks_send_a_medium_message_first_round_after_round",
+    GPUMPI_SYNC=["default", "none"])
+run("progress", cases="completed_send_leaves_nothing_on_its_communicator", GPUMPI_SYNC="none")
+run("progress", cases="receive_after_a_reset_finishes_while_the_sender_is_blocked")
+run("streams", cases="messages_follow_every_stream", GPUMPI_SYNC="device")
+run("streams", cases="messages_overtake_a_busy_default_stream", GPUMPI_SYNC="none",
+    nodes=["aa", "ab"])
+
+run("routes", quiet=True,
+    cases="host_messages_cost_no_memory,goes_by_ipc,steady_traffic_holds_no_more_memory")
+run("routes", quiet=True, cases="goes_by_messages,steady_traffic_holds_no_more_memory", nodes="ab")
+run("routes", quiet=True, driver="none")
+run("routes", cases="ten_thousand_unmatched_sends_keep_their_route")
+run("routes", cases="waiting_receives_leave_pinned_memory_to_others")
+run("guest", quiet=True, nodes=["aa", "ab"])
+run("routes", cases="goes_by_ring", GPUMPI_STAGING="pipeline")
+run("routes", cases="slow_device_copies_are_tried_and_given_up", only="sim", GPUMPI_SIM_DELAY=2000)
+run("routes", cases="pins_nothing_and_says_so", GPUMPI_PINNED_LIMIT=0)
+run("routes", cases="plain_peer_understands_device_messages", GPUMPI_STAGING="whole", gpumpi={0})
+run("routes", cases="message_above_4_gib_arrives", timeout=300)
+
+# Settings as people type them. The ranks' spellings differ, and their meanings agree.
+run("routes", cases="goes_whole", GPUMPI_STAGING={0: " Whole ", 1: "WHOLE"})
+run("routes", cases="goes_by_relay", GPUMPI_IPC={0: "OWN", 1: "own "}, GPUMPI_STAGING="")
+run("routes", cases="goes_by_ring,pins_at_most_8_mib", GPUMPI_IPC="Off",
+    GPUMPI_PINNED_LIMIT={0: "8MiB", 1: " 8 m"}, GPUMPI_CHUNK_SIZE={0: 65536, 1: "64kb"})
+run("routes", cases="pins_at_most_8_mib", GPUMPI_PINNED_LIMIT="8M", nodes="ab")
+run("routes", cases="host_messages_cost_no_memory", GPUMPI_STAGING="off", quiet=True)
+
+# Bad settings stop the job at start-up.
+run("routes", GPUMPI_STAGING="fast",
+    fatal="GPUMPI_STAGING.*fast.*auto.*pipeline.*whole.*forbid.*off")
+run("routes", GPUMPI_SYNC="yes", fatal="GPUMPI_SYNC.*default.*none.*device")
+run("routes", GPUMPI_IPC=1, fatal="GPUMPI_IPC.*user.*own.*off")
+run("routes", GPUMPI_CHUNK_SIZE=[0, "1Mx"], fatal="GPUMPI_CHUNK_SIZE")
+run("routes", GPUMPI_PINNED_LIMIT=["-1", "lots", "99999999999999999999G"],
+    fatal="GPUMPI_PINNED_LIMIT")
+
+# The roll call.
+run("routes", gpumpi=[{0}, {1}], GPUMPI_STARTUP_TIMEOUT=1, fatal="GPUMPI_STAGING=whole")
+run("routes", GPUMPI_STAGING={1: "pipeline"}, fatal="GPUMPI_STAGING")
+
+run("errors", cases="tiny_device_buffer_gets_the_start_of_a_truncated_message")
+run("errors", cases="truncation_is_fatal_by_default", fatal="(?i)truncat")
+run("errors", cases="forbidden_pointers_return_an_error", GPUMPI_STAGING="forbid",
+    output="MPI_Send.*forbid")
+run("errors", cases="forbidden_send_is_fatal", GPUMPI_STAGING="forbid",
+    fatal="(?s)rank 0.*MPI_Send.*forbid.*test_main")
+
+run("../../examples/ring", nodes=["a", "aab"], output="Every value is right")
+run("../../examples/allreduce_by_hand", nodes="aabb", output="Every value is right")
+run("../../examples/send_with_posted_receive", output="Every value is right")

@@ -1,0 +1,37 @@
+from runner.runs import Runs
+
+run = Runs(__file__)
+
+run("transfers")
+run("transfers", ranks=3, cases="-every_size*,-every_kind*")
+run("transfers", GPUMPI_STAGING="whole", cases="data_arrives*,derived*")
+run("transfers", nodes="ab", cases="data_arrives*,requests*,each_flush*")
+run("transfers", GPUMPI_PINNED_LIMIT=0, GPUMPI_DEVICE_LIMIT=0, cases="data_arrives*,derived*")
+run("transfers", cases="very_many_puts_between_two_fences_all_arrive", GPUMPI_SYNC="none")
+run("accumulates")
+run("accumulates", ranks=3, cases="contended*")
+run("accumulates", nodes="ab", cases="contended_tickets*,operations*")
+run("accumulates", only="sim", GPUMPI_SIM_GPU="peer", cases="operations*,contended_tickets*")
+run("accumulates", only="sim", GPUMPI_SIM_FAIL="cuModuleLoadData:all", cases="large*")
+run("accumulates", GPUMPI_PINNED_LIMIT=0, GPUMPI_DEVICE_LIMIT=0, cases="large*,contended_swaps*")
+run("epochs")
+run("epochs", only="sim", GPUMPI_SIM_FAIL="cuModuleLoadData:all", cases="merge*")
+run("failures", nodes=["aa", "ab"])
+run("failures", cases="creation_leaves_an_empty_window_to_free", GPUMPI_STAGING="whole")
+run("failures", cases="creation_without_a_shadow_fails_on_every_rank", only="sim",
+    GPUMPI_SIM_FAIL={1: "cuMemcpyDtoHAsync:all"})
+run("failures", cases="synchronisation_goes_on_after_a_gpu_fault", only="sim",
+    GPUMPI_SIM_FAIL={1: "cuEventRecord:20+,cuStreamSynchronize:5+,cuStreamBatchMemOp:all"})
+run("threads")
+run("windows")
+run("windows", cases="rank_without_cuda_reaches_a_device_window")
+run("windows", cases="device_memory_is_shadowed", GPUMPI_IPC=["own", "off"])
+run("windows", cases="device_memory_is_shadowed", GPUMPI_STAGING="auto,rma=pipeline")
+run("windows", cases="device_memory_is_shadowed", GPUMPI_IPC_LIMIT=0)
+run("windows", cases="device_memory_is_shadowed", only="sim",
+    GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
+run("windows", cases="device_memory_is_shadowed", nodes="ab")
+run("windows", cases="attach_device_memory", fatal="MPI_Win_attach.*base.*MPI_Win_create")
+run("windows", cases="put_from_device", GPUMPI_STAGING="forbid", fatal="MPI_Put.*origin_addr")
+run("../../examples/atomic_counter", ranks=3, output="device operands, device counters: correct")
+run("../../examples/put_beside_irecv", nodes=["aa", "ab"], output=": correct")

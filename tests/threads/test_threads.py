@@ -1,0 +1,7 @@
+from runner.runs import Runs
+
+run = Runs(__file__)
+
+run("threads", each=[dict(nodes="aa"), dict(nodes="ab"), dict(GPUMPI_STAGING="whole")])
+run("threads", GPUMPI_IPC="off", GPUMPI_CHUNK_SIZE="64K", GPUMPI_PINNED_LIMIT="2M")
+run("threads", cases="send_beside_a_blocked_thread_reaches_a_reset_receiver")
