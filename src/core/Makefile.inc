@@ -7,6 +7,8 @@ libgpumpi_wrap_la_SOURCES += \
 	src/core/job.h \
 	src/core/map.c \
 	src/core/map.h \
+	src/core/quirks.c \
+	src/core/quirks.h \
 	src/core/recycler.h \
 	src/core/report.c \
 	src/core/report.h \

@@ -7,14 +7,7 @@
 
 #include "core/backtrace.h"
 #include "core/job.h"
-
-/* Asked to run a fatal handler, MPICH 4.0 and 5.0 end only this process. If that is the only one
- * on its node, the launcher leaves the other nodes' ranks waiting for it. */
-#ifdef OPEN_MPI
-#define HOST_HANDLER_ONLY_EXITS false
-#else
-#define HOST_HANDLER_ONLY_EXITS true
-#endif
+#include "core/quirks.h"
 
 /* Small, because a library opened with dlopen gets little static thread storage. */
 static _Thread_local char description[400];
@@ -97,7 +90,7 @@ static bool prepare_if_fatal(int query_result, MPI_Errhandler *handler, int code
         return false;
     backtrace_print();
     let_output_out();
-    if (HOST_HANDLER_ONLY_EXITS)
+    if (quirks.fatal_handler_only_exits)
         abort_job(code);
     return true;
 }
@@ -106,20 +99,23 @@ static void deliver_to_file(MPI_File file, int code)
 {
     MPI_Errhandler handler;
     bool fatal = prepare_if_fatal(host.File_get_errhandler(file, &handler), &handler, code);
-#ifdef OPEN_MPI
-    /* Open MPI has no way to run the handler of MPI_FILE_NULL, and takes the attempt for an error.
-     */
-    bool callable = file != MPI_FILE_NULL;
-#else
-    bool callable = true;
-#endif
-    if (callable)
+    if (file != MPI_FILE_NULL || !quirks.cannot_call_null_file_handler)
         host.File_call_errhandler(file, code);
     else if (fatal)
         abort_job(code);
 }
 
-/* Where MPI raises an error that belongs to no object. */
+bool error_is_fatal_on(MPI_Comm comm)
+{
+    MPI_Errhandler handler;
+    if (comm == MPI_COMM_NULL || host.Comm_get_errhandler(comm, &handler) != MPI_SUCCESS)
+        return false;
+    bool fatal = handler == MPI_ERRORS_ARE_FATAL;
+    host.Errhandler_free(&handler);
+    return fatal;
+}
+
+/* Where the host MPI raises an error that belongs to no object. */
 static MPI_Comm default_comm(void)
 {
     if (!world_exists()) {
@@ -127,7 +123,10 @@ static MPI_Comm default_comm(void)
         let_output_out();
         _exit(EXIT_FAILURE);
     }
-    return MPI_VERSION >= 4 ? MPI_COMM_SELF : MPI_COMM_WORLD;
+    bool to_world =
+        quirks.objectless_errors_go_to_world ||
+        (quirks.objectless_errors_fall_back_to_world && error_is_fatal_on(MPI_COMM_SELF));
+    return to_world ? MPI_COMM_WORLD : MPI_COMM_SELF;
 }
 
 int error_deliver(const struct origin *origin, int error)

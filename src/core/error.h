@@ -79,6 +79,9 @@ static inline int error_raise(const struct origin *origin, int error)
     return error_deliver(origin, error);
 }
 
+/* Whether the communicator's handler is MPI_ERRORS_ARE_FATAL. False for MPI_COMM_NULL. */
+bool error_is_fatal_on(MPI_Comm comm);
+
 /* Prints one line and carries on. */
 void error_warn(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

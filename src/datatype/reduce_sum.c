@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/job.h"
+#include "core/quirks.h"
 #include "core/settings.h"
 #include "datatype/reduce.h"
 
@@ -43,12 +44,8 @@ void reduce_sum_start(void)
 {
     if (!job.agreed || !family_cooperates(FAMILY_REDUCE))
         return;
-    uint8_t in[64], inout[sizeof in];
-    memset(in, 200, sizeof in);
-    memset(inout, 200, sizeof in);
-    host.Reduce_local(in, inout, sizeof in, MPI_UINT8_T, MPI_SUM);
     /* It depends on the processor, which may differ between nodes. */
-    int saturates = inout[0] == UINT8_MAX;
+    int saturates = quirks.small_sums_saturate;
     host.Allreduce(MPI_IN_PLACE, &saturates, 1, MPI_INT, MPI_MAX, job.world);
     if (!saturates)
         return;

@@ -8,7 +8,7 @@
 
 #include "core/host.h"
 
-/* Tries the host's sum. Collective over the job when it has agreed; call after datatype_start. */
+/* Collective over the job when it has agreed; call after datatype_start. */
 void reduce_sum_start(void);
 
 /* The operation to hand to the host MPI in place of `op`. */

@@ -2,6 +2,7 @@
 
 #include "core/backend.h"
 #include "core/job.h"
+#include "core/quirks.h"
 #include "core/settings.h"
 #include "core/trace.h"
 #include "datatype/datatype.h"
@@ -33,6 +34,7 @@ static bool should_start(void)
 
 static void start_layers(void)
 {
+    quirks_start();
     if (job.rank == 0)
         settings_warn_of_unknown();
     trace_start();

@@ -1,32 +1,11 @@
 #include "p2p/truncation.h"
 
 #include "core/error.h"
-
-#ifdef OPEN_MPI
-#define HOST_OVERRUNS true
-#else
-#define HOST_OVERRUNS false
-#endif
-
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
-#define HOST_RAISES_ON_WORLD true
-#else
-#define HOST_RAISES_ON_WORLD false
-#endif
-
-static bool errors_are_fatal(MPI_Comm comm)
-{
-    MPI_Errhandler handler;
-    if (comm == MPI_COMM_NULL || host.Comm_get_errhandler(comm, &handler) != MPI_SUCCESS)
-        return false;
-    bool fatal = handler == MPI_ERRORS_ARE_FATAL;
-    host.Errhandler_free(&handler);
-    return fatal;
-}
+#include "core/quirks.h"
 
 bool truncation_can_overrun(MPI_Comm comm)
 {
-    return HOST_OVERRUNS && !errors_are_fatal(comm);
+    return quirks.truncation_overruns && !error_is_fatal_on(comm);
 }
 
 int truncation_guarded_type(size_t bytes, MPI_Datatype *type)
@@ -45,8 +24,8 @@ int truncation_guarded_type(size_t bytes, MPI_Datatype *type)
 
 bool truncation_would_be_fatal(MPI_Comm comm)
 {
-    return HOST_RAISES_ON_WORLD && comm != MPI_COMM_WORLD && comm != MPI_COMM_NULL &&
-           !errors_are_fatal(comm) && errors_are_fatal(MPI_COMM_WORLD);
+    return quirks.completion_errors_go_to_world && comm != MPI_COMM_WORLD &&
+           comm != MPI_COMM_NULL && !error_is_fatal_on(comm) && error_is_fatal_on(MPI_COMM_WORLD);
 }
 
 int truncation_test(MPI_Request *request, int *done, MPI_Status *status)

@@ -5,12 +5,11 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/direct_access.c src/rma/direct_epoch.c src/rma/direct_setup.c \
     src/rma/elements.c src/rma/elements.h \
     src/rma/exposure.c src/rma/exposure.h \
-    src/rma/image.c src/rma/image.h \
+    src/rma/operand_image.c src/rma/operand_image.h \
     src/rma/lane.c src/rma/lane.h \
     src/rma/operands.c src/rma/operands.h \
     src/rma/shadow.c src/rma/shadow.h src/rma/patch_args.h \
     src/rma/staged.c src/rma/staged.h \
-    src/rma/ucx.c src/rma/ucx.h \
     src/rma/update.c src/rma/update.h \
     src/rma/window.c src/rma/window.h
 

@@ -1,14 +1,14 @@
 #include "rma/staged.h"
 
+#include "core/quirks.h"
 #include "core/recycler.h"
 #include "core/report.h"
 #include "core/settings.h"
 #include "core/sizes.h"
 #include "pipeline/progress.h"
 #include "pipeline/request.h"
-#include "rma/image.h"
+#include "rma/operand_image.h"
 #include "rma/operands.h"
-#include "rma/ucx.h"
 #include "rma/window.h"
 
 enum {
@@ -22,12 +22,12 @@ struct staged_access {
     struct staged_access *previous, *next;
     struct staged_queue *queue; /* NULL once delivered */
     bool program_has_request;
-    MPI_Request witness; /* gpumpi's own request for the access: see rma/ucx.h */
+    MPI_Request witness; /* gpumpi's own request for the access: see flush_returns_early */
     enum rma_verb verb;
     int target;
     uint64_t serial;
     size_t charge;
-    struct image images[RMA_ROLES];
+    struct operand_image images[RMA_ROLES];
 };
 
 static struct recycler spare_records; /* under the job lock */
@@ -52,7 +52,7 @@ static void give_record(struct staged_access *record)
 static void release_images(struct staged_access *record)
 {
     for (int role = 0; role < RMA_ROLES; role++)
-        image_close(&record->images[role]);
+        operand_close(&record->images[role]);
 }
 
 static void enqueue(struct staged_queue *queue, struct staged_access *record)
@@ -81,8 +81,8 @@ static int deliver(struct staged_access *record, bool succeeded)
     if (map_get(&queue->sources, source) == record)
         map_remove(&queue->sources, source);
 
-    struct image *result = &record->images[RMA_RESULT];
-    int error = succeeded && result->block.spot.at ? image_store(result) : 0;
+    struct operand_image *result = &record->images[RMA_RESULT];
+    int error = succeeded && image_exists(&result->image) ? operand_upload(result) : 0;
     release_images(record);
     if (!record->program_has_request)
         give_record(record);
@@ -134,7 +134,8 @@ static bool are_seen_complete(struct staged_queue *queue, int target, uint64_t i
 
 static void await_witnesses(struct staged_queue *queue, int target, uint64_t issued)
 {
-    for (unsigned turns = 0; ucx_flushes_too_early() && !are_seen_complete(queue, target, issued);)
+    for (unsigned turns = 0;
+         quirks.flush_returns_early && !are_seen_complete(queue, target, issued);)
         progress_turn(&turns);
 }
 
@@ -219,10 +220,10 @@ static void *shared_source(const struct staged_queue *queue, const struct staged
     const struct view *view = &record->images[RMA_SOURCE].view;
     job_lock();
     const struct staged_access *earlier = map_get(&queue->sources, MAP_KEY(view->base));
-    const struct image *image = earlier ? &earlier->images[RMA_SOURCE] : NULL;
+    const struct operand_image *image = earlier ? &earlier->images[RMA_SOURCE] : NULL;
     bool same = image && earlier->verb == record->verb && image->view.type == view->type &&
                 image->view.count == view->count;
-    void *at = same ? image->block.spot.at : NULL;
+    void *at = same ? image_at(&image->image) : NULL;
     job_unlock();
     return at;
 }
@@ -230,7 +231,8 @@ static void *shared_source(const struct staged_queue *queue, const struct staged
 /* Other ranks may read a result that lies in this rank's shadow as soon as their fence returns, so
  * it cannot wait here: the host MPI writes it to the public copy. It gets no spare room there,
  * which MPICH would fill. Leaves `buffer` alone if that cannot be done. */
-static int alias_result(struct window *window, const struct image *image, struct rma_buffer *buffer)
+static int alias_result(struct window *window, const struct operand_image *image,
+                        struct rma_buffer *buffer)
 {
     size_t size = image->view.type->size;
     if (!window->fenced || image->fetched == 0 || image->fetched % size != 0)
@@ -249,22 +251,22 @@ static int alias_result(struct window *window, const struct image *image, struct
 static int make_image(struct window *window, struct staged_access *record, enum rma_role role,
                       bool sharing, struct rma_access *access)
 {
-    struct image *image = &record->images[role];
+    struct operand_image *image = &record->images[role];
     struct rma_buffer *buffer = &access->buffers[role];
     if (role == RMA_RESULT) {
-        TRY(image_measure_result(image, &access->target));
+        TRY(operand_measure_result(image, &access->target));
         TRY(alias_result(window, image, buffer));
         if (buffer->at != image->view.base)
             return 0;
     }
-    TRY(image_lay_out(image, access->verb, buffer));
+    TRY(operand_lay_out(image, access->verb, buffer));
     buffer->at = role == RMA_SOURCE && sharing ? shared_source(&window->staged, record) : NULL;
     if (buffer->at)
         return 0;
-    TRY(pool_take(image->view.memory.context, image->bytes, &image->block));
+    TRY(image_take(&image->image, image->view.memory.context, image->bytes));
     record->charge += larger(image->bytes, LEAST_CHARGE);
-    buffer->at = image->block.spot.at;
-    return role == RMA_RESULT ? 0 : image_fill(image);
+    buffer->at = image_at(&image->image);
+    return role == RMA_RESULT ? 0 : operand_download(image);
 }
 
 static int issue(struct window *window, const struct origin *origin, struct staged_access *record,
@@ -283,27 +285,23 @@ static int issue(struct window *window, const struct origin *origin, struct stag
         report_transfer(origin, ROUTE_WHOLE, views[role].bytes);
     }
     bool transfers = access.verb == RMA_PUT || access.verb == RMA_GET;
-    if (transfers && !access.has_request && ucx_flushes_too_early()) {
+    if (transfers && !access.has_request && quirks.flush_returns_early) {
         access.has_request = true;
         access.request = &record->witness;
     }
     return error ? error : operands_forward(&access);
 }
 
-/* MPICH 4.0 completes the request of an MPI_Rget from a target type with gaps before the data has
- * come. The image would be uploaded stale, and written to once it belongs to something else. */
+/* The image would otherwise be uploaded stale, and written to once it belongs to something else. */
 static int outwait_early_request(const struct rma_access *access)
 {
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
     struct datatype *type = NULL;
-    if (access->verb == RMA_GET)
+    if (quirks.rget_completes_early && access->verb == RMA_GET)
         TRY(datatype_get(access->target.type, &type));
     bool derived = type && !type->predefined;
     datatype_release(type);
     if (derived)
         return BLOCKING(host.Win_flush_local(access->target.rank, access->win));
-#endif
-    (void)access;
     return 0;
 }
 
@@ -330,14 +328,14 @@ int staged_access(struct window *window, const struct origin *origin,
     }
 
     record->program_has_request = access->has_request;
-    const struct image *source = &record->images[RMA_SOURCE];
+    const struct operand_image *source = &record->images[RMA_SOURCE];
     job_lock();
     enqueue(queue, record);
     uint64_t serial = record->serial;
     bool crowded =
         record->witness != MPI_REQUEST_NULL && serial - queue->unseen->serial >= MOST_WITNESSES;
     /* Without room in the map, the image is just not shared. */
-    if (sharing && !access->has_request && source->block.spot.at && source->view.base)
+    if (sharing && !access->has_request && image_exists(&source->image) && source->view.base)
         (void)map_put(&queue->sources, MAP_KEY(source->view.base), record);
     job_unlock();
     if (crowded)

@@ -12,7 +12,7 @@
 /* A zeroed queue is empty. */
 struct staged_queue {
     struct staged_access *first, *last;
-    struct staged_access *unseen; /* Those before it are known to be complete: see rma/ucx.h. */
+    struct staged_access *unseen; /* Those before it are known to be complete. */
     uint64_t issued;
     size_t bytes;
     struct map sources; /* by device address: accesses whose source image later ones may share */

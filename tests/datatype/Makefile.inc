@@ -15,4 +15,8 @@ tests_datatype_forms_SOURCES = tests/datatype/forms.c src/core/host.c src/core/m
 tests_datatype_forms_CPPFLAGS = $(libgpumpi_wrap_la_CPPFLAGS)
 tests_datatype_forms_LDADD = $(DATATYPE_TEST_LIBS)
 
+check_PROGRAMS += tests/datatype/quirks
+tests_datatype_quirks_SOURCES = tests/datatype/quirks.c src/core/host.c src/core/quirks.c
+tests_datatype_quirks_CPPFLAGS = $(libgpumpi_wrap_la_CPPFLAGS)
+
 EXTRA_DIST += tests/datatype/test_datatype.py

@@ -3,6 +3,7 @@ from runner.runs import Runs
 run = Runs(__file__)
 
 run("forms", ranks=1, gpumpi=False)
+run("quirks", ranks=1, gpumpi=False)
 run("constructors", ranks=1)
 run("constructors", ranks=1, cases="irregular_halo_is_one_kernel", only="sim")
 run("addresses", GPUMPI_STAGING=["auto", "pipeline"], GPUMPI_CHUNK_SIZE="64K")

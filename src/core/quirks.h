@@ -1,0 +1,47 @@
+/* The faults and habits of host MPIs that gpumpi works round. They are those of the MPI that is
+ * running, which need not be the one that the library was built for, so no code tests a version.
+ * Read-only after start-up.
+ *
+ * To add one, give it a field here and a row in the table of quirks.c.
+ */
+#ifndef GPUMPI_CORE_QUIRKS_H
+#define GPUMPI_CORE_QUIRKS_H
+
+#include <stdbool.h>
+
+struct quirks {
+    /* Asked to run a fatal handler, it ends only this process. If that is the only one on its node,
+     * the launcher leaves the other nodes' ranks waiting for it. */
+    bool fatal_handler_only_exits;
+    /* It has no way to run the handler of MPI_FILE_NULL, and takes the attempt for an error. */
+    bool cannot_call_null_file_handler;
+    /* Errors that belong to no object go to MPI_COMM_WORLD, as before MPI 4. */
+    bool objectless_errors_go_to_world;
+    /* They go there unless MPI_COMM_SELF has been given a handler. */
+    bool objectless_errors_fall_back_to_world;
+    /* The errors of MPI_Test and MPI_Wait go to MPI_COMM_WORLD, not the request's communicator. */
+    bool completion_errors_go_to_world;
+    /* It copies the whole of a long message into a contiguous buffer however short. It does check a
+     * buffer that has a gap. */
+    bool truncation_overruns;
+    /* The request of an MPI_Rget from a target type with gaps completes before the data has come.
+     */
+    bool rget_completes_early;
+    /* A fence or a flush of all targets can return while a large Put still reads its buffer, or a
+     * Get still fills it. The requests of Rput and Rget are reliable, and allowed in any epoch. */
+    bool flush_returns_early;
+    /* On this processor its vectorised MPI_SUM saturates integers of 8 and 16 bits. */
+    bool small_sums_saturate;
+};
+
+extern struct quirks quirks;
+
+/* Fills `quirks`. Call once the host's MPI_Init or MPI_Session_init has succeeded. Local. */
+void quirks_start(void);
+
+/* What the table says of a host, from its MPI_Get_library_version and the version of the UCX that
+ * is loaded, or 0 if none is. */
+#define QUIRKS_VERSION(major, minor) ((major)*100 + (minor))
+struct quirks quirks_of(const char *library_version, int ucx_version);
+
+#endif

@@ -1,0 +1,31 @@
+/* The host image of one device buffer in an access that the host MPI performs. */
+#ifndef GPUMPI_RMA_OPERAND_IMAGE_H
+#define GPUMPI_RMA_OPERAND_IMAGE_H
+
+#include "rma/rma.h"
+#include "staging/image.h"
+
+/* The owner sets `view`, and takes an `image` of `bytes` once it is laid out. */
+struct operand_image {
+    struct view view;
+    struct image image;
+    size_t bytes;
+    size_t fetched; /* of a result: the packed bytes that the target supplies */
+    /* If set, the image starts with a C array of these, and the packed bytes come after it. */
+    struct datatype *padded;
+};
+
+/* Chooses the image's layout, and changes the count and type of `buffer` to describe it. */
+int operand_lay_out(struct operand_image *operand, enum rma_verb verb, struct rma_buffer *buffer);
+
+/* Sets `fetched`. A result buffer may have more room than the target's data needs. */
+int operand_measure_result(struct operand_image *operand, const struct rma_target *target);
+
+/* From the device, and back to it. Both are done on return. */
+int operand_download(struct operand_image *operand);
+int operand_upload(struct operand_image *operand);
+
+/* A zeroed one is allowed. */
+void operand_close(struct operand_image *operand);
+
+#endif
