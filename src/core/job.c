@@ -16,10 +16,20 @@ enum {
 };
 
 struct job job = {.rank = -1};
-pthread_mutex_t job_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+pthread_mutex_t job_mutex = PTHREAD_MUTEX_INITIALIZER;
+_Thread_local unsigned job_lock_depth;
 
 static void (*finishers[MAX_FINISHERS])(void);
 static int finisher_count;
+
+void job_share(void)
+{
+    if (job.shared)
+        return;
+    if (job_lock_depth)
+        pthread_mutex_lock(&job_mutex);
+    job.shared = true;
+}
 
 void job_on_finalize(void (*finish)(void))
 {
@@ -75,7 +85,9 @@ void job_start(void)
 {
     int level;
     host.Query_thread(&level);
-    job.threaded = level == MPI_THREAD_MULTIPLE;
+    job.threaded = job.multiple = level == MPI_THREAD_MULTIPLE;
+    if (job.threaded)
+        job_share();
     host.Comm_rank(MPI_COMM_WORLD, &job.rank);
     host.Comm_size(MPI_COMM_WORLD, &job.size);
     host.Comm_dup(MPI_COMM_SELF, &job.self);
@@ -95,6 +107,7 @@ void job_start(void)
 void job_start_alone(MPI_Group world, MPI_Comm self)
 {
     job.threaded = true;
+    job_share();
     host.Group_rank(world, &job.rank);
     host.Group_size(world, &job.size);
     job.self = self;

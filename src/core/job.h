@@ -10,7 +10,9 @@
 
 struct job {
     bool active;   /* Wrappers only forward while this is false. */
-    bool threaded; /* MPI_THREAD_MULTIPLE */
+    bool threaded; /* Several of the program's threads may be in MPI at once. */
+    bool multiple; /* The host has granted MPI_THREAD_MULTIPLE, so gpumpi's threads may call it. */
+    bool shared;   /* Several threads, the program's or gpumpi's, may be in the library. */
     bool agreed;   /* The roll call ran: all of MPI_COMM_WORLD has gpumpi and the same settings. */
     int rank;      /* in MPI_COMM_WORLD; -1 before start-up */
     int size;
@@ -36,22 +38,25 @@ void job_stop(void);
  * may start the job again afterwards, so it leaves its module as new. */
 void job_on_finalize(void (*finish)(void));
 
-/* One recursive lock guards every table and pool of the library, and the order of matching. It
- * costs nothing below MPI_THREAD_MULTIPLE. Never hold it across a host call that waits for a peer.
- */
+/* One recursive lock guards the tables of the library, and the order of matching. Until job_share
+ * it only counts. Never hold it across a host call that waits for a peer. */
 extern pthread_mutex_t job_mutex;
+extern _Thread_local unsigned job_lock_depth;
 
 static inline void job_lock(void)
 {
-    if (job.threaded)
+    if (job_lock_depth++ == 0 && job.shared)
         pthread_mutex_lock(&job_mutex);
 }
 
 static inline void job_unlock(void)
 {
-    if (job.threaded)
+    if (--job_lock_depth == 0 && job.shared)
         pthread_mutex_unlock(&job_mutex);
 }
+
+/* Makes the lock a real one, before a second thread can enter the library. It may be held. */
+void job_share(void);
 
 /* Seconds on a monotonic clock. */
 double job_clock(void);

@@ -120,7 +120,7 @@ int datatype_get(MPI_Datatype handle, struct datatype **type)
 /* Returns the new count. A locked instruction would be a large part of a host-only call's cost. */
 static size_t add_references(struct datatype *type, size_t change)
 {
-    if (job.threaded)
+    if (job.shared)
         return atomic_fetch_add(&type->references, change) + change;
     size_t count = atomic_load_explicit(&type->references, memory_order_relaxed) + change;
     atomic_store_explicit(&type->references, count, memory_order_relaxed);

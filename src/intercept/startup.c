@@ -117,6 +117,7 @@ int startup_session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *ses
     /* A session may allow more threads than MPI_Init did. */
     if (!job.threaded)
         job.threaded = true;
+    job_share();
     follow_sessions();
     pthread_mutex_unlock(&mutex);
     return 0;

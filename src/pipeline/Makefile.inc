@@ -3,6 +3,10 @@ libgpumpi_wrap_la_SOURCES += \
     src/pipeline/call.h \
     src/pipeline/call_images.c \
     src/pipeline/call_images.h \
+    src/pipeline/background.c \
+    src/pipeline/background.h \
+    src/pipeline/chunks.c \
+    src/pipeline/chunks.h \
     src/pipeline/completion.c \
     src/pipeline/completion.h \
     src/pipeline/completion_many.c \

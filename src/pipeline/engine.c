@@ -1,6 +1,7 @@
 #include "pipeline/engine.h"
 
 #include "core/watchdog.h"
+#include "pipeline/background.h"
 #include "pipeline/progress.h"
 #include "topology/node.h"
 
@@ -63,6 +64,16 @@ void engine_set_freed(struct operation *operation, bool value)
         progress.freed += change;
 }
 
+bool engine_set_background(struct operation *operation, enum background value)
+{
+    bool member = value != BACKGROUND_OFF && background_start();
+    operation->background = value;
+    int change = set_membership(operation, QUEUE_BACKGROUND, &operation->in_background, member);
+    if (change && atomic_fetch_add(&progress.background, change) == 0)
+        background_note_work();
+    return member;
+}
+
 void engine_report(struct operation *operation, const MPI_Status *status, int error)
 {
     struct request *owner = operation->owner;
@@ -74,17 +85,26 @@ void engine_report(struct operation *operation, const MPI_Status *status, int er
     request_complete(owner, error);
 }
 
+/* Returns whether the operation has ended. */
+static bool step(struct operation *operation, bool draining)
+{
+    if (operation->advancing || operation->ended)
+        return operation->ended;
+    operation->advancing = true;
+    operation->ended = operation->kind->advance(operation, draining);
+    operation->advancing = false;
+    if (operation->ended) {
+        engine_set_depended_on(operation, false);
+        engine_set_freed(operation, false);
+        engine_set_background(operation, BACKGROUND_OFF);
+    }
+    return operation->ended;
+}
+
 static void advance(struct operation *operation, bool draining)
 {
-    if (operation->advancing)
+    if (!step(operation, draining))
         return;
-    operation->advancing = true;
-    bool ended = operation->kind->advance(operation, draining);
-    operation->advancing = false;
-    if (!ended)
-        return;
-    engine_set_depended_on(operation, false);
-    engine_set_freed(operation, false);
     TAILQ_REMOVE(&queues[QUEUE_ALL], operation, links[QUEUE_ALL]);
     TAILQ_REMOVE(&queues[QUEUE_BY_AGE], operation, links[QUEUE_BY_AGE]);
     progress.pending--;
@@ -105,13 +125,33 @@ void engine_advance(struct operation *operation)
 }
 
 /* Rotating a queue, rather than walking it, stays right when it changes under `advance`. */
+static struct operation *take_turn(enum queue queue)
+{
+    struct operation *operation = TAILQ_FIRST(&queues[queue]);
+    TAILQ_REMOVE(&queues[queue], operation, links[queue]);
+    TAILQ_INSERT_TAIL(&queues[queue], operation, links[queue]);
+    return operation;
+}
+
 static void rotate(enum queue queue, int visits, bool draining)
 {
-    for (; visits > 0 && !TAILQ_EMPTY(&queues[queue]); visits--) {
-        struct operation *operation = TAILQ_FIRST(&queues[queue]);
-        TAILQ_REMOVE(&queues[queue], operation, links[queue]);
-        TAILQ_INSERT_TAIL(&queues[queue], operation, links[queue]);
-        advance(operation, draining);
+    for (; visits > 0 && !TAILQ_EMPTY(&queues[queue]); visits--)
+        advance(take_turn(queue), draining);
+}
+
+/* What ends here is destroyed at the program's next poll. The program can take the lock between any
+ * two operations. */
+void engine_work_in_background(void)
+{
+    for (int visits = progress.background; visits > 0; visits--) {
+        job_lock();
+        if (!TAILQ_EMPTY(&queues[QUEUE_BACKGROUND])) {
+            struct operation *operation = take_turn(QUEUE_BACKGROUND);
+            progress_host_is_off_limits =
+                operation->background != BACKGROUND_WITH_HOST || !job.multiple;
+            step(operation, false);
+        }
+        job_unlock();
     }
 }
 
@@ -130,6 +170,7 @@ static void visit_newest(bool draining)
 static bool visit_some(bool draining)
 {
     static unsigned rounds;
+    background_note_poll();
     if (++rounds % ROTATIONS_PER_HOST_CALL == 0)
         progress_host();
     bool all = progress.pending <= VISITS_PER_POLL;

@@ -16,7 +16,8 @@ struct operation;
 
 struct operation_kind {
     /* Does what it can without waiting for a peer. `draining` says that this rank is about to block
-     * in the host MPI. Returns true when nothing is left to do. */
+     * in the host MPI. Returns true when nothing is left to do. In the background, it must heed
+     * progress_may_call_host; the other functions never run there. */
     bool (*advance)(struct operation *operation, bool draining);
     void (*cancel)(struct operation *operation);
     void (*destroy)(struct operation *operation);
@@ -24,13 +25,21 @@ struct operation_kind {
     void (*describe)(const struct operation *operation, char *text, size_t capacity);
 };
 
-/* The engine's queues. The last three spare it a walk over every operation. */
+/* The engine's queues. The last four spare it a walk over every operation. */
 enum queue {
     QUEUE_ALL,
     QUEUE_BY_AGE, /* all again, the newest first; never rotated */
     QUEUE_DEPENDED_ON,
     QUEUE_FREED,
+    QUEUE_BACKGROUND,
     QUEUES
+};
+
+/* Whether the progress thread advances an operation while the program does not. */
+enum background {
+    BACKGROUND_OFF,
+    BACKGROUND_ON,       /* It may not call the host MPI there. */
+    BACKGROUND_WITH_HOST /* It may if the host has granted MPI_THREAD_MULTIPLE. */
 };
 
 /* An operation can outlive the program's request: a spilled send, a freed receive. */
@@ -43,7 +52,8 @@ struct operation {
     bool freed;       /* a receive that the program has freed */
     bool arriving;    /* a freed receive whose message has come */
     /* Private. */
-    bool advancing;
+    bool advancing, ended, in_background;
+    enum background background;
     TAILQ_ENTRY(operation) links[QUEUES];
 };
 
@@ -63,6 +73,13 @@ int engine_cancel_request(struct request *request);
 
 void engine_set_depended_on(struct operation *operation, bool value);
 void engine_set_freed(struct operation *operation, bool value);
+
+/* Starts the progress thread if need be. Returns false if there is none, and an operation that a
+ * peer waits for must then be depended on. */
+bool engine_set_background(struct operation *operation, enum background value);
+
+/* One round of the progress thread. Takes the lock. */
+void engine_work_in_background(void);
 
 /* Completes the owner's request, if there still is one. A negative error must have been printed. */
 void engine_report(struct operation *operation, const MPI_Status *status, int error);

@@ -1,7 +1,8 @@
-/* Keeps gpumpi's own operations moving. There is no thread: they advance inside MPI calls.
+/* Keeps gpumpi's own operations moving. They advance inside MPI calls, and those that can do
+ * without the host MPI also on the thread of pipeline/background.h.
  *
- * A peer may be waiting for work that only gpumpi can do here. So every wait either polls with
- * progress_poll, or is a host call between progress_block and progress_unblock.
+ * A peer may be waiting for a host call that only gpumpi can make here. So every wait either polls
+ * with progress_poll, or is a host call between progress_block and progress_unblock.
  */
 #ifndef GPUMPI_PIPELINE_PROGRESS_H
 #define GPUMPI_PIPELINE_PROGRESS_H
@@ -24,12 +25,21 @@ struct progress_engine {
 /* The counts change under the lock, and are read without it. */
 struct progress {
     const struct progress_engine *engine;
-    atomic_int pending; /* operations that polling would advance */
-    atomic_int freed;   /* receives that the program has freed unfinished */
-    atomic_int blocked; /* threads between progress_block and progress_unblock */
+    atomic_int pending;    /* operations that polling would advance */
+    atomic_int freed;      /* receives that the program has freed unfinished */
+    atomic_int blocked;    /* threads between progress_block and progress_unblock */
+    atomic_int background; /* operations that the progress thread may advance */
 };
 
 extern struct progress progress;
+extern _Thread_local bool progress_host_is_off_limits;
+
+/* False while the progress thread advances an operation that must not call the host MPI. That
+ * includes releasing a datatype or a communicator. */
+static inline bool progress_may_call_host(void)
+{
+    return !progress_host_is_off_limits;
+}
 
 static inline bool progress_is_idle(void)
 {

@@ -14,6 +14,9 @@ struct notice {
     _Atomic double paused_until;       /* see p2p/trial.h */
     atomic_uint invitations;           /* made since it last offered device memory itself */
     atomic_bool blocked;               /* It has left sends pending and entered the host MPI. */
+    /* See pipeline/background.h. */
+    _Alignas(64) atomic_uint polls; /* counts the program's polls of the engine */
+    atomic_uint bell;               /* the futex on which its progress thread sleeps */
 };
 
 /* Gives this module a zeroed board with an entry for each rank of job.node, or NULL for none. */

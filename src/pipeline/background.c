@@ -1,0 +1,139 @@
+#include "pipeline/background.h"
+
+#include <linux/futex.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "pipeline/engine.h"
+#include "pipeline/progress.h"
+#include "topology/node.h"
+
+/* How long a rank may seem absent before its thread is woken. */
+#define ABSENCE_SECONDS 100e-6
+
+/* The thread's naps double from the shortest, which follows a wake-up, to the longest. It takes a
+ * few of the longest with nothing to do, so that steady traffic need not wake it. */
+enum {
+    SHORTEST_NAP_NS = 20 * 1000,
+    LONGEST_NAP_NS = 4 * 1000 * 1000,
+    IDLE_NAPS = 8,
+    STACK_BYTES = 1 << 20
+};
+
+static enum {
+    THREAD_NONE,
+    THREAD_RUNNING,
+    THREAD_ENDED
+} _Atomic state;
+
+static pthread_t thread;
+static atomic_bool dormant; /* It will not look for work unless it is woken. */
+static struct notice private_notice, *own = &private_notice;
+
+static void ring(struct notice *notice)
+{
+    atomic_fetch_add(&notice->bell, 1);
+    syscall(SYS_futex, &notice->bell, FUTEX_WAKE, 1, NULL, NULL, 0);
+}
+
+/* Returns at once if the bell has rung since it read `rings`. */
+static void nap(unsigned rings, const struct timespec *limit)
+{
+    syscall(SYS_futex, &own->bell, FUTEX_WAIT, rings, limit, NULL, 0);
+}
+
+static void sleep_until_needed(unsigned rings)
+{
+    dormant = true;
+    if (!progress.background && state == THREAD_RUNNING)
+        nap(rings, NULL);
+    dormant = false;
+}
+
+static void *work(void *unused)
+{
+    long length = SHORTEST_NAP_NS;
+    unsigned polls = own->polls, idle_naps = 0;
+    for (unsigned rings = own->bell; state == THREAD_RUNNING;) {
+        idle_naps = progress.background ? 0 : idle_naps + 1;
+        if (idle_naps > IDLE_NAPS)
+            sleep_until_needed(rings);
+        else
+            nap(rings, &(struct timespec){.tv_nsec = length});
+        bool rung = own->bell != rings, absent = own->polls == polls;
+        rings = own->bell;
+        polls = own->polls;
+        if (progress.background && (rung || absent))
+            engine_work_in_background();
+        length = rung                                    ? SHORTEST_NAP_NS
+                 : absent && 2 * length < LONGEST_NAP_NS ? 2 * length
+                                                         : LONGEST_NAP_NS;
+    }
+    return unused;
+}
+
+static void stop(void)
+{
+    state = THREAD_ENDED;
+    ring(own);
+    pthread_join(thread, NULL);
+    own = &private_notice;
+}
+
+/* The program's signals are not for this thread. */
+static bool spawn(void)
+{
+    sigset_t all, saved;
+    pthread_attr_t attributes;
+    sigfillset(&all);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    bool made = pthread_create(&thread, &attributes, work, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    pthread_attr_destroy(&attributes);
+    if (made)
+        pthread_setname_np(thread, "gpumpi");
+    return made;
+}
+
+bool background_start(void)
+{
+    if (state != THREAD_NONE)
+        return state == THREAD_RUNNING;
+    if (node_own_notice())
+        own = node_own_notice();
+    job_share();
+    state = THREAD_RUNNING;
+    if (spawn())
+        job_on_finalize(stop);
+    else
+        state = THREAD_ENDED;
+    return state == THREAD_RUNNING;
+}
+
+void background_await(struct background_wait *wait, int node_rank)
+{
+    struct notice *notice = node_notice(node_rank);
+    double now = job_clock();
+    if (!notice || now < wait->due)
+        return;
+    unsigned polls = atomic_load_explicit(&notice->polls, memory_order_relaxed);
+    if (wait->due != 0 && polls == wait->polls)
+        ring(notice);
+    *wait = (struct background_wait){now + ABSENCE_SECONDS, polls};
+}
+
+void background_note_poll(void)
+{
+    unsigned polls = atomic_load_explicit(&own->polls, memory_order_relaxed);
+    atomic_store_explicit(&own->polls, polls + 1, memory_order_relaxed);
+}
+
+void background_note_work(void)
+{
+    if (dormant && atomic_exchange(&dormant, false))
+        ring(own);
+}
