@@ -33,8 +33,12 @@ int gpumpi_warm_up(const void *buffer, size_t bytes);
  *   transfers.ROUTE, bytes.ROUTE   ROUTE is whole, ring, ipc, relay, messages or passthrough
  *   fallbacks.REASON               REASON is spill, pinned_limit, pin_refused, device_memory,
  *                                  shared_memory, ipc_refused or no_kernels
+ *   detours.REASON                 transfers of 1 MiB or more that missed the best route, by the
+ *                                  names that GPUMPI_REPORT gives their reasons
+ *   evicted.mappings, evicted.bytes  mappings of other ranks' memory closed to make room
  *   held.MEMORY, peak.MEMORY       in bytes; MEMORY is pinned, device or mapped
  *   nanoseconds.default_stream     spent waiting for the program's own GPU work
+ *   nanoseconds.kernel_load, nanoseconds.unmap  spent in driver calls that wait for all GPU work
  */
 int gpumpi_counter(const char *name, unsigned long long *value);
 

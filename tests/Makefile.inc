@@ -32,7 +32,7 @@ check-local: test-support
 
 EXTRA_DIST += tests/README.md tests/run tests/conftest.py tests/pytest.ini \
     tests/runner/__init__.py tests/runner/execute.py tests/runner/launch.py \
-    tests/runner/options.py tests/runner/plugin.py tests/runner/runs.py \
+    tests/runner/options.py tests/runner/plugin.py tests/runner/runs.py tests/runner/shell.py \
     tests/support/races.supp \
     tests/support/local-node tests/support/test_support.py \
     tests/launcher/gpumpi-run.sh tests/launcher/test_launcher.py

@@ -3,31 +3,35 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "core/advice.h"
+#include "core/tally.h"
 #include "core/trace.h"
 
 const char *const route_names[ROUTE_COUNT] = {"whole", "ring",     "ipc",
                                               "relay", "messages", "passthrough"};
-const char *const fallback_names[FALLBACK_COUNT] = {"spill",         "pinned_limit",  "pin_refused",
-                                                    "device_memory", "shared_memory", "ipc_refused",
-                                                    "no_kernels"};
 const char *const gauge_names[GAUGE_COUNT] = {"pinned", "device", "mapped"};
-static const char *const wait_names[] = {"default_stream"};
+static const char *const eviction_names[] = {"mappings", "bytes"};
 
-static atomic_ullong transfers[ROUTE_COUNT], bytes_moved[ROUTE_COUNT], fallbacks[FALLBACK_COUNT];
-static atomic_ullong held[GAUGE_COUNT], peak[GAUGE_COUNT], waited[1];
+static atomic_ullong transfers[ROUTE_COUNT], bytes_moved[ROUTE_COUNT];
+static atomic_ullong detours[DETOUR_COUNT], fallbacks[FALLBACK_COUNT], evicted[2];
+static atomic_ullong held[GAUGE_COUNT], peak[GAUGE_COUNT], waited[GPU_WAIT_COUNT];
 
+/* A counter's name is its group's prefix, then one of `names` or the name of a row of `advice`. */
 static const struct {
     const char *prefix;
-    const char *const *names;
     atomic_ullong *values;
     int count;
+    const char *const *names;
+    const struct advice *advice;
 } groups[] = {
-    {"transfers.", route_names, transfers, ROUTE_COUNT},
-    {"bytes.", route_names, bytes_moved, ROUTE_COUNT},
-    {"fallbacks.", fallback_names, fallbacks, FALLBACK_COUNT},
-    {"held.", gauge_names, held, GAUGE_COUNT},
-    {"peak.", gauge_names, peak, GAUGE_COUNT},
-    {"nanoseconds.", wait_names, waited, 1},
+    {"transfers.", transfers, ROUTE_COUNT, .names = route_names},
+    {"bytes.", bytes_moved, ROUTE_COUNT, .names = route_names},
+    {"detours.", detours, DETOUR_COUNT, .advice = detour_advice},
+    {"fallbacks.", fallbacks, FALLBACK_COUNT, .advice = fallback_advice},
+    {"evicted.", evicted, 2, .names = eviction_names},
+    {"held.", held, GAUGE_COUNT, .names = gauge_names},
+    {"peak.", peak, GAUGE_COUNT, .names = gauge_names},
+    {"nanoseconds.", waited, GPU_WAIT_COUNT, .advice = gpu_wait_advice},
 };
 
 void report_transfer(const struct origin *origin, enum route route, size_t bytes)
@@ -35,7 +39,22 @@ void report_transfer(const struct origin *origin, enum route route, size_t bytes
     transfers[route]++;
     bytes_moved[route] += bytes;
     if (tracing)
-        trace_transfer(origin->call, route, bytes);
+        trace_transfer(origin, route, bytes);
+}
+
+void report_detour(const struct origin *origin, enum detour detour, size_t bytes)
+{
+    if (bytes < LARGE_TRANSFER)
+        return;
+    detours[detour]++;
+    if (tracing)
+        tally_detour(origin, detour, bytes);
+}
+
+void report_eviction(size_t bytes)
+{
+    evicted[0]++;
+    evicted[1] += bytes;
 }
 
 void report_fallback(enum fallback fallback)
@@ -50,14 +69,17 @@ void report_gauge(enum gauge gauge, size_t bytes)
         peak[gauge] = bytes;
 }
 
-void report_user_wait(double seconds)
+void report_gpu_wait(enum gpu_wait wait, double seconds)
 {
-    waited[0] += (unsigned long long)(seconds * 1e9);
+    waited[wait] += (unsigned long long)(seconds * 1e9);
 }
 
 void report_totals(struct totals *totals)
 {
-    totals->user_wait = waited[0];
+    totals->evictions = evicted[0];
+    totals->evicted_bytes = evicted[1];
+    for (int wait = 0; wait < GPU_WAIT_COUNT; wait++)
+        totals->gpu_waits[wait] = waited[wait];
     for (int fallback = 0; fallback < FALLBACK_COUNT; fallback++)
         totals->fallbacks[fallback] = fallbacks[fallback];
     for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
@@ -71,7 +93,9 @@ bool report_counter(const char *name, unsigned long long *value)
         if (strncmp(name, groups[group].prefix, length) != 0)
             continue;
         for (int index = 0; index < groups[group].count; index++) {
-            if (strcmp(name + length, groups[group].names[index]) == 0) {
+            const char *known =
+                groups[group].names ? groups[group].names[index] : groups[group].advice[index].name;
+            if (strcmp(name + length, known) == 0) {
                 *value = groups[group].values[index];
                 return true;
             }

@@ -1,4 +1,6 @@
-/* Counts how device data moved and why a slower route was taken. Thread-safe. */
+/* Counts how device data moved and why a slower route was taken. Any thread may call these,
+ * with or without job_lock. The names, reasons and remedies that users see are in advice.c.
+ */
 #ifndef GPUMPI_CORE_REPORT_H
 #define GPUMPI_CORE_REPORT_H
 
@@ -16,6 +18,37 @@ enum route {
     ROUTE_COUNT
 };
 
+/* Why a transfer missed the best route that the placement of its ranks allows. */
+enum detour {
+    DETOUR_STAGED_WHOLE,  /* the report's own line for ROUTE_WHOLE, where no reason was given */
+    DETOUR_POLICY,        /* GPUMPI_STAGING is `whole` or `pipeline` */
+    DETOUR_IPC_OFF,       /* GPUMPI_IPC is `off` or `own` */
+    DETOUR_HOST_PEER,     /* another buffer of the operation is in host memory */
+    DETOUR_MEMORY_KIND,   /* managed, pool or VMM memory */
+    DETOUR_UNMAPPED,      /* a mapping was refused, or would pass its limit */
+    DETOUR_NO_RESOURCES,  /* no memory or no kernel; a fallback says which */
+    DETOUR_DATATYPE,      /* the faster route cannot carry it */
+    DETOUR_SEND_MODE,     /* a buffered send, Sendrecv_replace and the like */
+    DETOUR_OPERATION,     /* a reduction that has no kernel */
+    DETOUR_COMMUNICATOR,  /* an intercommunicator, or peers outside MPI_COMM_WORLD */
+    DETOUR_LATE_PEER,     /* parked in host memory for a peer that stood still */
+    DETOUR_SHADOW_WINDOW, /* a window's device memory is reached through a host copy */
+    DETOUR_FILE_ACCESS,   /* a file access that cannot go in chunks */
+    DETOUR_COUNT
+};
+
+/* Below this, latency decides more than the route does. */
+#define LARGE_TRANSFER ((size_t)1 << 20)
+
+/* What the CPU was doing when it had to wait for the program's own GPU work. */
+enum gpu_wait {
+    GPU_WAIT_DEFAULT_STREAM, /* the ordering of GPUMPI_SYNC */
+    GPU_WAIT_KERNEL_LOAD,
+    GPU_WAIT_UNMAP,
+    GPU_WAIT_COUNT
+};
+
+/* What gpumpi lacked, whether or not a transfer's route changed for it. */
 enum fallback {
     FALLBACK_SPILL,         /* the receiver stalled, so the payload was copied to host memory */
     FALLBACK_PINNED_LIMIT,  /* pageable memory was used because the limit was reached */
@@ -38,22 +71,33 @@ enum gauge {
 /* Records that `bytes` of one of this rank's device buffers moved by `route`. */
 void report_transfer(const struct origin *origin, enum route route, size_t bytes);
 
+/* Call where a slower route is chosen for `bytes` of one of this rank's device buffers, beside
+ * report_transfer. It ignores all but large transfers. */
+void report_detour(const struct origin *origin, enum detour detour, size_t bytes);
+
 void report_fallback(enum fallback fallback);
+
+/* Records that a mapping was closed to make room, though its owner may still use the memory. */
+void report_eviction(size_t bytes);
 
 /* Records the bytes now held. */
 void report_gauge(enum gauge gauge, size_t bytes);
 
-/* Records time that the CPU spent waiting for the program's own GPU work. */
-void report_user_wait(double seconds);
+void report_gpu_wait(enum gpu_wait wait, double seconds);
+
+static inline void report_user_wait(double seconds)
+{
+    report_gpu_wait(GPU_WAIT_DEFAULT_STREAM, seconds);
+}
 
 extern const char *const route_names[ROUTE_COUNT];
-extern const char *const fallback_names[FALLBACK_COUNT];
 extern const char *const gauge_names[GAUGE_COUNT];
 
 struct totals {
     unsigned long long fallbacks[FALLBACK_COUNT];
     unsigned long long peaks[GAUGE_COUNT];
-    unsigned long long user_wait; /* in nanoseconds */
+    unsigned long long gpu_waits[GPU_WAIT_COUNT]; /* in nanoseconds */
+    unsigned long long evictions, evicted_bytes;
 };
 
 void report_totals(struct totals *totals);

@@ -6,34 +6,15 @@
 #include <string.h>
 
 #include "config.h"
+#include "core/advice.h"
 #include "core/job.h"
 #include "core/settings.h"
 #include "core/tally.h"
 
 enum {
     JSON_FORMAT = 1,
-    SITES_IN_TABLE = 8
-};
-
-static const struct {
-    const char *reason, *remedy;
-} advice[FALLBACK_COUNT] = {
-    [FALLBACK_SPILL] = {"a large send was copied to host memory, because its receiver was slow or "
-                        "the sender entered a blocking call",
-                        "post receives early, and complete sends before collectives"},
-    [FALLBACK_PINNED_LIMIT] = {"pageable memory was used, because the pinned limit was reached",
-                               "raise GPUMPI_PINNED_LIMIT"},
-    [FALLBACK_PIN_REFUSED] = {"pageable memory was used, because the driver would not pin more",
-                              "free host memory, or raise the limit on locked memory"},
-    [FALLBACK_DEVICE_MEMORY] = {"no device buffer could be had",
-                                "raise GPUMPI_DEVICE_LIMIT, or leave more of the GPU free"},
-    [FALLBACK_SHARED_MEMORY] = {"no shared memory could be had",
-                                "enlarge /dev/shm, and let the ranks of a node share it"},
-    [FALLBACK_IPC_REFUSED] = {"another rank's device memory could not be mapped",
-                              "let each rank see all GPUs of its node, raise GPUMPI_IPC_LIMIT, "
-                              "or set GPUMPI_IPC=off"},
-    [FALLBACK_NO_KERNELS] = {"the kernels did not load, so the CPU packed and reduced",
-                             "add this GPU to configure's --with-cuda-arch"},
+    SITES_IN_TABLE = 8,
+    SHORTEST_ADVISED_WAIT = 1000 * 1000 /* nanoseconds */
 };
 
 /* Whether rank 0 writes for all. Without the roll call, other ranks may lack gpumpi. */
@@ -50,18 +31,80 @@ static double milliseconds(unsigned long long nanoseconds)
     return (double)nanoseconds / 1e6;
 }
 
-static void print_calls(FILE *out, const struct tally_list *calls)
+static double mebibytes(unsigned long long bytes)
+{
+    return (double)bytes / (1 << 20);
+}
+
+static unsigned long long time_in_mpi(const struct tally *tally)
 {
     unsigned long long total = 0;
-    for (int index = 0; index < calls->count; index++)
-        total += calls->lines[index].nanoseconds;
-    fprintf(out, "  %-28s %-11s %10s %12s %10s %15s\n", "call", "route", "calls", "ms", "transfers",
-            "bytes");
-    for (const struct tally_line *line = calls->lines; line < calls->lines + calls->count; line++)
-        if (line->route != ROUTE_COUNT || line->nanoseconds >= total / 100)
-            fprintf(out, "  %-28s %-11s %10llu %12.3f %10llu %15llu\n", line->name,
-                    route_name(line->route), line->calls, milliseconds(line->nanoseconds),
-                    line->transfers, line->bytes);
+    for (int index = 0; index < tally->calls.count; index++)
+        total += tally->calls.lines[index].nanoseconds;
+    return total;
+}
+
+static void print_calls(FILE *out, const struct tally *tally)
+{
+    const struct tally_list *calls = &tally->calls;
+    unsigned long long least = time_in_mpi(tally) / 100;
+    fprintf(out, "  %-28s %-11s %10s %12s %10s %15s %12s\n", "call", "route", "calls", "ms",
+            "transfers", "bytes", "ms in waits");
+    for (const struct tally_line *line = calls->lines; line < calls->lines + calls->count; line++) {
+        if (line->route == ROUTE_COUNT && line->nanoseconds + line->wait_nanoseconds < least)
+            continue;
+        fprintf(out, "  %-28s %-11s %10llu %12.3f %10llu %15llu", line->name,
+                route_name(line->route), line->calls, milliseconds(line->nanoseconds),
+                line->transfers, line->bytes);
+        if (line->wait_nanoseconds)
+            fprintf(out, " %12.3f", milliseconds(line->wait_nanoseconds));
+        fputc('\n', out);
+    }
+}
+
+static void print_sites(FILE *out, const struct tally_list *sites)
+{
+    for (int index = 0; index < sites->count && index < SITES_IN_TABLE; index++) {
+        const struct tally_line *site = &sites->lines[index];
+        fprintf(out, "%s  %10.3f ms %10llu calls  %s\n", index ? "" : "  busiest call sites:\n",
+                milliseconds(site->nanoseconds + site->wait_nanoseconds), site->calls, site->name);
+    }
+}
+
+/* Ends a line whose beginning says how much was lost. */
+static void print_advice(FILE *out, const struct advice *advice)
+{
+    fprintf(out, ": %s\n    remedy: %s\n", advice->reason, advice->remedy);
+}
+
+static void print_losses(FILE *out, const struct tally *tally)
+{
+    const struct totals *totals = &tally->totals;
+    for (int index = 0; index < tally->detours.count; index++) {
+        const struct tally_line *line = &tally->detours.lines[index];
+        fprintf(out, "  detour %s in %s, %llu times, %.1f MiB", detour_advice[line->detour].name,
+                line->name, line->transfers, mebibytes(line->bytes));
+        print_advice(out, &detour_advice[line->detour]);
+    }
+    for (int fallback = 0; fallback < FALLBACK_COUNT; fallback++) {
+        if (!totals->fallbacks[fallback])
+            continue;
+        fprintf(out, "  fallback %s, %llu times", fallback_advice[fallback].name,
+                totals->fallbacks[fallback]);
+        print_advice(out, &fallback_advice[fallback]);
+    }
+    if (totals->evictions) {
+        fprintf(out, "  evicted mappings, %llu times, %.1f MiB", totals->evictions,
+                mebibytes(totals->evicted_bytes));
+        print_advice(out, &eviction_advice);
+    }
+    for (int wait = 0; wait < GPU_WAIT_COUNT; wait++) {
+        unsigned long long waited = totals->gpu_waits[wait];
+        if (waited < SHORTEST_ADVISED_WAIT || waited < time_in_mpi(tally) / 100)
+            continue;
+        fprintf(out, "  wait %s, %.3f ms", gpu_wait_advice[wait].name, milliseconds(waited));
+        print_advice(out, &gpu_wait_advice[wait]);
+    }
 }
 
 static void print_table(FILE *out, const struct tally *tally)
@@ -70,26 +113,17 @@ static void print_table(FILE *out, const struct tally *tally)
         fprintf(out, "gpumpi report: sums over %d ranks\n", job.size);
     else
         fprintf(out, "gpumpi report: rank %d\n", job.rank);
-    print_calls(out, &tally->calls);
+    print_calls(out, tally);
 
     const struct totals *totals = &tally->totals;
     fprintf(out, "  waited for the program's GPU work: %.3f ms\n  peak MiB on one rank:",
-            milliseconds(totals->user_wait));
+            milliseconds(totals->gpu_waits[GPU_WAIT_DEFAULT_STREAM]));
     for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
         fprintf(out, "%s %s %.1f", gauge ? "," : "", gauge_names[gauge],
-                (double)totals->peaks[gauge] / (1 << 20));
+                mebibytes(totals->peaks[gauge]));
     fputc('\n', out);
-
-    for (int index = 0; index < tally->sites.count && index < SITES_IN_TABLE; index++) {
-        const struct tally_line *site = &tally->sites.lines[index];
-        fprintf(out, "%s  %10.3f ms %10llu calls  %s\n", index ? "" : "  busiest call sites:\n",
-                milliseconds(site->nanoseconds), site->calls, site->name);
-    }
-    for (int fallback = 0; fallback < FALLBACK_COUNT; fallback++)
-        if (totals->fallbacks[fallback])
-            fprintf(out, "  fallback %s, %llu times: %s\n    remedy: %s\n",
-                    fallback_names[fallback], totals->fallbacks[fallback], advice[fallback].reason,
-                    advice[fallback].remedy);
+    print_sites(out, &tally->sites);
+    print_losses(out, tally);
 }
 
 /* One write, so that the tables of different ranks do not interleave. */
@@ -124,9 +158,52 @@ static void write_lines(const char *key, const struct tally_list *list, bool wit
         if (with_routes)
             fprintf(json, ", \"route\": \"%s\", \"transfers\": %llu, \"bytes\": %llu",
                     route_name(line->route), line->transfers, line->bytes);
-        fprintf(json, ", \"calls\": %llu, \"nanoseconds\": %llu}", line->calls, line->nanoseconds);
+        fprintf(json, ", \"calls\": %llu, \"nanoseconds\": %llu, \"wait_nanoseconds\": %llu}",
+                line->calls, line->nanoseconds, line->wait_nanoseconds);
     }
     fputs("],\n", json);
+}
+
+/* Begins the object that comes after `written` others in a list. The caller adds its figures. */
+static void write_advice(const struct advice *advice, int written)
+{
+    fprintf(json, "%s\n    {\"name\": \"%s\", \"reason\": ", written ? "," : "", advice->name);
+    write_string(advice->reason);
+    fputs(", \"remedy\": ", json);
+    write_string(advice->remedy);
+}
+
+static void write_losses(const struct tally *tally)
+{
+    const struct totals *totals = &tally->totals;
+    fputs("  \"detours\": [", json);
+    for (int index = 0; index < tally->detours.count; index++) {
+        const struct tally_line *line = &tally->detours.lines[index];
+        write_advice(&detour_advice[line->detour], index);
+        fprintf(json, ", \"call\": \"%s\", \"transfers\": %llu, \"bytes\": %llu}", line->name,
+                line->transfers, line->bytes);
+    }
+    fputs("],\n  \"fallbacks\": [", json);
+    for (int fallback = 0, written = 0; fallback < FALLBACK_COUNT; fallback++) {
+        if (!totals->fallbacks[fallback])
+            continue;
+        write_advice(&fallback_advice[fallback], written++);
+        fprintf(json, ", \"count\": %llu}", totals->fallbacks[fallback]);
+    }
+    fputs("],\n  \"gpu_waits\": [", json);
+    for (int wait = 0, written = 0; wait < GPU_WAIT_COUNT; wait++) {
+        if (!totals->gpu_waits[wait])
+            continue;
+        write_advice(&gpu_wait_advice[wait], written++);
+        fprintf(json, ", \"nanoseconds\": %llu}", totals->gpu_waits[wait]);
+    }
+    fputs("],\n  \"evictions\": [", json);
+    if (totals->evictions) {
+        write_advice(&eviction_advice, 0);
+        fprintf(json, ", \"count\": %llu, \"bytes\": %llu}", totals->evictions,
+                totals->evicted_bytes);
+    }
+    fputs("]\n", json);
 }
 
 /* Every number is whole, because printf's decimal point follows the program's locale. */
@@ -139,19 +216,14 @@ static void write_json(const struct tally *tally)
         fprintf(json, "  \"rank\": %d,\n", job.rank);
     write_lines("calls", &tally->calls, true);
     write_lines("sites", &tally->sites, false);
-    fprintf(json, "  \"gpu_wait_nanoseconds\": %llu,\n  \"peak_bytes\": {", totals->user_wait);
+    fprintf(json, "  \"gpu_wait_nanoseconds\": %llu,\n  \"peak_bytes\": {",
+            totals->gpu_waits[GPU_WAIT_DEFAULT_STREAM]);
     for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
         fprintf(json, "%s\"%s\": %llu", gauge ? ", " : "", gauge_names[gauge],
                 totals->peaks[gauge]);
-    fputs("},\n  \"fallbacks\": [", json);
-    for (int fallback = 0, written = 0; fallback < FALLBACK_COUNT; fallback++)
-        if (totals->fallbacks[fallback])
-            fprintf(json,
-                    "%s\n    {\"name\": \"%s\", \"count\": %llu, \"reason\": \"%s\", "
-                    "\"remedy\": \"%s\"}",
-                    written++ ? "," : "", fallback_names[fallback], totals->fallbacks[fallback],
-                    advice[fallback].reason, advice[fallback].remedy);
-    fputs("]\n}\n", json);
+    fputs("},\n", json);
+    write_losses(tally);
+    fputs("}\n", json);
     if (ferror(json) | fclose(json))
         error_warn("GPUMPI_REPORT: cannot write %s: %m", settings.report.file);
 }

@@ -7,7 +7,6 @@
 #include "core/job.h"
 #include "core/report_write.h"
 #include "core/settings.h"
-#include "core/tally.h"
 
 bool tracing;
 
@@ -54,10 +53,13 @@ void trace_open(struct trace *trace, const struct subject *subject)
     if (current)
         return;
     current = trace;
-    *trace = (struct trace){
-        .open = true, .route = ROUTE_COUNT, .start = job_clock(), .watch.subject = *subject};
+    *trace = (struct trace){.open = true,
+                            .tallied = {.name = subject->call, .started = subject->started},
+                            .watch.subject = *subject};
+    if (tallying)
+        tally_enter(&trace->tallied, subject->awaited, subject->awaited_count);
     /* Nonblocking transfers do most of their work in a wait. */
-    if (subject->awaited)
+    if (subject->awaited && !subject->only_tests)
         open_range(trace);
     if (settings.watchdog > 0)
         watchdog_enter(&trace->watch);
@@ -71,28 +73,25 @@ void trace_close(struct trace *trace)
     if (trace->in_range)
         nvtxDomainRangePop(domain);
     if (tallying)
-        tally_call(trace->watch.subject.call, trace->route, job_clock() - trace->start,
-                   trace->on_device);
+        tally_leave(&trace->tallied);
 }
 
 void trace_device_buffer(void)
 {
     if (!current)
         return;
-    current->on_device = true;
+    current->tallied.on_device = true;
     open_range(current);
 }
 
-void trace_transfer(const char *call, enum route route, size_t bytes)
+void trace_transfer(const struct origin *origin, enum route route, size_t bytes)
 {
     trace_device_buffer();
-    if (current)
-        current->route = route;
     if (tallying)
-        tally_transfer(call, route, bytes);
+        tally_transfer(origin, route, bytes, current ? &current->tallied : NULL);
     if (annotating) {
         char text[128];
-        snprintf(text, sizeof text, "%s: %zu bytes by %s", call, bytes, route_names[route]);
+        snprintf(text, sizeof text, "%s: %zu bytes by %s", origin->call, bytes, route_names[route]);
         nvtxEventAttributes_t mark = annotation(text);
         nvtxDomainMarkEx(domain, &mark);
     }

@@ -4,16 +4,14 @@
 #ifndef GPUMPI_CORE_TRACE_H
 #define GPUMPI_CORE_TRACE_H
 
-#include "core/report.h"
+#include "core/tally.h"
 #include "core/watchdog.h"
 
 /* Lives on the wrapper's stack. Only `open` is set unless the call is followed. */
 struct trace {
     bool open;
-    bool on_device;   /* It has met a device buffer. */
-    bool in_range;    /* An NVTX range is open. */
-    enum route route; /* of the last transfer that ended in it, or ROUTE_COUNT */
-    double start;
+    bool in_range; /* An NVTX range is open. */
+    struct tally_call tallied;
     struct watch watch;
 };
 
@@ -38,8 +36,8 @@ static inline void trace_end(struct trace *trace)
     if (tracing)                                                                                   \
     trace_open(&trace, &(const struct subject){__VA_ARGS__})
 
-/* While `tracing`: this thread's call has met a device buffer, or has ended a transfer. */
+/* While `tracing`: this thread's call has met a device buffer; any thread has ended a transfer. */
 void trace_device_buffer(void);
-void trace_transfer(const char *call, enum route route, size_t bytes);
+void trace_transfer(const struct origin *origin, enum route route, size_t bytes);
 
 #endif

@@ -22,6 +22,7 @@ atomic_bool watchdog_asks;
 /* Guards `watches` and `requests`, at any thread level. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct watch *watches;
+static _Thread_local const struct watch *own_watch;
 
 /* The call that last made each request handle. Hosts recycle handles, so this stays small. */
 static struct map requests;
@@ -81,6 +82,7 @@ static bool print_overdue(void)
         if (seconds >= watch->patience) {
             print_watch(watch, seconds);
             watch->patience = 2 * seconds;
+            watch->overdue = true;
             any = true;
         }
     }
@@ -112,7 +114,7 @@ static void *keep_watch(void *unused)
 
 void watchdog_answer(void)
 {
-    if (!atomic_exchange(&watchdog_asks, false))
+    if (!own_watch || !own_watch->overdue || !atomic_exchange(&watchdog_asks, false))
         return;
     error_warn("watchdog:   state: polling in gpumpi");
     if (list_transfers)
@@ -150,6 +152,7 @@ void watchdog_enter(struct watch *watch)
     (void)__builtin_mul_overflow(size, subject->count, &watch->bytes);
     watch->start = job_clock();
     watch->patience = settings.watchdog;
+    own_watch = watch;
 
     pthread_mutex_lock(&mutex);
     watch->next = watches;
@@ -172,6 +175,7 @@ static void remember(MPI_Request handle, const struct watch *watch)
 
 void watchdog_leave(struct watch *watch)
 {
+    own_watch = NULL;
     pthread_mutex_lock(&mutex);
     struct watch **link = &watches;
     while (*link != watch)

@@ -24,8 +24,9 @@ struct subject {
     MPI_Count count;
     MPI_Datatype type;
     const MPI_Request *started; /* where the call puts a new request */
-    const MPI_Request *awaited;
+    const MPI_Request *awaited; /* in host memory */
     int awaited_count;
+    bool only_tests; /* It returns whether or not those have completed. */
 };
 
 /* The caller sets `subject`, and zeroes the rest. */
@@ -33,6 +34,7 @@ struct watch {
     struct subject subject;
     MPI_Count bytes;
     double start, patience;
+    atomic_bool overdue;
     struct watch *next;
 };
 
@@ -40,8 +42,9 @@ void watchdog_start(void);
 void watchdog_enter(struct watch *watch);
 void watchdog_leave(struct watch *watch);
 
-/* Set while the watchdog wants a thread that is polling in gpumpi to call watchdog_answer. Only
- * such a thread may read gpumpi's tables, which have no lock below MPI_THREAD_MULTIPLE. */
+/* Set while the watchdog wants a thread that is polling in gpumpi to call watchdog_answer. Only a
+ * thread that is in an overdue call answers, so a progress thread cannot speak for a blocked one.
+ */
 extern atomic_bool watchdog_asks;
 void watchdog_answer(void) __attribute__((cold));
 

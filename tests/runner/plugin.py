@@ -7,7 +7,9 @@ import re
 import shlex
 import signal
 import subprocess
+import tempfile
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from .execute import CASE_LINE, Outcome, execute
 from .launch import Launcher
 from .options import OPTIONS
 from .runs import DEFAULT_TIMEOUT, Run, Runs
+from .shell import Shell
 
 SHOWN_LINES = 25
 DRIVERS = {"sim": "the simulated driver", "gpu": "a GPU", "bare": "host memory, without gpumpi"}
@@ -71,6 +74,15 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 @pytest.fixture
 def launcher(pytestconfig: pytest.Config) -> Launcher:
     return pytestconfig.stash[LAUNCHER]
+
+
+@pytest.fixture
+def shell(launcher: Launcher, monkeypatch: pytest.MonkeyPatch) -> Iterator[Shell]:
+    # pytest's own folders have names too long for the sockets that launchers make in them.
+    with tempfile.TemporaryDirectory(prefix="gpumpi.") as folder:
+        monkeypatch.chdir(folder)
+        yield Shell(launcher, Path(folder))
+        monkeypatch.undo()
 
 
 class RunItem(pytest.Item):

@@ -3,7 +3,7 @@ tests_tools_passthrough_LDFLAGS = -no-install -Wl,--no-as-needed
 tests_tools_passthrough_LDADD = tests/tools/libuct_cuda.la $(TEST_LIBS)
 
 check_LTLIBRARIES += tests/tools/libuct_cuda.la tests/tools/libfake_profiler.la \
-    tests/tools/libfaulty_mpi.la
+    tests/tools/libfaulty_mpi.la tests/tools/libmpi_binding.la
 tests_tools_libuct_cuda_la_SOURCES = tests/tools/fake_backend.c
 tests_tools_libuct_cuda_la_LDFLAGS = -rpath /nowhere
 tests_tools_libfake_profiler_la_SOURCES = tests/tools/fake_profiler.c
@@ -11,7 +11,10 @@ tests_tools_libfake_profiler_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 tests_tools_libfaulty_mpi_la_SOURCES = tests/tools/faulty_mpi.c
 tests_tools_libfaulty_mpi_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 tests_tools_libfaulty_mpi_la_LIBADD = -ldl
+tests_tools_libmpi_binding_la_SOURCES = tests/tools/mpi_binding.c
+tests_tools_libmpi_binding_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+tests_tools_libmpi_binding_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
 
 EXTRA_DIST += tests/tools/test_tools.py tests/tools/script_cases.py tests/tools/bench_runner.py \
-    tests/tools/check.py tests/tools/installed.py tests/tools/report.py \
+    tests/tools/installed.py tests/tools/test_check.py tests/tools/test_report.py \
     tests/tools/client/CMakeLists.txt tests/tools/client/hello.c tests/tools/client/hello.f90

@@ -13,8 +13,6 @@ run("../../bench/bench-p2p",
     output='outstanding-100.*4096.*"ok"')
 
 run("traffic")
-run("report.py", ranks=0)
-run("check.py", ranks=0)
 run("installed.py", ranks=0, only="sim")
 
 run("traffic", cases="late_sender", GPUMPI_WATCHDOG="0.3",

@@ -28,6 +28,37 @@ static void three_messages_of_100_bytes(void)
         exchange(100);
 }
 
+static void large_messages(void)
+{
+    for (int round = 0; round < 4; round++)
+        exchange(8 * MIB);
+}
+
+static void two_requests_tested_and_awaited(void)
+{
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    int value = 0, done = 0;
+    if (test_rank == 1) {
+        test_sleep(0.4);
+        MPI_Send(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+    }
+    MPI_Irecv(&value, 1, MPI_INT, test_rank == 0 ? 1 : MPI_PROC_NULL, 0, MPI_COMM_WORLD, requests);
+    MPI_Ibarrier(MPI_COMM_WORLD, &requests[1]);
+    MPI_Testall(2, requests, &done, statuses);
+    MPI_Waitall(2, requests, statuses);
+}
+
+static void requests_on_the_device(void)
+{
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+    struct buffer array = buffer_from(MEM_DEVICE, &request, sizeof(MPI_Request));
+    MPI_Waitall(1, array.data, &status);
+    buffer_free(&array);
+}
+
 static void late_sender(void)
 {
     if (test_rank == 0)
@@ -95,4 +126,6 @@ static void first_small_message_pins_nothing_after_warm_up(void)
 TEST_MAIN(TEST_CASE(version_has_three_numbers), TEST_CASE(each_memory_has_its_kind),
           TEST_CASE(first_small_message_pins_nothing_after_warm_up),
           TEST_CASE_BY_NAME(three_messages_of_100_bytes), TEST_CASE_BY_NAME(late_sender),
-          TEST_CASE_BY_NAME(late_receiver), TEST_CASE_BY_NAME(busy_default_stream))
+          TEST_CASE_BY_NAME(late_receiver), TEST_CASE_BY_NAME(busy_default_stream),
+          TEST_CASE_BY_NAME(large_messages), TEST_CASE_BY_NAME(two_requests_tested_and_awaited),
+          TEST_CASE_BY_NAME(requests_on_the_device))

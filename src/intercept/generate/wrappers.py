@@ -78,10 +78,12 @@ class Wrapper:
             if self.row.family == "p2p" and count in types and datatype in types:
                 fields += [".has_data = true", f".count = {count}", f".type = {datatype}"]
         last = self.function.parameters[-1].name if types else ""
-        if self.function.field == "Wait":
-            fields += [".awaited = request", ".awaited_count = 1"]
-        elif self.function.field.startswith("Wait"):
-            fields += [".awaited = requests", ".awaited_count = count"]
+        only_tests = f".only_tests = {int(self.function.field.startswith('Test'))}"
+        if self.function.field in ("Wait", "Test"):
+            fields += [".awaited = request", ".awaited_count = 1", only_tests]
+        elif self.function.field.startswith(("Wait", "Test")) and "requests" in types:
+            readable = "memory_is_host(requests) ? requests : NULL"
+            fields += [f".awaited = {readable}", ".awaited_count = count", only_tests]
         elif len(types) > 1 and types[last] == "MPI_Request*" and "requests" not in types:
             fields.append(f".started = {last}")
         yield f"TRACE_CALL({', '.join(fields)});"
