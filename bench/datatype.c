@@ -23,19 +23,11 @@ struct halo {
     cudaStream_t stream;
 };
 
-static void *allocate(size_t bytes)
-{
-    void *memory = calloc(1, bytes);
-    if (!memory)
-        abort();
-    return memory;
-}
-
 static void set_box(struct halo *halo, struct box box)
 {
     halo->box = box;
     halo->count = box.rows * box.columns;
-    halo->places = allocate((size_t)halo->count * sizeof(int));
+    halo->places = bench_allocate((size_t)halo->count * sizeof(int));
     for (int i = 0; i < halo->count; i++)
         halo->places[i] =
             box.first + i / box.columns * box.row_stride + i % box.columns * box.column_stride;
@@ -81,7 +73,7 @@ static void make_irregular(struct halo *halo, int count)
 {
     unsigned seed = 1;
     int place = 0;
-    int *places = allocate((size_t)count * sizeof *places);
+    int *places = bench_allocate((size_t)count * sizeof *places);
     for (int i = 0; i < count; i++) {
         places[i] = place;
         place += 1 + rand_r(&seed) % (2 * SPARSENESS - 1);
@@ -154,7 +146,7 @@ static void step_packed(void *halo)
 /* Sends new values, and expects them in the halo and zeroes everywhere else. */
 static bool verify(struct halo *halo, void (*step)(void *))
 {
-    double *values = allocate(halo->out.bytes);
+    double *values = bench_allocate(halo->out.bytes);
     for (size_t i = 0; i < halo->span; i++)
         values[i] = (double)(2 * i + 1) + halo->rank;
     buffer_write(halo->out, values);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "ping_pong.h"
 #include "support/bench.h"
 #include "support/floor.h"
 
@@ -13,44 +14,8 @@ enum {
 
 struct exchange {
     int rank;
-    struct buffer out, in;
+    struct buffer out;
 };
-
-static void send_to(int peer, struct buffer buffer)
-{
-    buffer_before_send(buffer);
-    MPI_Send(buffer.mpi, (int)buffer.bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD);
-}
-
-static void receive_from(int peer, struct buffer buffer)
-{
-    MPI_Recv(buffer.mpi, (int)buffer.bytes, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    buffer_after_receive(buffer);
-}
-
-static void ping_pong(void *state)
-{
-    struct exchange *exchange = state;
-    if (exchange->rank == 0) {
-        send_to(1, exchange->out);
-        receive_from(1, exchange->in);
-    } else if (exchange->rank == 1) {
-        receive_from(0, exchange->in);
-        send_to(0, exchange->out);
-    }
-}
-
-static bool latency(struct point *point)
-{
-    struct exchange exchange = {point->rank, buffer_get(point->kind, point->bytes),
-                                buffer_get(point->kind, point->bytes)};
-    bench_time(point, ping_pong, &exchange, 2);
-
-    /* New contents in the same buffers, which nothing cached while timing can supply. */
-    buffer_fill(exchange.out, (unsigned)point->rank);
-    ping_pong(&exchange);
-    return point->rank > 1 || buffer_holds(exchange.in, 1U - (unsigned)point->rank);
-}
 
 /* Rank 0 sends from `out` and rank 1 receives into it; an empty reply ends the step. */
 static void burst(void *state)
@@ -221,9 +186,7 @@ static bool call_mapped(struct point *point)
 #define HOST_CALL .ranks = 2, .smallest = 8, .largest = 8, .kinds = 1U << KIND_HOST
 
 static const struct measure measures[] = {
-    {"latency", "Half a round trip of Send and Recv", MESSAGE_SIZES, .run = latency},
-    {"concurrent", "16 concurrent messages of this size, and an empty reply", BURST_SIZES,
-     .run = concurrent},
+    {"concurrent", "16 concurrent messages", BURST_SIZES, .run = concurrent},
     {"download-upload", "One pinned download, then one upload", FLOOR, .run = floor_through_host},
     {"device-copy", "One copy within the device", FLOOR, .run = device_copy},
     {"call-stack", "Half of Irecv, Send and Wait to self, on the stack", HOST_CALL,
@@ -244,5 +207,6 @@ static const struct measure measures[] = {
 
 int main(int argc, char **argv)
 {
+    ping_pong_add_measures();
     return bench_main(argc, argv, measures, sizeof measures / sizeof *measures);
 }

@@ -12,12 +12,16 @@ import sys
 from pathlib import Path
 from time import monotonic
 
-from . import config, launch, markdown, plan
+from . import config, launch, markdown, page, plan
 from .model import OK, Results, Row, RunError, Stack, Table, size_text
 
 
 def _names(text: str) -> list[str]:
     return text.lower().replace(",", " ").split()
+
+
+def _titles(text: str) -> list[str]:
+    return [" ".join(title.split()) for title in text.lower().split(",") if title.strip()]
 
 
 def _arguments() -> argparse.Namespace:
@@ -26,6 +30,7 @@ def _arguments() -> argparse.Namespace:
     stacks = Path(__file__).parent.parent / "stacks.ini"
     add("config", metavar="CONFIG", nargs="?", type=Path, default=stacks, help="(bench/stacks.ini)")
     add("--out", type=Path, default=Path("results"), help="folder to write to (results)")
+    add("--titles", type=_titles, default=[], help="only these comparisons, such as 'sweep*'")
     add("--measures", type=_names, default=[], help="only these, such as 'latency,call-*'")
     add("--stacks", type=_names, help="only these stacks")
     add("--sizes", help="in place of CONFIG's, such as 8,64K,1M:64M, where a range doubles")
@@ -34,6 +39,7 @@ def _arguments() -> argparse.Namespace:
     add("--limit", type=float, default=math.inf, help="seconds for all launches together")
     add("--no-plots", action="store_true", help="do without matplotlib")
     add("--redraw", action="store_true", help="launch nothing, and use the folder's rows.jsonl")
+    add("--page", type=Path, help="also refresh the marked tables of this Markdown file")
     return parser.parse_args()
 
 
@@ -88,7 +94,7 @@ def _run(arguments: argparse.Namespace) -> int:
         if getattr(arguments, name) is not None:
             options.append(f"--{name}={getattr(arguments, name)}")
     measures = launch.list_measures(stacks[subjects[0]], options)
-    choice = plan.Choice(chosen, arguments.measures, arguments.sizes is not None)
+    choice = plan.Choice(chosen, arguments.titles, arguments.measures, arguments.sizes is not None)
     tables = plan.tables(comparisons, measures, choice)
     if not tables:
         raise RunError("nothing to run: no comparison has these measures at these sizes")
@@ -103,9 +109,12 @@ def _run(arguments: argparse.Namespace) -> int:
         results = Results(_saved_rows(arguments.out / "rows.jsonl"))
     else:
         results = Results(_collect(tables, stacks, options, arguments))
-    text = markdown.render(tables, results)
+    sections = markdown.render(tables, results)
+    text = "\n".join(f"## {title}\n\n{body}" for title, body in sections.items())
     (arguments.out / "table.md").write_text(text, encoding="utf-8")
     print(text)
+    if arguments.page:
+        page.refresh(arguments.page, sections)
     if not arguments.no_plots:
         plots.draw(tables, results, arguments.out)
     subjects_right = all(

@@ -8,12 +8,12 @@ import re
 import shlex
 from pathlib import Path
 
-from .model import Column, Comparison, RunError, Stack, parse_size
+from .model import DEVICE, Column, Comparison, RunError, Selector, Stack, parse_size
 
 KEYS = {
-    "stack": {"build", "launcher", "wrapper", "environment", "largest"},
+    "stack": {"build", "launcher", "wrapper", "environment", "largest", "never"},
     "compare": {
-        *("measures", "sizes", "optional", "show"),
+        *("measures", "sizes", "optional", "show", "layout"),
         *("subject", "rivals", "also", "references", "floors"),
     },
 }
@@ -35,9 +35,17 @@ def _names(section: configparser.SectionProxy, key: str) -> list[str]:
     return _text(section, key).lower().replace(",", " ").split()
 
 
-def _sizes(section: configparser.SectionProxy) -> list[int]:
+def _choice(section: configparser.SectionProxy, key: str, *accepted: str) -> str:
+    """The first accepted word is the default."""
+    word = _text(section, key, accepted[0]).lower()
+    if word not in accepted:
+        raise RunError(f"[{section.name}] {key}: '{word}' is not one of {', '.join(accepted)}")
+    return word
+
+
+def _sizes(section: configparser.SectionProxy, text: str) -> list[int]:
     """Takes what --sizes takes, and spaces in place of commas."""
-    text = re.sub(r"\s*:\s*", ":", _text(section, "sizes"))
+    text = re.sub(r"\s*:\s*", ":", text)
     sizes = set()
     try:
         for word in re.sub(r"\s+(?=[A-Za-z])", "", text).replace(",", " ").split():
@@ -53,10 +61,17 @@ def _sizes(section: configparser.SectionProxy) -> list[int]:
     return sorted(sizes)
 
 
-def _largest(section: configparser.SectionProxy) -> dict[str, int]:
+def _selector(section: configparser.SectionProxy, word: str) -> Selector:
+    series, _, sizes = word.strip().lower().partition("@")
+    pattern, _, kind = series.partition(":")
+    return Selector(pattern, kind, _sizes(section, sizes))
+
+
+def _largest(section: configparser.SectionProxy) -> list[tuple[Selector, int]]:
+    never = [(_selector(section, word), 0) for word in _names(section, "never")]
     pairs = [pair.partition("=") for pair in _text(section, "largest").split(",") if pair.strip()]
     try:
-        return {measure.strip().lower(): parse_size(size) for measure, _, size in pairs}
+        return never + [(_selector(section, word), parse_size(size)) for word, _, size in pairs]
     except ValueError as error:
         raise RunError(
             f"[{section.name}] largest: {error}; write MEASURE=SIZE, MEASURE=SIZE"
@@ -92,29 +107,24 @@ def _comparison(
             kind, _, measure = rest.partition(":")
             if stack not in stacks:
                 raise RunError(f"[{section.name}] {key}: there is no [stack {stack}]")
-            found.append(Column(stack, kind or "device", measure or "*"))
+            found.append(Column(stack, kind or DEVICE, measure or "*"))
         return found
 
     subjects, floors = columns("subject"), columns("floors")
     if len(subjects) != 1 or len(floors) > 1:
         raise RunError(f"[{section.name}] needs one subject, and at most one stack for floors")
-    show = _text(section, "show", "ratio").lower()
-    if show not in ("ratio", "difference"):
-        raise RunError(f"[{section.name}] show: '{show}' is neither ratio nor difference")
-    optional = _text(section, "optional", "no").lower()
-    if optional not in ("yes", "no"):
-        raise RunError(f"[{section.name}] optional: '{optional}' is neither yes nor no")
     return Comparison(
         title=title,
-        measures=_names(section, "measures") or ["*"],
+        measures=[_selector(section, word) for word in _names(section, "measures") or ["*"]],
         subject=subjects[0],
         rivals=columns("rivals"),
         also=columns("also"),
         references=columns("references"),
         floors=floors[0].stack if floors else "",
-        difference=show == "difference",
-        sizes=_sizes(section),
-        optional=optional == "yes",
+        difference=_choice(section, "show", "ratio", "difference") == "difference",
+        layout=_choice(section, "layout", "tables", "list", "map"),
+        sizes=_sizes(section, _text(section, "sizes")),
+        optional=_choice(section, "optional", "no", "yes") == "yes",
     )
 
 

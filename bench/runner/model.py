@@ -4,14 +4,30 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 OK = "ok"
 NOT_RUN = "not run"
+DEVICE = "device"
+# A subject that takes more than this many times its best rival's time is behind.
+BEHIND = 1.1
 
 
 class RunError(Exception):
     """A fault in the configuration or the set-up, worded for the user."""
+
+
+@dataclass(frozen=True)
+class Selector:
+    """MEASURE[:KIND][@SIZES], where the measure may hold wildcards."""
+
+    pattern: str
+    kind: str  # empty: not stated
+    sizes: list[int]  # empty: not stated
+
+    def names(self, measure: str, kind: str) -> bool:
+        return fnmatchcase(measure, self.pattern) and self.kind in ("", kind)
 
 
 @dataclass(frozen=True)
@@ -23,7 +39,10 @@ class Stack:
     launcher: list[str]
     wrapper: list[str]
     environment: dict[str, str]
-    largest: dict[str, int]  # by measure, the size above which nothing is run
+    largest: list[tuple[Selector, int]]  # sizes above which nothing is run
+
+    def takes(self, measure: str, kind: str, size: int) -> bool:
+        return all(size <= limit for each, limit in self.largest if each.names(measure, kind))
 
     @property
     def unset_variable(self) -> str:
@@ -47,13 +66,14 @@ class Comparison:
     """A subject set against its rivals, with one table for each matching measure."""
 
     title: str
-    measures: list[str]
+    measures: list[Selector]
     subject: Column
     rivals: list[Column]
     also: list[Column]
     references: list[Column]
     floors: str
     difference: bool
+    layout: str  # tables, list or map
     sizes: list[int]  # empty: each measure's own
     optional: bool
 
@@ -106,6 +126,17 @@ class Table:
     rivals: list[Series]
     also: list[Series]
     references: list[Series]  # floors included
+    kind: str  # of buffer, if the comparison names one for this measure
+
+    @property
+    def summary(self) -> str:
+        places = {
+            "": "",
+            "large": ", in an 8 GiB allocation",
+            "mixed": ", odd ranks on host memory",
+            "vmm": ", VMM memory",
+        }
+        return self.subject.measure.summary + places.get(self.kind, f", {self.kind} memory")
 
     @property
     def series(self) -> list[Series]:
@@ -125,6 +156,11 @@ class Results:
     def verified(self, series: Series, size: int) -> Row | None:
         row = self.get(series, size)
         return row if row and row.result == OK else None
+
+    def fastest(self, group: list[Series], size: int) -> float:
+        """The least time with right data, or 0 if there is none."""
+        rows = [self.verified(series, size) for series in group if size in series.sizes]
+        return min((row.median_us for row in rows if row), default=0)
 
 
 def parse_size(text: str) -> int:

@@ -6,7 +6,7 @@ import sys
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from .model import Column, Comparison, Measure, RunError, Series, Stack, Table
+from .model import DEVICE, Column, Comparison, Measure, RunError, Selector, Series, Stack, Table
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class Choice:
     """What the command line selects."""
 
     stacks: dict[str, Stack]
-    measures: list[str]  # empty: all, in the comparisons that are not optional
+    titles: list[str]  # with neither these nor measures: the comparisons that are not optional
+    measures: list[str]
     overrides_sizes: bool
 
 
@@ -25,7 +26,7 @@ def matches(name: str, patterns: list[str]) -> bool:
 def _label(column: Column, measure: Measure) -> str:
     if measure.floor_of:
         return f"floor: {measure.measure}"
-    details = [column.kind] if column.kind != "device" else []
+    details = [column.kind] if column.kind != DEVICE else []
     if column.measure != "*":
         details.append(measure.measure)
     return f"{column.stack} ({', '.join(details)})" if details else column.stack
@@ -37,11 +38,15 @@ def _within(sizes: list[int], measure: Measure) -> list[int]:
 
 
 def _table(
-    comparison: Comparison, measure: Measure, measures: dict[str, Measure], choice: Choice
+    comparison: Comparison,
+    selector: Selector,
+    measure: Measure,
+    measures: dict[str, Measure],
+    choice: Choice,
 ) -> Table | None:
     sizes = measure.sizes
-    if comparison.sizes and not choice.overrides_sizes:
-        sizes = _within(comparison.sizes, measure)
+    if (stated := selector.sizes or comparison.sizes) and not choice.overrides_sizes:
+        sizes = _within(stated, measure)
 
     def series(columns: list[Column]) -> list[Series]:
         found = []
@@ -50,10 +55,11 @@ def _table(
             if name not in measures:
                 raise RunError(f"[compare {comparison.title}]: no measure is named '{name}'")
             own = measures[name]
-            if column.kind in own.kinds and column.stack in choice.stacks:
-                largest = choice.stacks[column.stack].largest.get(name)
-                taken = [size for size in _within(sizes, own) if size <= (largest or size)]
-                found.append(Series(_label(column, own), column, own, taken))
+            kind = selector.kind if selector.kind and column.kind == DEVICE else column.kind
+            if kind in own.kinds and column.stack in choice.stacks:
+                stack = choice.stacks[column.stack]
+                taken = [size for size in _within(sizes, own) if stack.takes(name, kind, size)]
+                found.append(Series(_label(column, own), replace(column, kind=kind), own, taken))
         return found
 
     floors = [
@@ -65,25 +71,32 @@ def _table(
     if not subjects or not subjects[0].sizes:
         return None
     others = series(comparison.rivals), series(comparison.also)
-    return Table(comparison, subjects[0], *others, series(comparison.references + floors))
+    return Table(
+        comparison, subjects[0], *others, series(comparison.references + floors), selector.kind
+    )
 
 
 def _check_names(comparisons: list[Comparison], measures: list[Measure], choice: Choice) -> None:
     kinds = {kind for measure in measures for kind in measure.kinds}
     for each in comparisons:
-        for column in [each.subject, *each.rivals, *each.also, *each.references]:
-            if column.kind not in kinds:
+        columns = [each.subject, *each.rivals, *each.also, *each.references]
+        for kind in [c.kind for c in columns] + [s.kind for s in each.measures if s.kind]:
+            if kind not in kinds:
                 raise RunError(
-                    f"[compare {each.title}]: '{column.kind}' is not a kind of buffer; "
+                    f"[compare {each.title}]: '{kind}' is not a kind of buffer; "
                     f"the kinds are {', '.join(sorted(kinds))}"
                 )
+    titles = [each.title.lower() for each in comparisons]
+    for pattern in choice.titles:
+        if not any(matches(title, [pattern]) for title in titles):
+            raise RunError(f"--titles: '{pattern}' matches none of {'; '.join(titles)}")
     names = [measure.measure for measure in measures]
     for pattern in choice.measures:
         if not any(matches(name, [pattern]) for name in names):
             raise RunError(f"--measures: '{pattern}' matches none of {', '.join(names)}")
     # Only a warning, since a build may lack some of the programs.
-    written = {pattern for each in comparisons for pattern in each.measures}
-    written |= {name for stack in choice.stacks.values() for name in stack.largest}
+    written = {selector.pattern for each in comparisons for selector in each.measures}
+    written |= {each.pattern for stack in choice.stacks.values() for each, _ in stack.largest}
     unknown = [each for each in sorted(written) if not any(matches(n, [each]) for n in names)]
     if unknown:
         print(f"bench/run: no benchmark has the measure {', '.join(unknown)}", file=sys.stderr)
@@ -95,12 +108,14 @@ def tables(comparisons: list[Comparison], measures: list[Measure], choice: Choic
     return [
         table
         for comparison in comparisons
-        if choice.measures or not comparison.optional
+        if choice.titles or choice.measures or not comparison.optional
+        if matches(comparison.title.lower(), choice.titles or ["*"])
+        for selector in comparison.measures
         for name, measure in by_name.items()
         if not measure.floor_of
-        and matches(name, comparison.measures)
+        and fnmatchcase(name, selector.pattern)
         and matches(name, choice.measures or ["*"])
-        and (table := _table(comparison, measure, by_name, choice))
+        and (table := _table(comparison, selector, measure, by_name, choice))
     ]
 
 

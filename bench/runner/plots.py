@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from . import heat_map
 from .model import NOT_RUN, OK, Results, Series, Table, size_text
 
 PANELS_ACROSS = 3
@@ -83,9 +84,11 @@ def _panel(axes: Axes, table: Table, results: Results) -> None:
 
 
 def draw(tables: list[Table], results: Results, folder: Path) -> None:
+    if mapped := [table for table in tables if table.comparison.layout == "map"]:
+        heat_map.draw(mapped, results, folder / "sweep.png")
     pictures: dict[str, list[Table]] = {}
     for table in tables:
-        if len(table.subject.sizes) > 1:
+        if len(table.subject.sizes) > 1 and table.comparison.layout == "tables":
             pictures.setdefault(table.comparison.title, []).append(table)
     for title, panels in pictures.items():
         down = math.ceil(len(panels) / PANELS_ACROSS)

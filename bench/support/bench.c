@@ -1,20 +1,60 @@
 #include "bench.h"
 
+#include <ctype.h>
 #include <err.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "options.h"
 
 enum {
+    MOST_MEASURES = 256,
+    WARM_UP_STEPS = 4,
     FEWEST_SAMPLES = 3,
     MOST_SAMPLES = 21
 };
 
-static const double SLOW_STEP_SECONDS = 0.5;
+static const double SLOW_STEP_SECONDS = 0.25;
 
 static struct options options;
+static struct measure known[MOST_MEASURES];
+static size_t known_count;
+
+void bench_add(struct measure measure, size_t variant_bytes)
+{
+    if (known_count == MOST_MEASURES)
+        errx(1, "more than %d measures", MOST_MEASURES);
+    char *name = bench_text("%s", measure.name);
+    for (char *letter = name; *letter; letter++)
+        *letter = (char)(*letter == '_' ? '-' : tolower(*letter));
+    measure.name = name;
+    if (variant_bytes)
+        measure.variant = memcpy(bench_allocate(variant_bytes), measure.variant, variant_bytes);
+    known[known_count++] = measure;
+}
+
+char *bench_text(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        errx(1, "no memory for a measure's name");
+    return text;
+}
+
+void *bench_allocate(size_t bytes)
+{
+    void *memory = calloc(1, bytes + 1);
+    if (!memory)
+        errx(1, "no memory for %zu bytes", bytes);
+    return memory;
+}
 
 /* MPI_Wtime has only microseconds on some MPIs. */
 static double now(void)
@@ -45,18 +85,20 @@ static int compare_doubles(const void *left, const void *right)
 
 long bench_time(struct point *point, void (*step)(void *state), void *state, int operations)
 {
-    /* The first step pays for connections, pinning and mappings. */
-    time_batch(step, state, 1);
-    long total = 1;
+    /* The first steps pay for connections, pinning, kernels and mappings. */
+    double estimate = 0;
+    long total = 0;
+    while (total < WARM_UP_STEPS && (total < 2 || estimate <= SLOW_STEP_SECONDS)) {
+        estimate = time_batch(step, state, 1);
+        total++;
+    }
 
     /* Growing the batch until it fills a sample's time also completes the warm-up. */
     long batch = 1;
-    double estimate;
-    for (;; batch *= 2) {
+    while (estimate * MOST_SAMPLES * 1.5 < options.seconds) {
+        batch *= 2;
         estimate = time_batch(step, state, batch) * (double)batch;
         total += batch;
-        if (estimate * MOST_SAMPLES * 1.5 >= options.seconds)
-            break;
     }
 
     double samples[MOST_SAMPLES];
@@ -82,6 +124,10 @@ long bench_time(struct point *point, void (*step)(void *state), void *state, int
 
 static bool run_point(const struct measure *measure, struct point point)
 {
+    const char *kind_name = kind_names[point.kind];
+    if (point.kind == KIND_MIXED)
+        point.kind = point.rank % 2 ? KIND_HOST : KIND_DEVICE;
+    point.variant = measure->variant;
     int right = measure->run(&point);
     MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
     buffer_recycle_all();
@@ -89,7 +135,7 @@ static bool run_point(const struct measure *measure, struct point point)
         printf("{\"measure\": \"%s\", \"kind\": \"%s\", \"ranks\": %d, \"bytes\": %zu, "
                "\"median_us\": %.4f, \"low_us\": %.4f, \"high_us\": %.4f, \"samples\": %d, "
                "\"result\": \"%s\"}\n",
-               measure->name, kind_names[point.kind], point.ranks, point.bytes, point.median * 1e6,
+               measure->name, kind_name, point.ranks, point.bytes, point.median * 1e6,
                point.low * 1e6, point.high * 1e6, point.samples, right ? "ok" : "wrong data");
         fflush(stdout);
     }
@@ -124,7 +170,9 @@ static int run_all(void)
 
 int bench_main(int argc, char **argv, const struct measure *measures, size_t count)
 {
-    options_parse(&options, argc, argv, measures, count);
+    for (size_t i = 0; i < count; i++)
+        bench_add(measures[i], 0);
+    options_parse(&options, argc, argv, known, known_count);
     cuda_select_device();
     MPI_Init(NULL, NULL);
     int status = run_all();

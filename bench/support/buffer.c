@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     SMALLEST_ALLOCATION = 2 << 20,
@@ -16,6 +17,7 @@ enum {
 const char *const kind_names[KIND_COUNT] = {
     [KIND_DEVICE] = "device", [KIND_BY_HAND] = "by-hand", [KIND_HOST] = "host",
     [KIND_POOL] = "pool",     [KIND_VMM] = "vmm",         [KIND_MANAGED] = "managed",
+    [KIND_LARGE] = "large",   [KIND_MIXED] = "mixed",
 };
 
 static struct allocation {
@@ -78,6 +80,17 @@ static void *allocate_vmm(size_t bytes)
     return (void *)(uintptr_t)address;
 }
 
+static void *allocate_from_large(size_t bytes)
+{
+    static void *allocation;
+    static size_t left = (size_t)8 << 30;
+    if (!allocation)
+        CUDA(cudaMalloc(&allocation, left));
+    require(bytes <= left, "the large allocation", "used up");
+    left -= bytes;
+    return (char *)allocation + left;
+}
+
 static struct buffer allocate(enum kind kind, size_t bytes)
 {
     void *data = NULL;
@@ -85,6 +98,8 @@ static struct buffer allocate(enum kind kind, size_t bytes)
         data = allocate_host(bytes);
     else if (kind == KIND_VMM)
         data = allocate_vmm(bytes);
+    else if (kind == KIND_LARGE)
+        data = allocate_from_large(bytes);
     else if (kind == KIND_POOL)
         CUDA(cudaMallocAsync(&data, bytes, NULL));
     else if (kind == KIND_MANAGED)
@@ -186,7 +201,7 @@ static uint64_t *scratch(size_t which)
     return pieces[which];
 }
 
-static const uint64_t *pattern(unsigned seed, size_t offset, size_t bytes)
+static uint64_t *pattern(unsigned seed, size_t offset, size_t bytes)
 {
     const uint64_t odd_step = 0x9e3779b97f4a7c15;
     uint64_t *words = scratch(0);
@@ -204,13 +219,24 @@ void buffer_fill(struct buffer buffer, unsigned seed)
     }
 }
 
-bool buffer_holds(struct buffer buffer, unsigned seed)
+bool buffer_holds_rows(struct buffer buffer, unsigned seed, size_t row)
 {
     for (size_t offset = 0; offset < buffer.bytes; offset += PIECE) {
         struct buffer piece = piece_at(buffer, offset);
+        char *expected = (char *)pattern(seed, offset, piece.bytes);
+        size_t end = offset + piece.bytes;
+        for (size_t gap = offset / (2 * row) * 2 * row + row; gap < end; gap += 2 * row) {
+            size_t from = MAX(gap, offset);
+            memset(expected + (from - offset), 0, MIN(gap + row, end) - from);
+        }
         buffer_read(piece, scratch(1));
-        if (memcmp(scratch(1), pattern(seed, offset, piece.bytes), piece.bytes) != 0)
+        if (memcmp(scratch(1), expected, piece.bytes) != 0)
             return false;
     }
     return true;
+}
+
+bool buffer_holds(struct buffer buffer, unsigned seed)
+{
+    return buffer_holds_rows(buffer, seed, buffer.bytes);
 }

@@ -17,8 +17,13 @@ enum kind {
     KIND_POOL,    /* cudaMallocAsync */
     KIND_VMM,     /* cuMemCreate */
     KIND_MANAGED, /* cudaMallocManaged */
+    KIND_LARGE,   /* cut from one cudaMalloc of 8 GiB, as a program's own allocator would */
+    KIND_MIXED,   /* of a whole point: KIND_HOST on odd ranks, and KIND_DEVICE on the others */
     KIND_COUNT
 };
+
+/* The kinds that a kernel can read on every rank, as 1 << kind. */
+#define KINDS_FOR_KERNELS (~(1U << KIND_HOST | 1U << KIND_MIXED))
 
 extern const char *const kind_names[KIND_COUNT];
 
@@ -58,5 +63,8 @@ void buffer_read(struct buffer buffer, void *destination);
 /* Writes, or checks for, a pattern that differs for each seed and each position. */
 void buffer_fill(struct buffer buffer, unsigned seed);
 bool buffer_holds(struct buffer buffer, unsigned seed);
+
+/* Checks for the pattern in the first `row` bytes of every 2 * `row`, and for zeroes between. */
+bool buffer_holds_rows(struct buffer buffer, unsigned seed, size_t row);
 
 #endif

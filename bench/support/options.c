@@ -42,10 +42,11 @@ static void print_help(const char *program, const struct measure *measures, size
            "                 measure's own range are left out, and @LIST is for one measure\n"
            "  --seconds S    time to spend on each size (0.03)\n"
            "  --list         describe the measures in JSON\n\n"
-           "KIND is device (the default), by-hand, host, pool, vmm or managed. MEASURE is:\n",
+           "KIND is device (the default), by-hand, host, pool, vmm, managed, large (cut from an\n"
+           "allocation of 8 GiB) or mixed (host memory on odd ranks). MEASURE is:\n",
            program);
     for (size_t i = 0; i < count; i++)
-        printf("  %-20s %s (%d ranks)\n", measures[i].name, measures[i].summary, measures[i].ranks);
+        printf("  %-26s %s (%d ranks)\n", measures[i].name, measures[i].summary, measures[i].ranks);
 }
 
 static void print_description(const struct options *options, const struct measure *measure)

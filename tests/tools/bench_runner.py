@@ -116,6 +116,34 @@ def optional_comparison_runs_only_when_measures_are_named():
 
 
 @case
+def list_has_a_line_for_each_chosen_point():
+    config = CONFIG.replace("TIME=20 FAST", "TIME=20\nnever = sec*:device")
+    bench(config=config + "layout = list\nmeasures = second@8 first@1K\n")
+    assert table_rows() == [
+        "|  | 8 B | 40.0 | 200 | not run | 5.00x |",
+        "|  | 1 KiB | 10.0 | 50.0 | 20.0 | 2.00x |",
+    ], table_rows()
+
+
+@case
+def map_lists_only_the_cells_that_are_behind():
+    for time, lost in (21, 0), (23, 4):
+        text = bench(ours=f"TIME={time}", config=CONFIG + "layout = map\n").stdout
+        assert f"Of 4 cells, 4 have a rival. In {lost} " in text, text
+        assert len(table_rows()) == lost
+
+
+@case
+def page_gets_the_chosen_tables_and_keeps_the_rest():
+    page = "Before\n<!-- More -->\nold\n<!-- -->\n<!-- All -->\nkept\n<!-- -->\nAfter\n"
+    Path("page.md").write_text(page)
+    more = "[compare More]\noptional = yes\nlayout = list\nmeasures = first@8\nsubject = ours\n"
+    bench("--titles= MORE", "--page=page.md", config=CONFIG + more)
+    table = "\n| Median µs | Size | ours |\n| --- | ---: | ---: |\n|  | 8 B | 10.0 |\n"
+    assert Path("page.md").read_text(encoding="utf-8") == page.replace("old", table)
+
+
+@case
 def redrawing_uses_the_saved_rows():
     table = bench().stdout
     assert bench("--redraw", ours="FAULT=crash").stdout == table

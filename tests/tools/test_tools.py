@@ -11,6 +11,12 @@ run("../../bench/bench-p2p",
     args="--seconds 0 concurrent-copy@4K concurrent-calls@4K download-upload-rows@8 "
          "outstanding-100@8,4K",
     output='outstanding-100.*4096.*"ok"')
+run("../../bench/bench-p2p",
+    args="--seconds 0 --sizes 4K issend-rows:mixed ibsend-struct rsend-init-pair mprobe send-packed",
+    output='send-packed.*"ok"')
+run("../../bench/bench-coll", ranks=4,
+    args="--seconds 0 --sizes 256 iscan exscan ineighbor-alltoall-rows alltoallw transpose@2M",
+    output='transpose.*"ok"')
 
 run("traffic")
 run("installed.py", ranks=0, only="sim")
