@@ -14,7 +14,9 @@ tools_gpumpi_info_LDFLAGS = -Wl,-rpath,'$$ORIGIN/$(call way,$(bindir),$(libdir))
 tools_gpumpi_info_LDADD = libgpumpi_wrap.la $(MPI_LIBS) $(CUDART_LIBS)
 
 checkpartsdir = $(pkglibexecdir)
-dist_checkparts_DATA = tools/check/check.py tools/check/watch.py
+dist_checkparts_DATA = tools/check/check.py tools/check/jobs.py tools/check/speed.py \
+    tools/check/watch.py
 pkglibexec_PROGRAMS = tools/check/checks
-tools_check_checks_SOURCES = tools/check/main.c tools/check/checks.c tools/check/checks.h
+tools_check_checks_SOURCES = tools/check/main.c tools/check/checks.c tools/check/checks.h \
+    tools/check/sequence.c tools/check/sequence.h tools/check/speed.c tools/check/speed.h
 tools_check_checks_LDADD = $(BENCH_LIBS) -ldl

@@ -1,6 +1,7 @@
 """gpumpi-check, on a sound stack and on one with known faults."""
 
 import json
+import re
 
 import pytest
 
@@ -54,3 +55,33 @@ def test_native_run_passes_through_only_the_sound_families(check):
 def test_launcher_that_fails_is_an_error_and_no_table(shell, tool):
     done = shell.run(*tool, "sh", "-c", "echo no nodes", status=2)
     assert "no nodes" in done.stderr and not done.stdout
+
+
+def test_speed_shows_each_candidates_route_and_times_only_real_gpus(check, launcher):
+    done = check("--speed", "--json", "--sizes", "8, 2 MiB", "--families=p2p,reduce")
+    report = json.loads(done.stdout)
+    cells = {
+        (each["candidate"], each["measure"], each["bytes"]): each for each in report["timings"]
+    }
+    assert {each["result"] for each in cells.values()} == {"ok"}
+    assert cells["default", "allreduce", 2 << 20]["route"] == "ipc"
+    assert cells["whole", "allreduce", 2 << 20]["route"] == "whole"
+    assert ("chunk-1M", "send", 2 << 20) in cells and ("chunk-1M", "send", 8) not in cells
+    assert "whole [4/4] allreduce 2M: " in done.stderr
+    simulated = launcher.driver == "sim"
+    assert report["simulated"] == (report["settings"] is None) == simulated
+    assert {each["nanoseconds"] is None for each in cells.values()} == {simulated}
+
+
+def test_speed_marks_wrong_data_and_recommends_nothing(check):
+    done = check("--speed", "--sizes=64", "--families=coll", faulty=True, status=1)
+    assert re.search(r"^bcast 64 +wrong data", done.stdout, re.MULTILINE), done.stdout
+    assert not re.search(r"^alltoall 64 .*wrong", done.stdout, re.MULTILINE), done.stdout
+    assert "No lines for gpumpi.conf: the defaults failed" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "options", ["--speed --sizes=1X", "--speed --sizes=", "--sizes=8", "--speed --families=io"]
+)
+def test_speed_refuses_bad_options(shell, tool, options):
+    assert "error: " in shell.run(*tool, *options.split(), status=2).stderr

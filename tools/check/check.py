@@ -1,4 +1,5 @@
 """Verifies that device data arrives intact, for each family of MPI calls and each kind of memory.
+With --speed, times the routes that gpumpi could take and prints the lines for gpumpi.conf.
 Exits with 0 if every check passed, 1 if any failed and 2 if the checks could not run."""
 
 from __future__ import annotations
@@ -11,17 +12,13 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
-from typing import IO, Callable
+from typing import Callable
 
-import watch
+import speed
+from jobs import Jobs, SetUpError
 
 FAMILIES = ["p2p", "coll", "reduce", "rma", "io"]
 KINDS = ["device", "managed", "pool", "vmm"]
-MARKER = "gpumpi-check: "
-
-
-class SetUpError(Exception):
-    """No check could start."""
 
 
 @dataclass
@@ -46,7 +43,10 @@ def subset_of(choices: list[str]) -> Callable[[str], list[str]]:
 def parse_arguments(version: str, words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="gpumpi-check", description=__doc__)
     add = parser.add_argument
-    add("--native", action="store_true", help="check the host MPI alone, without gpumpi")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--native", action="store_true", help="check the host MPI alone, without gpumpi")
+    mode("--speed", action="store_true", help="time the candidate routes and chunk sizes")
+    add("--sizes", type=speed.parse_sizes, help=f"for --speed ({speed.DEFAULT_SIZES})")
     add("--families", type=subset_of(FAMILIES), default=FAMILIES, help=",".join(FAMILIES))
     add("--kinds", type=subset_of(KINDS), default=KINDS, help=",".join(KINDS))
     add("--timeout", type=float, default=60, metavar="SECONDS", help="for one check (60)")
@@ -58,6 +58,10 @@ def parse_arguments(version: str, words: list[str]) -> argparse.Namespace:
     arguments = parser.parse_args(words)
     if not 0 < arguments.timeout < 1e6:
         parser.error("--timeout must be between 0 and 1000000")
+    if arguments.sizes and not arguments.speed:
+        parser.error("--sizes needs --speed")
+    if arguments.speed and not set(arguments.families) & set(speed.MEASURES.values()):
+        parser.error("--speed times only the families p2p, coll and reduce")
     if arguments.launcher[:1] == ["--"]:
         del arguments.launcher[0]
     return arguments
@@ -86,30 +90,12 @@ def list_checks(arguments: argparse.Namespace, command: list[str]) -> list[Check
     ]
 
 
-def record(check: Check, result: str, checks: list[Check]) -> None:
-    check.result = result
-    count = sum(bool(each.result) for each in checks)
-    print(f"[{count}/{len(checks)}] {check.name}, {check.kind}: {result}", file=sys.stderr)
-
-
-def launch(command: list[str], checks: list[Check], timeout: float, log: IO[str]) -> None:
-    """Runs the unfinished checks in one job, until one of them ends it."""
-    pending = [check for check in checks if not check.result]
-    words = [word for check in pending for word in (check.name, check.kind)]
-    start, ready, failure = log.tell(), False, "crashed"
-    try:
-        for line in watch.results(command + words, {}, MARKER, log, timeout):
-            if ready and pending:
-                record(pending.pop(0), line[len(MARKER) :].strip(), checks)
-            ready = True
-    except TimeoutError:
-        failure = "hung"
-    if not ready:
-        log.seek(start)
-        output = log.read().partition("\n")[2]
-        raise SetUpError(f"the job {failure} before its first check\n{output}".strip())
-    if pending:
-        record(pending[0], failure, checks)
+def run_checks(jobs: Jobs, checks: list[Check], settings: dict[str, str]) -> None:
+    questions = [[check.name, check.kind] for check in checks]
+    for index, answer in enumerate(jobs.answers(questions, settings)):
+        check = checks[index]
+        check.result = answer
+        print(f"[{index + 1}/{len(checks)}] {check.name}, {check.kind}: {answer}", file=sys.stderr)
 
 
 def safe_staging(checks: list[Check], native: bool) -> str | None:
@@ -136,21 +122,8 @@ def print_table(checks: list[Check], kinds: list[str], staging: str | None) -> N
         print("\nNot safe as set. Check again with --log FILE, and with GPUMPI_STAGING=whole.")
 
 
-def main(version: str, runner: str, program: str, *words: str) -> int:
-    arguments = parse_arguments(version, list(words))
-    command = rank_command(arguments, runner, program)
-    launcher = arguments.launcher or ["mpiexec", "-n", "2"]
-    try:
-        checks = list_checks(arguments, command)
-        with contextlib.ExitStack() as stack:
-            path = arguments.log or stack.enter_context(tempfile.NamedTemporaryFile()).name
-            log = stack.enter_context(open(path, "a+", errors="replace"))
-            while not checks[-1].result:
-                launch(launcher + command, checks, arguments.timeout, log)
-    except (SetUpError, OSError) as error:
-        print(f"gpumpi-check: {error}", file=sys.stderr)
-        return 2
-
+def verify(arguments: argparse.Namespace, jobs: Jobs, checks: list[Check]) -> bool:
+    run_checks(jobs, checks, {})
     staging = safe_staging(checks, arguments.native)
     if arguments.json:
         results = [
@@ -161,7 +134,40 @@ def main(version: str, runner: str, program: str, *words: str) -> int:
         print(json.dumps(document, indent=2))
     else:
         print_table(checks, arguments.kinds, staging)
-    return 0 if all(check.result == "ok" for check in checks) else 1
+    return all(check.result == "ok" for check in checks)
+
+
+def compare_speeds(arguments: argparse.Namespace, jobs: Jobs, checks: list[Check]) -> bool:
+    def passes_checks(family: str) -> bool:
+        chosen = [check for check in checks if check.family == family]
+        run_checks(jobs, chosen, {"GPUMPI_STAGING": f"auto,{family}=passthrough"})
+        return all(check.result == "ok" for check in chosen)
+
+    sizes = arguments.sizes or speed.parse_sizes(speed.DEFAULT_SIZES)
+    timings = speed.time_all(jobs, arguments.families, sizes)
+    settings = speed.recommend(timings, passes_checks)
+    if arguments.json:
+        print(json.dumps(speed.document(timings, settings), indent=2))
+    else:
+        speed.print_table(timings, settings)
+    return all(map(timings.is_sound, timings.columns))
+
+
+def main(version: str, runner: str, program: str, *words: str) -> int:
+    arguments = parse_arguments(version, list(words))
+    command = rank_command(arguments, runner, program)
+    launcher = arguments.launcher or ["mpiexec", "-n", "2"]
+    try:
+        checks = list_checks(arguments, command)
+        with contextlib.ExitStack() as stack:
+            path = arguments.log or stack.enter_context(tempfile.NamedTemporaryFile()).name
+            log = stack.enter_context(open(path, "a+", errors="replace"))
+            jobs = Jobs(launcher, command, arguments.timeout, log)
+            passed = (compare_speeds if arguments.speed else verify)(arguments, jobs, checks)
+    except (SetUpError, OSError) as error:
+        print(f"gpumpi-check: {error}", file=sys.stderr)
+        return 2
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

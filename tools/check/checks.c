@@ -9,63 +9,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "sequence.h"
+
 #define WORLD MPI_COMM_WORLD
 
 enum {
-    PERIOD = 1009,
     /* Some MPIs copy a derived type element by element, at microseconds each. */
     FEW = 1 << 10,
     MANY = 1 << 19
 };
-
-/* Element i of a sequence is base + slope * (i % PERIOD), so sums of sequences are sequences. */
-static int element(int base, int slope, size_t i)
-{
-    return base + slope * (int)(i % PERIOD);
-}
-
-static int *host_ints(size_t count)
-{
-    int *values = calloc(count, sizeof *values);
-    if (!values) {
-        perror("calloc");
-        exit(EXIT_FAILURE);
-    }
-    return values;
-}
-
-static void write_sequence(struct buffer buffer, int base)
-{
-    size_t count = buffer.bytes / sizeof(int);
-    int *values = host_ints(count);
-    for (size_t i = 0; i < count; i++)
-        values[i] = element(base, 1, i);
-    buffer_write(buffer, values);
-    free(values);
-}
-
-/* Between the elements at multiples of `stride` there must be zeros. */
-static bool holds_strided(struct buffer buffer, int base, int slope, size_t stride)
-{
-    size_t count = buffer.bytes / sizeof(int);
-    int *values = host_ints(count);
-    buffer_read(buffer, values);
-    bool right = true;
-    for (size_t i = 0; i < count; i++)
-        right &= values[i] == (i % stride ? 0 : element(base, slope, i));
-    free(values);
-    return right;
-}
-
-static bool holds_sequence(struct buffer buffer, int base)
-{
-    return holds_strided(buffer, base, 1, 1);
-}
-
-static bool holds_sum(const struct trial *t, struct buffer buffer)
-{
-    return holds_strided(buffer, t->ranks * (t->ranks + 1) / 2, t->ranks, 1);
-}
 
 static struct buffer blank(const struct trial *t, int blocks)
 {
@@ -212,7 +164,7 @@ static bool allreduce(const struct trial *t)
 {
     struct buffer sum = blank(t, 1);
     MPI_Allreduce(own(t).mpi, sum.mpi, t->count, MPI_INT, MPI_SUM, WORLD);
-    return holds_sum(t, sum);
+    return holds_sum(sum, t->ranks);
 }
 
 static bool iallreduce(const struct trial *t)
@@ -221,7 +173,7 @@ static bool iallreduce(const struct trial *t)
     MPI_Request request;
     MPI_Iallreduce(own(t).mpi, sum.mpi, t->count, MPI_INT, MPI_SUM, WORLD, &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    return holds_sum(t, sum);
+    return holds_sum(sum, t->ranks);
 }
 
 static bool reduce_scatter_in_place(const struct trial *t)
@@ -230,7 +182,7 @@ static bool reduce_scatter_in_place(const struct trial *t)
     for (int rank = 0; rank < t->ranks; rank++)
         write_sequence(block(t, data, rank), t->rank + 1);
     MPI_Reduce_scatter_block(MPI_IN_PLACE, data.mpi, t->count, MPI_INT, MPI_SUM, WORLD);
-    return holds_sum(t, block(t, data, 0));
+    return holds_sum(block(t, data, 0), t->ranks);
 }
 
 static MPI_Win open_window(struct buffer buffer)
@@ -264,7 +216,7 @@ static bool accumulate(const struct trial *t)
     MPI_Win window = open_window(exposed);
     MPI_Accumulate(own(t).mpi, t->count, MPI_INT, 0, 0, t->count, MPI_INT, MPI_SUM, window);
     close_window(window);
-    return t->rank != 0 || holds_sum(t, exposed);
+    return t->rank != 0 || holds_sum(exposed, t->ranks);
 }
 
 static bool fetch_and_op(const struct trial *t)

@@ -2,13 +2,18 @@
  *
  *   --list              a line for each check: family, name, and 1 if it is always staged
  *   CHECK KIND ...      "ready", then "ok" or "wrong data" for each pair in turn
+ *   time-MEASURE BYTES  in place of such a pair: the same, then ",ROUTE,NANOSECONDS"
  */
 #include <err.h>
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "checks.h"
+#include "speed.h"
+
+#define TIME "time-"
 
 static const struct check *find_check(const char *name)
 {
@@ -40,6 +45,22 @@ static bool passes(const struct check *check, struct trial trial)
     return right;
 }
 
+static void answer(struct trial trial, const char *name, const char *argument)
+{
+    bool right;
+    char details[64] = "";
+    if (strncmp(name, TIME, strlen(TIME)) == 0) {
+        struct timing timing = speed_measure(name + strlen(TIME), strtoull(argument, NULL, 10));
+        right = timing.right;
+        snprintf(details, sizeof details, ",%s,%.0f", timing.route, timing.seconds * 1e9);
+    } else {
+        trial.kind = find_kind(argument);
+        right = passes(find_check(name), trial);
+    }
+    if (trial.rank == 0)
+        printf("gpumpi-check: %s%s\n", right ? "ok" : "wrong data", details);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "--list") == 0) {
@@ -60,12 +81,8 @@ int main(int argc, char **argv)
 
     if (trial.rank == 0)
         puts("gpumpi-check: ready");
-    for (int i = 1; i + 1 < argc; i += 2) {
-        trial.kind = find_kind(argv[i + 1]);
-        bool right = passes(find_check(argv[i]), trial);
-        if (trial.rank == 0)
-            printf("gpumpi-check: %s\n", right ? "ok" : "wrong data");
-    }
+    for (int i = 1; i + 1 < argc; i += 2)
+        answer(trial, argv[i], argv[i + 1]);
     MPI_Finalize();
     return 0;
 }
