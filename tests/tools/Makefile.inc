@@ -1,4 +1,4 @@
-check_PROGRAMS += tests/tools/traffic tests/tools/passthrough
+check_PROGRAMS += tests/tools/traffic tests/tools/passthrough tests/tools/release
 tests_tools_passthrough_LDFLAGS = -no-install -Wl,--no-as-needed
 tests_tools_passthrough_LDADD = tests/tools/libuct_cuda.la $(TEST_LIBS)
 
@@ -17,4 +17,5 @@ tests_tools_libmpi_binding_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
 
 EXTRA_DIST += tests/tools/test_tools.py tests/tools/script_cases.py tests/tools/bench_runner.py \
     tests/tools/installed.py tests/tools/test_check.py tests/tools/test_report.py \
+    tests/tools/test_release.py tests/tools/release_functions.txt tests/tools/test_speed.py \
     tests/tools/client/CMakeLists.txt tests/tools/client/hello.c tests/tools/client/hello.f90

@@ -30,8 +30,15 @@ static void three_messages_of_100_bytes(void)
 
 static void large_messages(void)
 {
-    for (int round = 0; round < 4; round++)
-        exchange(8 * MIB);
+    struct buffer buffer = buffer_new(MEM_DEVICE, 8 * MIB);
+    for (int round = 0; round < 4; round++) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (test_rank == 0)
+            MPI_Send(buffer.data, 2 * MIB, MPI_INT, 1, 7, MPI_COMM_WORLD);
+        else
+            MPI_Recv(buffer.data, 2 * MIB, MPI_INT, 0, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    buffer_free(&buffer);
 }
 
 static void two_requests_tested_and_awaited(void)
