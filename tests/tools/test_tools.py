@@ -12,7 +12,7 @@ run("../../bench/bench-p2p",
          "outstanding-100@8,4K",
     output='outstanding-100.*4096.*"ok"')
 run("../../bench/bench-p2p",
-    args="--seconds 0 --sizes 4K issend-rows:mixed ibsend-struct rsend-init-pair mprobe send-packed",
+    args="--seconds 0 --sizes 4K issend-rows:mixed ibsend-struct rsend-init mprobe send-packed",
     output='send-packed.*"ok"')
 run("../../bench/bench-coll", ranks=4,
     args="--seconds 0 --sizes 256 iscan exscan ineighbor-alltoall-rows alltoallw transpose@2M",
