@@ -2,7 +2,6 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/chunked.c src/coll/chunked.h \
     src/coll/collective.h \
     src/coll/communicator.c src/coll/communicator.h \
-    src/coll/copies.c src/coll/copies.h src/coll/copy_args.h \
     src/coll/describe.c src/coll/describe.h \
     src/coll/hierarchy.c src/coll/hierarchy.h \
     src/coll/manifest.c src/coll/manifest.h \
@@ -14,12 +13,3 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/team.c src/coll/team.h \
     src/coll/transfer.c src/coll/transfer.h \
     src/coll/whole.c src/coll/whole.h
-
-EXTRA_DIST += src/coll/copy_kernel.cu
-SIM_KERNELS += src/coll/copy_kernel.cu
-BUILT_SOURCES += src/coll/copy_kernel.fatbin
-CLEANFILES += src/coll/copy_kernel.fatbin
-
-src/coll/copy_kernel.fatbin: src/coll/copy_args.h src/device/kernel.h
-copies_object = src/coll/libgpumpi_wrap_la-copies.lo
-$(copies_object): src/coll/copy_kernel.fatbin

@@ -2,10 +2,10 @@
 
 #include <limits.h>
 
-#include "coll/copies.h"
 #include "coll/manifest.h"
 #include "core/report.h"
 #include "core/sizes.h"
+#include "datatype/moves.h"
 #include "datatype/reduce_sum.h"
 #include "pipeline/progress.h"
 #include "staging/pool.h"
@@ -56,12 +56,12 @@ static int copy_for_members(const struct pipeline *pipeline, const struct lane *
     for (int i = 0; i < width; i++)
         members[i] = addresses[i] + range.offset;
     if (lane == &pipeline->in)
-        return copies_fan_out(stream_of(lane), slot, members, width, range.bytes);
+        return moves_fan_out(stream_of(lane), slot, members, width, range.bytes);
     if (width == 1)
         return stream_copy(stream_of(lane), slot, (struct spot){members[0], PLACE_DEVICE},
                            range.bytes);
     return reduction_launch(stream_of(lane), reduction,
-                            &(struct reduce_operands){members, &slot.at, width, 1}, 0,
+                            &(struct reduce_operands){members, &slot.at, width, 1, false}, 0,
                             range.bytes / reduction->size);
 }
 

@@ -64,7 +64,7 @@ enum pattern {
 
 struct collective {
     struct call *call;
-    struct communicator *comm;
+    struct coll_record *comm;
     enum pattern pattern;
     int root; /* 0 where the pattern has none */
     MPI_Op op;

@@ -22,7 +22,7 @@ static int copy_nothing(MPI_Comm handle, int key, void *extra, void *value, void
  * new one, and cannot safely be asked. */
 struct ending {
     MPI_Comm handle;
-    struct communicator *record;
+    struct coll_record *record;
     bool owns_record; /* No attribute does. */
     struct ending *outer;
 };
@@ -37,7 +37,7 @@ static struct ending *ending_of(MPI_Comm handle)
     return ending;
 }
 
-static void destroy(struct communicator *comm)
+static void destroy(struct coll_record *comm)
 {
     hierarchy_close(&comm->hierarchy);
     team_disband(&comm->team);
@@ -78,9 +78,9 @@ static int create_keyval(void)
     return error;
 }
 
-static int create(MPI_Comm handle, struct communicator **comm)
+static int create(MPI_Comm handle, struct coll_record **comm)
 {
-    struct communicator fresh = {.handle = handle, .hierarchy.leaders = MPI_COMM_NULL};
+    struct coll_record fresh = {.handle = handle, .hierarchy.leaders = MPI_COMM_NULL};
     int inter;
     TRY(host.Comm_rank(handle, &fresh.rank));
     TRY(host.Comm_size(handle, &fresh.size));
@@ -98,7 +98,7 @@ static int create(MPI_Comm handle, struct communicator **comm)
 }
 
 /* Leaves `*comm` NULL if there is no attribute. */
-static int find_attribute(MPI_Comm handle, struct communicator **comm)
+static int find_attribute(MPI_Comm handle, struct coll_record **comm)
 {
     int found = 0;
     if (keyval != MPI_KEYVAL_INVALID)
@@ -108,7 +108,7 @@ static int find_attribute(MPI_Comm handle, struct communicator **comm)
     return 0;
 }
 
-static int add_attribute(MPI_Comm handle, struct communicator **comm)
+static int add_attribute(MPI_Comm handle, struct coll_record **comm)
 {
     TRY(create_keyval());
     TRY(create(handle, comm));
@@ -118,7 +118,7 @@ static int add_attribute(MPI_Comm handle, struct communicator **comm)
     return error;
 }
 
-int communicator_get(MPI_Comm handle, struct communicator **comm)
+int coll_record_get(MPI_Comm handle, struct coll_record **comm)
 {
     struct ending *ending = ending_of(handle);
     if (!ending) {
@@ -133,7 +133,7 @@ int communicator_get(MPI_Comm handle, struct communicator **comm)
     return 0;
 }
 
-int communicator_end(MPI_Comm *handle, int (*end)(MPI_Comm *))
+int coll_record_end(MPI_Comm *handle, int (*end)(MPI_Comm *))
 {
     if (!handle || *handle == MPI_COMM_NULL)
         return end(handle);
@@ -147,7 +147,7 @@ int communicator_end(MPI_Comm *handle, int (*end)(MPI_Comm *))
     return result;
 }
 
-static int count_neighbours(const struct communicator *comm, int topology, int *in, int *out)
+static int count_neighbours(const struct coll_record *comm, int topology, int *in, int *out)
 {
     int dimensions, weighted;
     if (topology == MPI_DIST_GRAPH)
@@ -163,7 +163,7 @@ static int count_neighbours(const struct communicator *comm, int topology, int *
 }
 
 /* Lists the sources and then the destinations. `ranks` has as much room again, for weights. */
-static int list_neighbours(const struct communicator *comm, int topology, int in, int out,
+static int list_neighbours(const struct coll_record *comm, int topology, int in, int out,
                            int *ranks)
 {
     int *weights = ranks + in + out;
@@ -180,7 +180,7 @@ static int list_neighbours(const struct communicator *comm, int topology, int in
     return 0;
 }
 
-int communicator_learn_neighbours(struct communicator *comm)
+int coll_record_learn_neighbours(struct coll_record *comm)
 {
     if (comm->sources.ranks)
         return 0;
@@ -198,19 +198,19 @@ int communicator_learn_neighbours(struct communicator *comm)
         free(ranks);
         return error;
     }
-    comm->sources = (struct neighbours){in, ranks};
-    comm->destinations = (struct neighbours){out, ranks + in};
+    comm->sources = (struct coll_neighbours){in, ranks};
+    comm->destinations = (struct coll_neighbours){out, ranks + in};
     return 0;
 }
 
-int communicator_reserve_displs(struct communicator *comm)
+int communicator_reserve_displs(struct coll_record *comm)
 {
     if (!comm->displs)
         comm->displs = calloc(comm->size, sizeof *comm->displs);
     return comm->displs ? 0 : fail(MPI_ERR_NO_MEM, "comm: no host memory for its displacements");
 }
 
-int communicator_learn_reach(struct communicator *comm)
+int communicator_learn_reach(struct coll_record *comm)
 {
     if (comm->reach != REACH_UNKNOWN)
         return 0;

@@ -9,7 +9,7 @@
 
 #include "coll/hierarchy.h"
 
-struct neighbours {
+struct coll_neighbours {
     int count;
     int *ranks; /* in the order of a neighbourhood collective's blocks */
 };
@@ -22,12 +22,12 @@ enum reach {
     REACH_NETWORK /* They can only agree through the host MPI. */
 };
 
-struct communicator {
+struct coll_record {
     MPI_Comm handle;
     int rank, size;
     bool inter;
     int peers; /* the size of the group that data goes to and comes from */
-    struct neighbours sources, destinations;
+    struct coll_neighbours sources, destinations;
     MPI_Count *displs; /* room for the displacements that MPI_Reduce_scatter implies */
     enum reach reach;
     struct hierarchy hierarchy; /* for REACH_NETWORK */
@@ -35,19 +35,19 @@ struct communicator {
 };
 
 /* Finds or makes the record. Local. */
-int communicator_get(MPI_Comm handle, struct communicator **comm);
+int coll_record_get(MPI_Comm handle, struct coll_record **comm);
 
 /* Runs `end`, which is MPI_Comm_free or MPI_Comm_disconnect, and keeps the record for collectives
  * in the program's delete callbacks. */
-int communicator_end(MPI_Comm *handle, int (*end)(MPI_Comm *));
+int coll_record_end(MPI_Comm *handle, int (*end)(MPI_Comm *));
 
 /* Fills `sources` and `destinations`; both are empty if there is no topology. Local. */
-int communicator_learn_neighbours(struct communicator *comm);
+int coll_record_learn_neighbours(struct coll_record *comm);
 
 /* Gives `displs` an entry for each rank. Local. */
-int communicator_reserve_displs(struct communicator *comm);
+int communicator_reserve_displs(struct coll_record *comm);
 
 /* Collective, for an intracommunicator of a job that has agreed, and does its work once. */
-int communicator_learn_reach(struct communicator *comm);
+int communicator_learn_reach(struct coll_record *comm);
 
 #endif

@@ -5,11 +5,11 @@
 #include "coll/whole.h"
 
 /* False if there is nothing to describe; the host MPI complains of a null communicator. */
-static bool find(struct call *call, MPI_Comm handle, struct communicator **comm)
+static bool find(struct call *call, MPI_Comm handle, struct coll_record **comm)
 {
     if (call->error || handle == MPI_COMM_NULL)
         return false;
-    call->error = communicator_get(handle, comm);
+    call->error = coll_record_get(handle, comm);
     return !call->error;
 }
 
@@ -45,7 +45,8 @@ static struct side block_per_peer(const struct collective *c, struct blocks *blo
     return (struct side){blocks, c->comm->peers, EVERY_PEER, BLOCK_OF_PEER, NULL};
 }
 
-static struct side block_per_neighbour(struct blocks *blocks, const struct neighbours *neighbours)
+static struct side block_per_neighbour(struct blocks *blocks,
+                                       const struct coll_neighbours *neighbours)
 {
     return (struct side){blocks, neighbours->count, EVERY_PEER, BLOCK_OF_PEER, neighbours->ranks};
 }
@@ -139,7 +140,7 @@ static bool begin_neighbourhood(struct collective *c, struct call *call, struct 
 {
     if (!begin(c, call, PATTERN_NEIGHBOUR, comm))
         return false;
-    call->error = communicator_learn_neighbours(c->comm);
+    call->error = coll_record_learn_neighbours(c->comm);
     c->recv = block_per_neighbour(recv, &c->comm->sources);
     return !call->error;
 }
@@ -253,7 +254,7 @@ void describe_scan(struct call *call, struct blocks *send, struct blocks *recv)
 
 void describe_exscan(struct call *call, struct blocks *send, struct blocks *recv, MPI_Comm comm)
 {
-    struct communicator *group;
+    struct coll_record *group;
     if (find(call, comm, &group))
         operands_stage(call, send, send->count, recv, group->rank == 0 ? 0 : recv->count);
 }

@@ -12,11 +12,11 @@ static void list_nodes(struct hierarchy *hierarchy, int size)
     int *ranks = hierarchy->node_of + size;
     for (int index = 0; index < hierarchy->node_count; index++) {
         int room = hierarchy->nodes[index].size;
-        hierarchy->nodes[index] = (struct node){0, ranks};
+        hierarchy->nodes[index] = (struct hierarchy_node){0, ranks};
         ranks += room;
     }
     for (int rank = 0; rank < size; rank++) {
-        struct node *node = &hierarchy->nodes[hierarchy->node_of[rank]];
+        struct hierarchy_node *node = &hierarchy->nodes[hierarchy->node_of[rank]];
         node->ranks[node->size++] = rank;
     }
 }

@@ -4,7 +4,7 @@
 
 #include "coll/team.h"
 
-struct node {
+struct hierarchy_node {
     int size;
     int *ranks; /* ascending, as in the node's team */
 };
@@ -15,7 +15,7 @@ struct hierarchy {
     bool usable;      /* the same on every rank: some node has several ranks, and all have teams */
     MPI_Comm leaders; /* the first rank of each node; MPI_COMM_NULL on the others */
     int node_count;
-    struct node *nodes; /* in the order of `leaders` */
+    struct hierarchy_node *nodes; /* in the order of `leaders` */
     int *node_of;       /* for each rank; the nodes' `ranks` are in the same allocation */
     /* Room for a leader's manifest, kept from call to call. */
     char **cargo_addresses;

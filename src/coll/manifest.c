@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "coll/copies.h"
 #include "core/error.h"
+#include "datatype/moves.h"
 
-static const struct node *own_node(const struct manifest *manifest)
+static const struct hierarchy_node *own_node(const struct manifest *manifest)
 {
-    const struct communicator *comm = manifest->collective->comm;
+    const struct coll_record *comm = manifest->collective->comm;
     return &comm->hierarchy.nodes[comm->hierarchy.node_of[comm->rank]];
 }
 
@@ -53,10 +53,10 @@ static void list_buffers(struct cargo *cargo, const struct shared_side *sides, i
 /* Gather, Scatter and Alltoall: a block for each pair of ranks, by sender and then by receiver. */
 static void list_pairs(const struct manifest *manifest, struct cargo *cargo, int index)
 {
-    const struct node *node = &manifest->collective->comm->hierarchy.nodes[index];
+    const struct hierarchy_node *node = &manifest->collective->comm->hierarchy.nodes[index];
     bool leaves = cargo == &manifest->out;
-    const struct node *from = leaves ? own_node(manifest) : node;
-    const struct node *to = leaves ? node : own_node(manifest);
+    const struct hierarchy_node *from = leaves ? own_node(manifest) : node;
+    const struct hierarchy_node *to = leaves ? node : own_node(manifest);
     cargo->width = 1;
     for (int i = 0; from != to && i < from->size; i++)
         for (int j = 0; j < to->size; j++) {
@@ -73,7 +73,7 @@ static void list_pairs(const struct manifest *manifest, struct cargo *cargo, int
  * all the members share, and the other has each member's own. */
 static void list_ranks(struct manifest *manifest, int index)
 {
-    const struct node *node = &manifest->collective->comm->hierarchy.nodes[index];
+    const struct hierarchy_node *node = &manifest->collective->comm->hierarchy.nodes[index];
     bool reduces = collective_reduces(manifest->collective), is_own = node == own_node(manifest);
     struct cargo *all = reduces ? &manifest->out : &manifest->in;
     struct cargo *own = reduces ? &manifest->in : &manifest->out;
@@ -103,7 +103,7 @@ static void place(struct cargo *cargo, char **addresses, int *counts, size_t nod
 /* The two cargoes share the hierarchy's room, which is made once and fits any call. */
 static bool reserve(struct manifest *manifest)
 {
-    struct communicator *comm = manifest->collective->comm;
+    struct coll_record *comm = manifest->collective->comm;
     struct hierarchy *hierarchy = &comm->hierarchy;
     size_t nodes = hierarchy->node_count, pairs = (size_t)comm->size * comm->team.size;
     if (!hierarchy->cargo_addresses)
@@ -160,16 +160,17 @@ int manifest_copy_local(const struct manifest *manifest, struct stream *stream)
     const struct collective *c = manifest->collective;
     if (collective_has_one_block(c) || collective_reduces(c))
         return 0;
-    const struct node *node = own_node(manifest);
-    struct copies copies = {.stream = stream};
+    const struct hierarchy_node *node = own_node(manifest);
+    struct moves copies;
+    moves_begin(&copies, stream);
     for (int from = 0; from < node->size; from++)
         for (int to = 0; to < node->size; to++) {
             if (!sends_to(c, node->ranks[from], node->ranks[to]) ||
                 (from == to && c->comm->team.seats[from].posting.keeps_own))
                 continue;
             char *destination = destination_of(manifest, to, node->ranks[from]);
-            TRY(copies_add(&copies, source_of(manifest, from, node->ranks[to]), &destination, 1,
-                           manifest->block_bytes));
+            TRY(moves_add(&copies, source_of(manifest, from, node->ranks[to]), &destination, 1,
+                          manifest->block_bytes));
         }
-    return copies_flush(&copies);
+    return moves_end(&copies);
 }

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "coll/copies.h"
 #include "coll/share.h"
 #include "core/sizes.h"
+#include "datatype/moves.h"
 
 /* Who works for whom. Every rank derives the same from the postings. */
 struct crew {
@@ -147,7 +147,7 @@ static struct range slice(const struct collective *c, const struct crew *crew, s
 
 /* Queues what rank `from` sends, reading once a block that goes to several ranks. */
 static int move_from(const struct shared *shared, const struct collective *c,
-                     const struct crew *crew, int from, struct copies *copies)
+                     const struct crew *crew, int from, struct moves *copies)
 {
     bool one_block = c->pattern == PATTERN_BCAST || c->pattern == PATTERN_ALLGATHER;
     char *destinations[TEAM_MAX_SIZE];
@@ -164,9 +164,9 @@ static int move_from(const struct shared *shared, const struct collective *c,
         if (one_block)
             count++;
         else
-            TRY(copies_add(copies, source, destinations, 1, part.bytes));
+            TRY(moves_add(copies, source, destinations, 1, part.bytes));
     }
-    return count && part.bytes ? copies_add(copies, source, destinations, count, part.bytes) : 0;
+    return count && part.bytes ? moves_add(copies, source, destinations, count, part.bytes) : 0;
 }
 
 /* Queues the result that rank `to` gets, and in an Allreduce every rank. */
@@ -185,7 +185,7 @@ static int reduce_to(const struct shared *shared, const struct transfer *transfe
         return 0;
     struct range part = slice(c, crew, pair_bytes(shared->team, 0, to) / reduction->size);
     return reduction_launch(stream, reduction,
-                            &(struct reduce_operands){sources, destinations, size, count},
+                            &(struct reduce_operands){sources, destinations, size, count, false},
                             part.offset * reduction->extent, part.bytes);
 }
 
@@ -195,7 +195,8 @@ static int queue_work(const struct shared *shared, const struct transfer *transf
     const struct collective *c = transfer->collective;
     if (c->pattern == PATTERN_REDUCE || c->pattern == PATTERN_ALLREDUCE)
         return reduce_to(shared, transfer, crew, c->root, stream);
-    struct copies copies = {.stream = stream};
+    struct moves copies;
+    moves_begin(&copies, stream);
     for (int turn = 0; turn < shared->team->size; turn++) {
         /* Each worker begins at its own rank, so that they do not all read one GPU at once. */
         int rank = (c->comm->rank + turn) % shared->team->size;
@@ -204,7 +205,7 @@ static int queue_work(const struct shared *shared, const struct transfer *transf
         else if (serves(c, crew, rank))
             TRY(reduce_to(shared, transfer, crew, rank, stream));
     }
-    return copies_flush(&copies);
+    return moves_end(&copies);
 }
 
 static enum verdict work(struct team *team, const struct transfer *transfer,

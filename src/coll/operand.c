@@ -83,8 +83,9 @@ static int reduce_views(struct call *call, const struct view *in, const struct v
     struct stream *stream = &context->streams[STREAM_LOCAL];
     char *sources[] = {in->base, inout->base};
     TRY(context_await_user_work(context));
-    TRY(reduction_launch(stream, reduction, &(struct reduce_operands){sources, &inout->base, 2, 1},
-                         0, inout->count));
+    TRY(reduction_launch(stream, reduction,
+                         &(struct reduce_operands){sources, &inout->base, 2, 1, false}, 0,
+                         inout->count));
     return stream_wait(stream);
 }
 

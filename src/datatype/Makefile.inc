@@ -12,7 +12,8 @@ libgpumpi_wrap_la_SOURCES += \
 
 EXTRA_DIST += src/datatype/gather_kernel.cu
 CLEANFILES += src/datatype/gather_kernel.fatbin
-src/datatype/gather_kernel.fatbin: src/datatype/gather_kernel.h src/datatype/shape.h src/device/kernel.h
+src/datatype/gather_kernel.fatbin: src/datatype/gather_kernel.h src/datatype/placement.h \
+    src/datatype/shape.h src/device/kernel.h
 # Through a variable, or Automake would drop its own rule for the object.
 gather_object = src/datatype/libgpumpi_wrap_la-gather.lo
 $(gather_object): src/datatype/gather_kernel.fatbin
@@ -28,3 +29,15 @@ CLEANFILES += src/datatype/reduce_kernel.fatbin
 src/datatype/reduce_kernel.fatbin: src/datatype/reduce_args.h src/device/kernel.h
 reduce_object = src/datatype/libgpumpi_wrap_la-reduce.lo
 $(reduce_object): src/datatype/reduce_kernel.fatbin
+
+libgpumpi_wrap_la_SOURCES += \
+    src/datatype/moves.c src/datatype/moves.h src/datatype/moves_kernel.h src/datatype/placement.h
+EXTRA_DIST += src/datatype/moves_kernel.cu
+SIM_KERNELS += src/datatype/moves_kernel.cu
+BUILT_SOURCES += src/datatype/moves_kernel.fatbin
+CLEANFILES += src/datatype/moves_kernel.fatbin
+
+src/datatype/moves_kernel.fatbin: src/datatype/moves_kernel.h src/datatype/placement.h \
+    src/datatype/shape.h src/device/kernel.h
+moves_object = src/datatype/libgpumpi_wrap_la-moves.lo
+$(moves_object): src/datatype/moves_kernel.fatbin

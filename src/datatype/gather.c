@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "datatype/gather_kernel.h"
+#include "datatype/moves.h"
 #include "datatype/stretch.h"
 #include "datatype/table.h"
 #include "device/heap.h"
@@ -9,7 +10,6 @@
 DEFINE_KERNEL(gather_kernel, "src/datatype/gather_kernel.fatbin", "gpumpi_gather");
 
 enum {
-    WIDEST_UNIT = 16,
     /* A copy engine moves rows this long to or from the host at full speed. */
     LONG_ROW_BYTES = 512,
     /* On a shared GPU a kernel costs a switch between processes and a copy engine does not. The
@@ -70,37 +70,40 @@ static bool suits_copy_engine(const struct transfer *transfer)
                                             piece_runs(layout, piece) <= ROWS_PER_SWITCH);
 }
 
-/* Fills in the shape. Sets `*ready` unless it needs a table that cannot be had. */
-static int describe(const struct transfer *transfer, struct gather_args *args, bool *ready)
+int view_place(const struct view *view, struct stream *stream, struct placement *placement,
+               bool *placed)
 {
-    const struct layout *layout = view_layout(transfer->view);
-    struct piece piece = view_piece(transfer->view);
-    struct table_address table = {0};
-    *args = (struct gather_args){.origin =
-                                     (uintptr_t)displace(transfer->view->base, piece.displacement),
-                                 .unpack = transfer->direction == UNPACK,
-                                 .node = piece.node};
-    while (args->node != NO_NODE && layout->nodes[args->node].entry_count == 1 &&
-           args->dimension_count < GATHER_DIMENSIONS) {
-        const struct node *node = &layout->nodes[args->node];
-        args->dimensions[args->dimension_count].size = node->size;
-        args->dimensions[args->dimension_count++].stride = node->stride;
-        args->node = layout->entries[node->first_entry].piece.node;
+    *placed = true;
+    if (view->contiguous) {
+        *placement = placement_of_run(view->contiguous);
+        return 0;
     }
-    if (args->node != NO_NODE)
-        TRY(table_get(&transfer->view->type->tables, layout, transfer->stream, &table));
-    args->nodes = table.nodes;
-    args->entries = table.entries;
-    *ready = args->node == NO_NODE || table.nodes;
+    const struct layout *layout = view_layout(view);
+    struct piece piece = view_piece(view);
+    struct table_address table = {0};
+    *placement = placement_of_run(displace(view->base, piece.displacement));
+    placement->grain = (unsigned)piece_grain(layout, piece);
+    placement->node = piece.node;
+    while (placement->node != NO_NODE && layout->nodes[placement->node].entry_count == 1 &&
+           placement->dimension_count < PLACEMENT_DIMENSIONS) {
+        const struct node *node = &layout->nodes[placement->node];
+        placement->dimensions[placement->dimension_count].size = node->size;
+        placement->dimensions[placement->dimension_count++].stride = node->stride;
+        placement->node = layout->entries[node->first_entry].piece.node;
+    }
+    if (placement->node != NO_NODE)
+        TRY(table_get(&view->type->tables, layout, stream, &table));
+    placement->nodes = table.nodes;
+    placement->entries = table.entries;
+    *placed = placement->node == NO_NODE || table.nodes;
     return 0;
 }
 
 static int launch(const struct transfer *transfer, void *shape)
 {
     struct gather_args *args = shape;
-    size_t grain = piece_grain(view_layout(transfer->view), view_piece(transfer->view)) |
-                   args->origin | (uintptr_t)transfer->packed.at | transfer->offset |
-                   transfer->bytes | WIDEST_UNIT;
+    size_t grain = args->data.grain | args->data.origin | (uintptr_t)transfer->packed.at |
+                   transfer->offset | transfer->bytes | PLACEMENT_WIDEST_UNIT;
     args->width = 1U << __builtin_ctzl(grain);
     args->packed = transfer->packed.at;
     args->offset = transfer->offset;
@@ -139,10 +142,10 @@ static int through_device_buffer(const struct transfer *transfer, struct gather_
 
 int gather_on_device(const struct transfer *transfer)
 {
-    struct gather_args args;
+    struct gather_args args = {.unpack = transfer->direction == UNPACK};
     bool ready = false;
     if (!suits_copy_engine(transfer) && kernel_is_usable(transfer->stream->context, &gather_kernel))
-        TRY(describe(transfer, &args, &ready));
+        TRY(view_place(transfer->view, transfer->stream, &args.data, &ready));
     if (!ready)
         return by_copies(transfer);
     if (transfer->packed.place == PLACE_PAGEABLE)

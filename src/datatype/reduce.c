@@ -149,6 +149,7 @@ int reduction_launch(struct stream *stream, const struct reduction *reduction,
     if (count == 0)
         return 0;
     struct reduce_args args = {.count = count,
+                               .prefixes = operands->prefixes,
                                .operation = reduction->operation,
                                .element = reduction->element,
                                .source_count = operands->source_count,

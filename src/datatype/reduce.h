@@ -30,6 +30,9 @@ struct reduce_operands {
     char *const *sources;
     char *const *destinations;
     int source_count, destination_count; /* 1 to REDUCE_MAX_OPERANDS */
+    /* For a scan, with as many destinations as sources: destination i gets only the fold of sources
+     * 0 to i, and may be the same array as source i or i + 1. */
+    bool prefixes;
 };
 
 /* Queues one usable kernel that folds the sources from first to last, `count` elements of each from

@@ -54,6 +54,7 @@ struct reduce_args {
     size_t count;
     size_t vectors; /* how many leading runs of REDUCE_VECTOR_BYTES may be accessed whole */
     int aligned;    /* Every operand is aligned for its element. */
+    int prefixes;   /* see struct reduce_operands */
     enum reduce_operation operation;
     enum reduce_element element;
     int source_count, destination_count;

@@ -203,6 +203,7 @@ template <typename T> __device__ inline void reduce_all(const reduce_args &args)
 {
     constexpr int width = REDUCE_VECTOR_BYTES / sizeof(T);
     using vector = run<T, width>;
+    int first_total = args.prefixes ? args.source_count - 1 : 0;
 
     FOR_EACH_ITEM(item, args.vectors)
     {
@@ -210,10 +211,12 @@ template <typename T> __device__ inline void reduce_all(const reduce_args &args)
         KEEP_LOOP
         for (int source = 1; source < args.source_count; source++) {
             vector next = ((const vector *)args.sources[source])[item];
+            if (args.prefixes)
+                ((vector *)args.destinations[source - 1])[item] = result;
             combine<width>(args.operation, result.at, next.at);
         }
         KEEP_LOOP
-        for (int destination = 0; destination < args.destination_count; destination++)
+        for (int destination = first_total; destination < args.destination_count; destination++)
             ((vector *)args.destinations[destination])[item] = result;
     }
 
@@ -226,10 +229,12 @@ template <typename T> __device__ inline void reduce_all(const reduce_args &args)
         KEEP_LOOP
         for (int source = 1; source < args.source_count; source++) {
             load(&next, args.sources[source] + offset, args.aligned);
+            if (args.prefixes)
+                store(args.destinations[source - 1] + offset, &result, args.aligned);
             combine<1>(args.operation, &result, &next);
         }
         KEEP_LOOP
-        for (int destination = 0; destination < args.destination_count; destination++)
+        for (int destination = first_total; destination < args.destination_count; destination++)
             store(args.destinations[destination] + offset, &result, args.aligned);
     }
 }

@@ -43,6 +43,7 @@ nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
 libgpumpi_wrap_la_SOURCES += \
     src/intercept/api.c src/intercept/describe.h \
     src/intercept/attached.c src/intercept/attached.h \
+    src/intercept/communicators.c src/intercept/communicators.h \
     src/intercept/fortran.c \
     src/intercept/lengths.c src/intercept/lengths.h \
     src/intercept/link_order.c \

@@ -12,6 +12,7 @@
 #include "pipeline/progress.h"
 #include "ptrquery/memory.h"
 #include "staging/shared.h"
+#include "topology/communicator.h"
 
 /* Guards all below. Recursive, because host MPIs call exported functions from inside others. */
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -45,6 +46,7 @@ static void start_layers(void)
     engine_start();
     if (job.agreed)
         shared_start();
+    communicator_start();
     p2p_start();
     job.active = true;
 }

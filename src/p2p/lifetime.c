@@ -6,7 +6,6 @@
 #include "pipeline/engine.h"
 #include "pipeline/progress.h"
 #include "staging/pool.h"
-#include "topology/communicator.h"
 
 bool offers_in_use;
 
@@ -60,18 +59,4 @@ void p2p_start(void)
     if (offers_in_use)
         node_open();
     job_on_finalize(finish);
-}
-
-int p2p_comm_free(MPI_Comm *comm)
-{
-    if (!communicator_forget(comm, true))
-        return BLOCKING(host.Comm_free(comm));
-    *comm = MPI_COMM_NULL;
-    return MPI_SUCCESS;
-}
-
-int p2p_comm_disconnect(MPI_Comm *comm)
-{
-    communicator_forget(comm, false);
-    return BLOCKING(host.Comm_disconnect(comm));
 }

@@ -68,7 +68,4 @@ int p2p_pready_range(int low, int high, MPI_Request request);
 int p2p_pready_list(int length, const int *partitions, MPI_Request request);
 int p2p_parrived(MPI_Request request, int partition, int *flag);
 
-int p2p_comm_free(MPI_Comm *comm);
-int p2p_comm_disconnect(MPI_Comm *comm);
-
 #endif

@@ -139,5 +139,6 @@ int completion_free(MPI_Request *handle)
         request->kind->abandon(request);
     else if (!unfinished)
         request->kind->destroy(request);
+    communicator_reap();
     return MPI_SUCCESS;
 }

@@ -12,6 +12,7 @@
 
 #include "core/job.h"
 #include "device/stream.h"
+#include "topology/communicator.h"
 
 /* The layer that owns the operations. Each function is called without the lock held. */
 struct progress_engine {
@@ -64,6 +65,7 @@ static inline void progress_settle(void)
 {
     if (atomic_load_explicit(&progress.freed, memory_order_relaxed))
         progress.engine->settle();
+    communicator_reap();
 }
 
 static inline void progress_block(void)

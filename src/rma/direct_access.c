@@ -11,7 +11,7 @@ static const double CONTEST_SECONDS = 0.01;
 static int open_target_as(struct direct *direct, const struct rma_target *target,
                           struct datatype *type, struct view *view)
 {
-    const struct peer *peer = &direct->peers[target->rank];
+    const struct direct_rank *peer = &direct->peers[target->rank];
     MPI_Aint offset;
     struct byte_range range;
     if (__builtin_mul_overflow(target->displacement, peer->disp_unit, &offset) ||

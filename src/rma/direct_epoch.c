@@ -96,7 +96,7 @@ int direct_complete(struct direct *direct)
 
 int direct_await_epoch(struct direct *direct, int rank)
 {
-    const struct peer *peer = &direct->peers[rank];
+    const struct direct_rank *peer = &direct->peers[rank];
     if (peer->started)
         await_count(posts(direct, rank, direct->rank), peer->starts);
     else if (peer->hold == HOLD_NONE && !direct->fenced)

@@ -43,7 +43,7 @@ static bool map_peers(struct direct *direct, const struct card *cards, const str
     direct->lane.stream = &context->streams[STREAM_LOCAL];
     for (int rank = 0; rank < direct->size; rank++) {
         const struct card *card = &cards[rank];
-        struct peer *peer = &direct->peers[rank];
+        struct direct_rank *peer = &direct->peers[rank];
         peer->in_host = !card->on_device && card->size != 0;
         peer->bytes = (size_t)card->size;
         peer->disp_unit = card->disp_unit;

@@ -28,7 +28,7 @@ enum hold {
 };
 
 /* One rank of the window, as this rank sees it. */
-struct peer {
+struct direct_rank {
     bool in_host;
     char *base; /* as mapped here; NULL if its window is empty */
     struct ipc_mapping *mapping;
@@ -51,7 +51,7 @@ struct direct {
     struct segment segment;
     struct seat *seats;
     atomic_uint *posts; /* [target * size + origin]: how often the target has posted to it */
-    struct peer peers[];
+    struct direct_rank peers[];
 };
 
 /* Waits until this rank's epoch on the target has been granted; an error if it has none. */

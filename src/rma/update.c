@@ -135,7 +135,7 @@ static int apply_on_device(struct lane *lane, const struct update *update,
         lane->busy = true;
         char *sources[] = {in.at, inout.at};
         TRY(reduction_launch(lane->stream, reduction,
-                             &(struct reduce_operands){sources, &inout.at, 2, 1}, 0,
+                             &(struct reduce_operands){sources, &inout.at, 2, 1, false}, 0,
                              bytes / reduction->size));
         if (!target->contiguous)
             TRY(lane_write(lane, target, done, bytes, inout));

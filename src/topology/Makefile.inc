@@ -1,6 +1,7 @@
 libgpumpi_wrap_la_SOURCES += \
     src/topology/communicator.c \
     src/topology/communicator.h \
+    src/topology/neighbours.c \
     src/topology/node.c \
     src/topology/node.h \
     src/topology/peer.c \

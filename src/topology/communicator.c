@@ -5,37 +5,243 @@
 #include "core/error.h"
 #include "core/job.h"
 
-static struct map communicators;
+static struct map records; /* by handle; under the job lock */
+_Atomic(struct communicator *) communicators_ended;
+
+/* Grows whenever a record leaves the map, which makes every thread forget its last find. */
+static atomic_ulong removals = 1;
+static _Thread_local struct {
+    unsigned long removals;
+    MPI_Comm handle;
+    struct communicator *record;
+} last;
+
+static void destroy(struct communicator *record)
+{
+    for (int kind = 0; kind < ATTACHMENT_KINDS; kind++)
+        if (record->attachments[kind])
+            record->attachments[kind]->release(record->attachments[kind]);
+    map_clear(&record->peers, NULL);
+    free(record->sources.ranks);
+    free(record);
+}
+
+static void queue_for_reaping(struct communicator *record)
+{
+    record->next_ended = communicators_ended;
+    communicators_ended = record;
+}
+
+/* Hold the job lock. */
+static void retire(struct communicator *record)
+{
+    if (map_get(&records, MAP_KEY(record->handle)) == record)
+        map_remove(&records, MAP_KEY(record->handle));
+    removals++;
+    record->freed = true;
+    if (!record->references)
+        queue_for_reaping(record);
+}
+
+static struct communicator *take_ended(void)
+{
+    job_lock();
+    struct communicator *record = communicators_ended;
+    if (record)
+        communicators_ended = record->next_ended;
+    job_unlock();
+    return record;
+}
+
+void communicator_reap_ended(void)
+{
+    for (struct communicator *record; (record = take_ended());) {
+        if (record->keeper != MPI_REQUEST_NULL)
+            host.Request_free(&record->keeper);
+        destroy(record);
+    }
+}
+
+static void retire_at_finalize(void *record)
+{
+    ((struct communicator *)record)->freed = true;
+    if (!((struct communicator *)record)->references)
+        queue_for_reaping(record);
+}
+
+static void finish(void)
+{
+    communicator_reap();
+    job_lock();
+    map_clear(&records, retire_at_finalize);
+    removals++;
+    job_unlock();
+    communicator_reap();
+}
+
+void communicator_start(void)
+{
+    job_on_finalize(finish);
+}
+
+static int measure(struct communicator *record)
+{
+    int inter;
+    TRY(host.Comm_rank(record->handle, &record->rank));
+    TRY(host.Comm_size(record->handle, &record->size));
+    TRY(host.Comm_test_inter(record->handle, &inter));
+    record->inter = inter;
+    record->peer_count = record->size;
+    return inter ? host.Comm_remote_size(record->handle, &record->peer_count) : 0;
+}
+
+/* Hold the job lock. */
+static int add(const struct communicator *measured, struct communicator **record)
+{
+    TRY(map_reserve(&records));
+    if (!(*record = malloc(sizeof **record)))
+        return fail(MPI_ERR_NO_MEM, "comm: no host memory for its record");
+    **record = *measured;
+    return map_put(&records, MAP_KEY(measured->handle), *record);
+}
+
+struct communicator *communicator_find(MPI_Comm handle)
+{
+    if (last.handle == handle &&
+        last.removals == atomic_load_explicit(&removals, memory_order_acquire))
+        return last.record;
+    job_lock();
+    struct communicator *record = map_get(&records, MAP_KEY(handle));
+    last.removals = record ? removals : 0;
+    job_unlock();
+    last.handle = handle;
+    return last.record = record;
+}
+
+int communicator_get(MPI_Comm handle, struct communicator **communicator)
+{
+    if ((*communicator = communicator_find(handle)))
+        return 0;
+    struct communicator measured = {.handle = handle, .keeper = MPI_REQUEST_NULL};
+    TRY(measure(&measured));
+    job_lock();
+    *communicator = map_get(&records, MAP_KEY(handle));
+    int error = *communicator ? 0 : add(&measured, communicator);
+    job_unlock();
+    return error;
+}
 
 int communicator_hold(MPI_Comm handle, struct communicator **communicator)
 {
-    struct communicator *found = map_get(&communicators, MAP_KEY(handle));
-    if (!found) {
-        TRY(map_reserve(&communicators));
-        if (!(found = calloc(1, sizeof *found)))
-            return fail_no_memory();
-        found->handle = handle;
-        map_put(&communicators, MAP_KEY(handle), found);
-    }
-    found->references++;
-    *communicator = found;
+    TRY(communicator_get(handle, communicator));
+    job_lock();
+    (*communicator)->references++;
+    job_unlock();
     return 0;
-}
-
-static void destroy(struct communicator *communicator)
-{
-    map_clear(&communicator->peers, NULL);
-    free(communicator);
 }
 
 void communicator_release(struct communicator *communicator)
 {
-    if (!communicator || --communicator->references || !communicator->freed)
+    if (!communicator)
         return;
-    MPI_Comm handle = communicator->handle;
-    destroy(communicator);
-    if (handle != MPI_COMM_NULL)
-        host.Comm_free(&handle);
+    job_lock();
+    if (--communicator->references == 0 && communicator->freed)
+        queue_for_reaping(communicator);
+    job_unlock();
+}
+
+int communicator_create(MPI_Comm handle, MPI_Comm parent, bool like_parent,
+                        struct communicator **communicator)
+{
+    struct communicator measured = {.handle = handle, .keeper = MPI_REQUEST_NULL};
+    struct communicator *from = NULL;
+    job_lock();
+    struct communicator *stale = map_get(&records, MAP_KEY(handle));
+    if (stale)
+        retire(stale);
+    job_unlock();
+
+    if (parent != MPI_COMM_NULL)
+        TRY(communicator_get(parent, &from));
+    if (from && communicator_is_in_world(from))
+        measured.in_world = ANSWER_YES;
+    if (from && like_parent) {
+        measured.rank = from->rank;
+        measured.size = from->size;
+        measured.inter = from->inter;
+        measured.peer_count = from->peer_count;
+        measured.in_world = from->in_world;
+        measured.on_node = communicator_is_on_node(from) ? ANSWER_YES : ANSWER_NO;
+    } else {
+        TRY(measure(&measured));
+    }
+    job_lock();
+    int error = add(&measured, communicator);
+    job_unlock();
+    return error;
+}
+
+/* The record stays in the map during the host's call, for the program's delete callbacks. A
+ * disconnect waits for the communicator's requests, so it gets no keeper. */
+int communicator_free(MPI_Comm *handle, bool disconnect)
+{
+    int (*end)(MPI_Comm *) = disconnect ? host.Comm_disconnect : host.Comm_free;
+    struct communicator *record;
+    if (!handle || *handle == MPI_COMM_NULL || *handle == MPI_COMM_WORLD ||
+        *handle == MPI_COMM_SELF)
+        return end(handle);
+    TRY(communicator_hold(*handle, &record));
+    job_lock();
+    if (record->references > 1 && !disconnect && record->keeper == MPI_REQUEST_NULL)
+        host.Recv_init(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, *handle, &record->keeper);
+    job_unlock();
+
+    int result = end(handle);
+    job_lock();
+    if (result == MPI_SUCCESS && !record->freed)
+        retire(record);
+    if (result == MPI_SUCCESS && record->keeper == MPI_REQUEST_NULL)
+        record->handle = MPI_COMM_NULL;
+    job_unlock();
+    communicator_release(record);
+    communicator_reap();
+    return result;
+}
+
+/* Open MPI compares every rank of one group with every rank of the other, so this is for groups no
+ * larger than a node, and for the rare communicator that has no parent. */
+static bool lies_within(const struct communicator *record, MPI_Comm outer)
+{
+    MPI_Group inner_group, outer_group;
+    int translated = 0;
+    host.Comm_group(record->handle, &inner_group);
+    host.Comm_group(outer, &outer_group);
+    for (int rank = 0; rank < record->size && translated != MPI_UNDEFINED; rank++)
+        host.Group_translate_ranks(inner_group, 1, &rank, outer_group, &translated);
+    host.Group_free(&outer_group);
+    host.Group_free(&inner_group);
+    return translated != MPI_UNDEFINED;
+}
+
+bool communicator_is_in_world(struct communicator *record)
+{
+    if (!job.agreed || record->inter)
+        return false;
+    if (record->in_world == ANSWER_UNKNOWN)
+        record->in_world = record->handle == MPI_COMM_WORLD || communicator_is_on_node(record) ||
+                                   lies_within(record, job.world)
+                               ? ANSWER_YES
+                               : ANSWER_NO;
+    return record->in_world == ANSWER_YES;
+}
+
+bool communicator_is_on_node(struct communicator *record)
+{
+    if (!job.agreed || record->inter || record->size > job.node_size)
+        return false;
+    if (record->on_node == ANSWER_UNKNOWN)
+        record->on_node = lies_within(record, job.node) ? ANSWER_YES : ANSWER_NO;
+    return record->on_node == ANSWER_YES;
 }
 
 int communicator_peer(struct communicator *communicator, int rank, struct peer **peer)
@@ -45,21 +251,4 @@ int communicator_peer(struct communicator *communicator, int rank, struct peer *
         return 0;
     TRY(peer_of_destination(communicator->handle, rank, peer));
     return *peer ? map_put(&communicator->peers, key, *peer) : 0;
-}
-
-bool communicator_forget(const MPI_Comm *comm, bool defer)
-{
-    if (!comm || *comm == MPI_COMM_WORLD || *comm == MPI_COMM_SELF || *comm == MPI_COMM_NULL)
-        return false;
-    job_lock();
-    struct communicator *found = map_remove(&communicators, MAP_KEY(*comm));
-    bool in_use = found && found->references;
-    if (in_use) {
-        found->freed = true;
-        found->handle = defer ? found->handle : MPI_COMM_NULL;
-    } else if (found) {
-        destroy(found);
-    }
-    job_unlock();
-    return in_use && defer;
 }

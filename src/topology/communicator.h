@@ -1,31 +1,103 @@
-/* The program's communicators, as point to point needs them. A request may outlive MPI_Comm_free
- * and still need the handle, to restart or to raise an error, so the host's free waits for the last
- * reference. Hold the job lock, except where said.
+/* The one record of each of the program's communicators. Local and thread-safe throughout.
+ *
+ * A record lasts until MPI_Comm_free, or until its last reference is released if that is later. The
+ * host MPI is told of the free at once. While references remain, an idle request of the host's
+ * keeps `handle` usable, as the program's own requests would without gpumpi.
  */
 #ifndef GPUMPI_TOPOLOGY_COMMUNICATOR_H
 #define GPUMPI_TOPOLOGY_COMMUNICATOR_H
 
+#include <stdatomic.h>
+
 #include "core/map.h"
 #include "topology/peer.h"
 
+/* What a layer above keeps for a communicator. It embeds this, and is told when the record ends. */
+struct attachment {
+    void (*release)(struct attachment *attachment);
+};
+
+enum attachment_kind {
+    ATTACHMENT_COLLECTIVES,
+    ATTACHMENT_KINDS
+};
+
+struct neighbours {
+    int count;
+    int *ranks; /* in the order of a neighbourhood collective's blocks */
+};
+
+enum answer {
+    ANSWER_UNKNOWN,
+    ANSWER_YES,
+    ANSWER_NO
+};
+
 struct communicator {
     MPI_Comm handle;
+    int rank, size;
+    bool inter;
+    int peer_count; /* the size of the group that data goes to and comes from */
+    struct attachment *attachments[ATTACHMENT_KINDS];
+    /* Set by communicator_learn_neighbours. */
+    struct neighbours sources, destinations;
+    bool is_cartesian;
+    /* Private. */
     unsigned references;
     bool freed;
+    MPI_Request keeper;
+    struct communicator *next_ended;
+    enum answer in_world, on_node;
     struct map peers;
 };
 
-/* Takes a reference. */
+/* Call once, after job_start. */
+void communicator_start(void);
+
+/* Finds or makes the record, which stays valid for as long as the program has the communicator. A
+ * thread takes no lock to find the one that it found last. An invalid handle is the host's error.
+ */
+int communicator_get(MPI_Comm handle, struct communicator **communicator);
+
+/* The record if there is one, else NULL. */
+struct communicator *communicator_find(MPI_Comm handle);
+
+/* communicator_get, and a reference. */
 int communicator_hold(MPI_Comm handle, struct communicator **communicator);
 
-/* NULL is allowed. It may free the communicator, which runs the program's attribute callbacks. */
+/* NULL is allowed. The last reference to a freed communicator leaves it for communicator_reap. */
 void communicator_release(struct communicator *communicator);
 
-/* Drops the record, taking the lock. Returns true if it is still in use and, because of `defer`,
- * will free the communicator itself. */
-bool communicator_forget(const MPI_Comm *comm, bool defer);
+/* Ends the records that only waited for their references. Some hosts run the program's delete
+ * callbacks then, so call it without the job lock, before a call that completes or frees a request
+ * returns. */
+extern _Atomic(struct communicator *) communicators_ended;
+void communicator_reap_ended(void);
 
-/* peer_of_destination, cached. */
+static inline void communicator_reap(void)
+{
+    if (atomic_load_explicit(&communicators_ended, memory_order_relaxed))
+        communicator_reap_ended();
+}
+
+/* Call when the host has made a communicator, since it may have reused a handle. `parent` has all
+ * of the new one's processes, or is MPI_COMM_NULL. `like_parent` says that it is a duplicate, which
+ * the host may not be ready to be asked about. */
+int communicator_create(MPI_Comm handle, MPI_Comm parent, bool like_parent,
+                        struct communicator **communicator);
+
+/* MPI_Comm_free, or with `disconnect` MPI_Comm_disconnect. It can block in the host MPI. */
+int communicator_free(MPI_Comm *handle, bool disconnect);
+
+/* Whether an intracommunicator's ranks all belong to a job that has agreed, and so run gpumpi with
+ * the same settings; and whether they all share this node too. Every rank finds the same. */
+bool communicator_is_in_world(struct communicator *communicator);
+bool communicator_is_on_node(struct communicator *communicator);
+
+/* Fills `sources` and `destinations`; both are empty if there is no topology. */
+int communicator_learn_neighbours(struct communicator *communicator);
+
+/* peer_of_destination, cached. Hold the job lock. */
 int communicator_peer(struct communicator *communicator, int rank, struct peer **peer);
 
 #endif

@@ -44,6 +44,8 @@ class Row:
     descriptions: list[str] = field(default_factory=list)
     handler: str = ""
     after: str = ""
+    creates: bool = False
+    within: bool = False
     origin: tuple[str, str] | None = None
     local: bool = False
     always: bool = False
@@ -130,6 +132,8 @@ def add_clause(place: str, row: Row, keyword: str, text: str) -> None:
         row.handler = text
     elif keyword == "after":
         row.after = text
+    elif keyword == "creates" and text in ("", "within"):
+        row.creates, row.within = True, bool(text)
     elif keyword == "local":
         row.local = True
     elif keyword == "always":

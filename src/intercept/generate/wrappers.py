@@ -96,6 +96,13 @@ class Wrapper:
         for statement in self.row.descriptions:
             yield f"{statement};"
 
+    def creation(self) -> str:
+        """Gives the communicator that the call has made its record."""
+        handles = [p for p in self.function.parameters if p.type.startswith("MPI_Comm")]
+        parent = handles[0].name if self.row.within else "MPI_COMM_NULL"
+        made = next(p.name for p in handles if p.is_pointer)
+        return f"code = communicators_made(&origin, code, {parent}, {made});"
+
     def invocation(self) -> Iterator[str]:
         """Statements that leave the function's return value in `code`."""
         action = (self.row.handler or "FORWARD").replace("FORWARD", self.forward)
@@ -128,6 +135,8 @@ class Wrapper:
             yield from self.checks()
             yield from self.trace()
             yield from self.invocation()
+        if self.row.creates:
+            yield self.creation()
         if self.row.after:
             yield f"{self.row.after};"
         yield "return code;"

@@ -1,0 +1,62 @@
+/* Reads a communicator's virtual topology from the host MPI. */
+#include <stdlib.h>
+
+#include "core/error.h"
+#include "topology/communicator.h"
+
+static int count_neighbours(const struct communicator *comm, int topology, int *in, int *out)
+{
+    int dimensions, weighted;
+    if (topology == MPI_DIST_GRAPH)
+        return host.Dist_graph_neighbors_count(comm->handle, in, out, &weighted);
+    if (topology == MPI_GRAPH) {
+        TRY(host.Graph_neighbors_count(comm->handle, comm->rank, in));
+    } else {
+        TRY(host.Cartdim_get(comm->handle, &dimensions));
+        *in = 2 * dimensions;
+    }
+    *out = *in;
+    return 0;
+}
+
+/* Lists the sources and then the destinations. `ranks` has as much room again, for weights. */
+static int list_neighbours(const struct communicator *comm, int topology, int in, int out,
+                           int *ranks)
+{
+    int *weights = ranks + in + out;
+    if (topology == MPI_DIST_GRAPH)
+        return host.Dist_graph_neighbors(comm->handle, in, ranks, weights, out, ranks + in,
+                                         weights + in);
+    if (topology == MPI_GRAPH)
+        TRY(host.Graph_neighbors(comm->handle, comm->rank, in, ranks));
+    else
+        for (int i = 0; i < in; i += 2)
+            TRY(host.Cart_shift(comm->handle, i / 2, 1, &ranks[i], &ranks[i + 1]));
+    for (int i = 0; i < in; i++)
+        ranks[in + i] = ranks[i];
+    return 0;
+}
+
+int communicator_learn_neighbours(struct communicator *comm)
+{
+    if (comm->sources.ranks)
+        return 0;
+    int topology, in, out;
+    TRY(host.Topo_test(comm->handle, &topology));
+    if (topology == MPI_UNDEFINED)
+        return 0;
+    TRY(count_neighbours(comm, topology, &in, &out));
+
+    int *ranks = calloc(2 * ((size_t)in + out) + 1, sizeof *ranks);
+    if (!ranks)
+        return fail(MPI_ERR_NO_MEM, "comm: no host memory to list %d neighbours", in + out);
+    int error = list_neighbours(comm, topology, in, out, ranks);
+    if (error) {
+        free(ranks);
+        return error;
+    }
+    comm->is_cartesian = topology == MPI_CART;
+    comm->sources = (struct neighbours){in, ranks};
+    comm->destinations = (struct neighbours){out, ranks + in};
+    return 0;
+}
