@@ -20,8 +20,12 @@ sim_libcuda_la_LDFLAGS = -version-info 1:0:0 -export-symbols-regex '^(cu[A-Z]|gp
 sim_libcudart_la_SOURCES = \
     sim/runtime/device.c sim/runtime/launch.c sim/runtime/memory.c \
     sim/runtime/runtime.h sim/runtime/stream.c
-sim_libcudart_la_LIBADD = sim/libcuda.la
-sim_libcudart_la_LDFLAGS = -version-info $(CUDA_MAJOR):0:0 -Wl,--default-symver -Wl,-z,defs -pthread
+# Given libcuda.la, libtool would link again at `make install`, and meanwhile hide the build tree's
+# library from tests that are running.
+sim_libcudart_la_DEPENDENCIES = sim/libcuda.la
+SIM_DRIVER_LINK = -Wl,sim/.libs/libcuda.so -Wl,-rpath,'$$ORIGIN'
+sim_libcudart_la_LDFLAGS = -version-info $(CUDA_MAJOR):0:0 -Wl,--default-symver -Wl,-z,defs -pthread \
+    $(SIM_DRIVER_LINK)
 
 # The sanitizer flags insert the calls that sim/kernel.c answers. CXXFLAGS is left out because it
 # may name a sanitizer that cannot be combined with them.
