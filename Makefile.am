@@ -49,6 +49,7 @@ include src/io/Makefile.inc
 include src/intercept/Makefile.inc
 include sim/Makefile.inc
 include packaging/Makefile.inc
+include python/Makefile.inc
 include tools/Makefile.inc
 include examples/Makefile.inc
 include bench/Makefile.inc

@@ -42,6 +42,10 @@ int gpumpi_warm_up(const void *buffer, size_t bytes);
  */
 int gpumpi_counter(const char *name, unsigned long long *value);
 
+/* Lists the counters: writes the name of the one at `index`, from 0. Returns 0, or -1 past the
+ * last or if the name does not fit. */
+int gpumpi_counter_name(int index, char *name, size_t capacity);
+
 #ifdef __cplusplus
 }
 #endif

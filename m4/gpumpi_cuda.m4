@@ -6,8 +6,7 @@ AC_ARG_WITH([cuda], [AS_HELP_STRING([--with-cuda=DIR],
     [CUDA_HOME=$withval])
 AC_ARG_WITH([cuda-arch], [AS_HELP_STRING([--with-cuda-arch=LIST],
     [compute capabilities to compile kernels for, such as 80,90; the first is also kept as PTX,
-     which newer GPUs compile when they load it [75,80,90]])],
-    [], [with_cuda_arch=75,80,90])
+     which newer GPUs compile when they load it [every generation from Volta that nvcc knows]])])
 
 AS_IF([test -n "$CUDA_HOME"],
     [AC_PATH_PROG([NVCC], [nvcc], [], [$CUDA_HOME/bin])],
@@ -20,11 +19,25 @@ AS_IF([test ! -f "$CUDA_HOME/include/cudaTypedefs.h"],
 CUDA_LIBDIR=$CUDA_HOME/lib64
 test -d "$CUDA_LIBDIR" || CUDA_LIBDIR=$CUDA_HOME/lib
 AS_IF([test "$CUDA_HOME" != /usr], [CUDA_CPPFLAGS="-isystem $CUDA_HOME/include"])
-CUDART_LIBS="-L$CUDA_LIBDIR -Wl,-rpath,$CUDA_LIBDIR -lcudart"
-CUDA_DRIVER_LIBS="-L$CUDA_LIBDIR/stubs -lcuda"
-
 CUDA_MAJOR=`awk '$[]2 == "CUDA_VERSION" { print int($[]3 / 1000) }' "$CUDA_HOME/include/cuda.h"`
 
+# NVIDIA's wheels lack the runtime's development link and the driver's stub library.
+cuda_runtime=-lcudart cuda_stubs=$CUDA_LIBDIR/stubs
+AS_IF([test ! -f "$CUDA_LIBDIR/libcudart.so" && test -f "$CUDA_LIBDIR/libcudart.so.$CUDA_MAJOR"], [
+    cuda_stubs=$PWD/stubs
+    mkdir -p stubs
+    ln -sf "$CUDA_LIBDIR/libcudart.so.$CUDA_MAJOR" stubs/libcudart.so
+    $CC -E "$CUDA_HOME/include/cuda.h" | grep -oE '\<cu[[A-Z]]\w*' | sort -u |
+        sed 's/.*/void &(void) {}/' >conftest.c
+    $CC -shared -fPIC -Wl,-soname,libcuda.so.1 conftest.c -o stubs/libcuda.so ||
+        AC_MSG_ERROR([cannot make a stub of the driver's library])
+    cuda_runtime="-L$cuda_stubs -lcudart"])
+CUDART_LIBS="-L$CUDA_LIBDIR -Wl,-rpath,$CUDA_LIBDIR $cuda_runtime"
+CUDA_DRIVER_LIBS="-L$cuda_stubs -lcuda"
+
+# Code for the first GPU of a generation runs on the rest of it.
+AS_IF([test -z "$with_cuda_arch"], [with_cuda_arch=`"$NVCC" --list-gpu-code | sed 's/sm_//' | sort -n |
+    awk '/^[[0-9]]+$/ && $[]1 >= 70 && !seen[[int($[]1 / 10)]]++ { printf "%s%s", comma, $[]1; comma = "," }'`])
 CUDA_GENCODE=
 for cuda_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do
     cuda_arch=`echo "$cuda_arch" | tr 'A-Z' 'a-z' | sed 's/^sm_//; s/\.//'`

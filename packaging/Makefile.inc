@@ -2,6 +2,10 @@ pkgconfigdir = $(libdir)/pkgconfig
 cmakedir = $(libdir)/cmake/gpumpi
 moduledir = $(datadir)/modulefiles
 
+# A folder of their own, since Open MPI may have its mpi-ext.h in the same prefix.
+extensiondir = $(pkgincludedir)
+extension_HEADERS = include/gpumpi.h include/mpi-ext.h
+
 pkgconfig_DATA = packaging/gpumpi.pc
 cmake_DATA = packaging/gpumpi-config.cmake packaging/gpumpi-config-version.cmake
 module_DATA = packaging/gpumpi
@@ -20,6 +24,7 @@ FILL_TEMPLATE = $(MKDIR_P) $(@D) && sed \
     -e "s|@lib_to_include[@]|$(call way,$(libdir),$(includedir))|g" \
     -e "s|@module_to_bin[@]|$(call way,$(moduledir),$(bindir))|g" \
     -e "s|@module_to_lib[@]|$(call way,$(moduledir),$(libdir))|g" \
+    -e "s|@module_to_include[@]|$(call way,$(moduledir),$(includedir))|g" \
     -e "s|@module_to_man[@]|$(call way,$(moduledir),$(mandir))|g" $< >$@
 
 $(pkgconfig_DATA) $(cmake_DATA): %: %.in Makefile

@@ -23,8 +23,10 @@ libgpumpi_wrap_la_SOURCES += \
     src/core/advice.c src/core/advice.h \
     src/core/backend.c src/core/backend.h \
     src/core/group.c src/core/group.h \
+    src/core/abi.c src/core/abi.h src/core/loaded.c src/core/loaded.h \
     src/core/host.c src/core/host.h src/core/host_headers.h \
     src/core/python_site.c src/core/python_site.h \
+    src/core/host_narrow.c src/core/host_narrow.h \
     src/core/report_write.c src/core/report_write.h \
     src/core/settings_file.c src/core/settings_file.h \
     src/core/settings_value.c src/core/settings_value.h \

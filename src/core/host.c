@@ -1,41 +1,30 @@
 #include "core/host.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <pthread.h>
-#include <stdarg.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "config.h"
+#include "core/abi.h"
+#include "core/host_narrow.h"
+#include "core/loaded.h"
 
 struct host_mpi host;
 struct host_data host_data;
 
-struct symbol {
+struct host_symbol {
     const char *name;
     size_t offset;
 };
 
 #define FUNCTION_SYMBOL(field, name) {name, offsetof(struct host_mpi, field)},
 #define DATA_SYMBOL(field, name) {name, offsetof(struct host_data, field)},
-static const struct symbol functions[] = {HOST_FUNCTIONS(FUNCTION_SYMBOL){NULL, 0}};
-static const struct symbol data[] = {HOST_DATA(DATA_SYMBOL){NULL, 0}};
+static const struct host_symbol functions[] = {HOST_FUNCTIONS(FUNCTION_SYMBOL){NULL, 0}};
+static const struct host_symbol data[] = {HOST_DATA(DATA_SYMBOL){NULL, 0}};
 
-/* Only libraries with this build's binary interface define it. */
-#ifdef OPEN_MPI
-#define ABI_SYMBOL "ompi_mpi_comm_world"
-#else
-#define ABI_SYMBOL "MPIR_Dup_fn"
-#endif
-
-/* A newer library that has one of these would let calls go round gpumpi, which cannot wrap what its
- * own mpi.h lacked. */
+/* The marks of a library from a later MPI standard than this build's mpi.h. */
 static const char *const later_functions[] = {
 #ifndef HOST_HAS_Isendrecv
     "PMPI_Isendrecv",
@@ -48,140 +37,123 @@ static const char *const later_functions[] = {
 #endif
     NULL};
 
-/* The program's MPI, and its name for messages. */
-static void *loaded_library;
-static char loaded_name[PATH_MAX + 128];
+static struct abi_library library;
 
-/* error_stop would call the host MPI, which is what cannot be done here. */
-__attribute__((format(printf, 1, 2))) static _Noreturn void stop(const char *format, ...)
+static _Noreturn void stop_for_lack(void)
 {
-    char text[2 * sizeof loaded_name];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    (void)fprintf(stderr, "gpumpi: %s\n", text);
-    _exit(EXIT_FAILURE);
+    abi_stop("a function was called that %s lacks; run the program on the MPI that it was built "
+             "with, or a later one",
+             library.name);
 }
 
-static _Noreturn void stop_for_mismatch(void)
+bool host_has(const void *function)
 {
-    stop("this library was built for %s (%s), but the program runs on %s; build gpumpi with the "
-         "mpicc that built the program",
-         HOST_MPI_VERSION, HOST_MPI_LIBRARY, loaded_name);
+    return function != (const void *)stop_for_lack;
 }
 
-/* The file that defines `symbol`, unless that is gpumpi itself. */
-static const char *foreign_file(const void *symbol)
+/* A profiler that defines the PMPI names too may come between gpumpi and the library. */
+static void *find_function(const char *name)
 {
-    Dl_info theirs, ours;
-    if (!symbol || !dladdr(symbol, &theirs) || !dladdr(&host, &ours))
-        return NULL;
-    return theirs.dli_fbase == ours.dli_fbase ? NULL : theirs.dli_fname;
-}
-
-struct object_search {
-    size_t skip;
-    char path[PATH_MAX];
-};
-
-static int copy_object_path(struct dl_phdr_info *object, size_t size, void *argument)
-{
-    struct object_search *search = argument;
-    (void)size;
-    if (search->skip-- > 0)
-        return 0;
-    (void)snprintf(search->path, sizeof search->path, "%s", object->dlpi_name);
-    return 1;
-}
-
-/* Finds a symbol outside the global scope, where Python loads libraries. Each object is opened
- * after the iteration has returned, because dlopen takes the loader's locks in the other order. */
-static void *find_local(const char *name)
-{
-    for (size_t index = 0;; index++) {
-        struct object_search search = {.skip = index};
-        if (!dl_iterate_phdr(copy_object_path, &search))
-            return NULL;
-        void *object = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
-        if (!object)
-            continue;
-        void *symbol = dlsym(object, name);
-        dlclose(object);
-        if (foreign_file(symbol))
-            return symbol;
-    }
+    void *function = gpumpi_next_symbol(name);
+    return function ? function : dlsym(library.handle, name);
 }
 
 void *host_symbol(const char *name)
 {
-    void *symbol = dlsym(RTLD_NEXT, name);
-    if (!symbol && !(symbol = find_local(name)))
-        stop("the program calls %s, but has loaded no MPI library that defines it; link it with "
-             "-Wl,--no-as-needed",
-             name);
-    return symbol;
-}
-
-/* For a program whose linker dropped libmpi because gpumpi defines all that it uses. */
-static const char *load_own_mpi(void)
-{
-    void *library = dlopen(HOST_MPI_LIBRARY, RTLD_LAZY | RTLD_GLOBAL);
-    if (!library)
-        library = dlopen(basename(HOST_MPI_LIBRARY), RTLD_LAZY | RTLD_GLOBAL);
-    const char *file = library ? foreign_file(dlsym(library, "PMPI_Init")) : NULL;
+    void *symbol = gpumpi_next_symbol(name);
+    if (symbol)
+        return symbol;
+    const char *file = loaded_definer(name);
     if (!file)
-        stop("the program has loaded no MPI library, and %s cannot be loaded (%s); add its folder "
-             "to LD_LIBRARY_PATH",
-             HOST_MPI_LIBRARY, dlerror());
-    return file;
+        abi_stop("the program calls %s, but has loaded no MPI library that defines it; link it "
+                 "with -Wl,--no-as-needed",
+                 name);
+    return dlsym(dlopen(file, RTLD_LAZY | RTLD_NOLOAD), name);
 }
 
-static void name_library(void *library, const char *file)
+static bool is_unwrapped_function(const char *name)
 {
-    /* The other library's limit may be above this build's MPI_MAX_LIBRARY_VERSION_STRING. */
-    static char version[16384] = "an unknown MPI";
-    int length;
-    int (*get_version)(char *, int *) = dlsym(library, "PMPI_Get_library_version");
-    if (get_version)
-        get_version(version, &length);
-    version[strcspn(version, ",\n")] = '\0';
-    (void)snprintf(loaded_name, sizeof loaded_name, "%.100s (%s)", version, file);
-}
-
-static bool library_fits(void *library)
-{
-    for (const char *const *name = later_functions; *name; name++)
-        if (dlsym(library, *name))
+    name += name[0] == 'P';
+    if (strncmp(name, "MPI_", strlen("MPI_")) != 0)
+        return false;
+    for (const struct host_symbol *known = functions; known->name; known++)
+        if (strcmp(known->name + 1, name) == 0)
             return false;
-    return dlsym(library, ABI_SYMBOL) != NULL;
+    char profiling_name[128];
+    (void)snprintf(profiling_name, sizeof profiling_name, "P%s", name);
+    return dlsym(library.handle, profiling_name) != NULL;
+}
+
+/* Copies the objects out, since is_unwrapped_function must not take the loader's other lock while
+ * they are visited. */
+struct nth_object {
+    size_t skip;
+    struct loaded_object object;
+};
+
+static bool is_nth(const struct loaded_object *object, void *argument)
+{
+    struct nth_object *search = argument;
+    search->object = *object;
+    return search->skip-- == 0;
+}
+
+/* gpumpi cannot wrap what its mpi.h lacked, and a call that goes round it can corrupt data. */
+static void refuse_later_functions(void)
+{
+    const char *const *mark = later_functions;
+    while (*mark && !dlsym(library.handle, *mark))
+        mark++;
+    for (size_t index = 0; *mark; index++) {
+        struct nth_object search = {.skip = index};
+        if (!loaded_visit(is_nth, &search))
+            return;
+        const char *name = loaded_import(&search.object, is_unwrapped_function);
+        if (name)
+            abi_stop("this library was built for %s, which lacks %s, but %s uses that function of "
+                     "%s; build gpumpi with the later MPI, or install its wheel",
+                     HOST_MPI_VERSION, name,
+                     *search.object.path ? search.object.path : "the program", library.name);
+    }
+}
+
+static void fill_tables(void)
+{
+    for (const struct host_symbol *symbol = functions; symbol->name; symbol++) {
+        void *address = find_function(symbol->name);
+        *(void **)((char *)&host + symbol->offset) = address ? address : (void *)stop_for_lack;
+    }
+    host_narrow_lacking();
+    for (const struct host_symbol *symbol = data; symbol->name; symbol++) {
+        /* A program that names the object holds the live copy of it, so the global scope wins. */
+        void *address = dlsym(RTLD_DEFAULT, symbol->name);
+        *(void **)((char *)&host_data + symbol->offset) =
+            address ? address : dlsym(library.handle, symbol->name);
+    }
+}
+
+bool host_load(void)
+{
+    /* The linker drops libmpi from a program if gpumpi defines all that it uses. */
+    return loaded_definer(MPI_LIBRARY_SYMBOL) ||
+           dlopen(HOST_MPI_LIBRARY, RTLD_LAZY | RTLD_GLOBAL) ||
+           dlopen(basename(HOST_MPI_LIBRARY), RTLD_LAZY | RTLD_GLOBAL);
 }
 
 static void resolve(void)
 {
-    const char *file = foreign_file(dlsym(RTLD_NEXT, "PMPI_Init"));
-    bool global = file != NULL;
-    if (!file)
-        file = foreign_file(find_local("PMPI_Init"));
-    if (!file)
-        file = load_own_mpi();
-    void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
-    loaded_library = library;
-    name_library(library, file);
-    if (!library_fits(library))
-        stop_for_mismatch();
-
-    for (const struct symbol *symbol = functions; symbol->name; symbol++) {
-        void *address = dlsym(global ? RTLD_NEXT : library, symbol->name);
-        /* An older library lacks some; only a call to one of those is a fault. */
-        *(void **)((char *)&host + symbol->offset) = address ? address : (void *)stop_for_mismatch;
-    }
-    for (const struct symbol *symbol = data; symbol->name; symbol++) {
-        /* A program that names the object holds the live copy of it, so the global scope wins. */
-        void *address = dlsym(RTLD_DEFAULT, symbol->name);
-        *(void **)((char *)&host_data + symbol->offset) =
-            address ? address : dlsym(library, symbol->name);
-    }
+    if (!host_load() || !abi_find_library(&library))
+        abi_stop("the program has loaded no MPI library, and %s cannot be loaded (%s); add its "
+                 "folder to LD_LIBRARY_PATH",
+                 HOST_MPI_LIBRARY, dlerror());
+    if (strcmp(library.abi, HOST_ABI) != 0)
+        abi_stop("this library was built for %s (%s), with the %s ABI, but the program runs on %s, "
+                 "with the %s ABI; build gpumpi with the mpicc that built the program, or install "
+                 "its wheel",
+                 HOST_MPI_VERSION, HOST_MPI_LIBRARY, HOST_ABI, library.name, library.abi);
+    refuse_later_functions();
+    fill_tables();
+    (void)dlerror(); /* or the program would find the look-ups that failed here */
 }
 
 void host_resolve(void)
@@ -190,14 +162,19 @@ void host_resolve(void)
     pthread_once(&once, resolve);
 }
 
+const char *host_name(void)
+{
+    return library.handle ? library.name : NULL;
+}
+
 bool host_supports_cuda(void)
 {
 #ifdef HOST_HAS_X_GPU_query_support
     /* MPICH's other query calls this one by its exported name, and would get gpumpi's answer. */
     int supported = 0;
-    return host.X_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &supported) == MPI_SUCCESS && supported;
-#else
-    int (*query)(void) = dlsym(loaded_library, "MPIX_Query_cuda_support");
-    return query && query();
+    if (HOST_HAS(X_GPU_query_support))
+        return host.X_GPU_query_support(MPIX_GPU_SUPPORT_CUDA, &supported) == 0 && supported;
 #endif
+    int (*query)(void) = dlsym(library.handle, "MPIX_Query_cuda_support");
+    return query && query();
 }

@@ -1,6 +1,7 @@
 #include "core/report.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "core/advice.h"
@@ -100,6 +101,17 @@ bool report_counter(const char *name, unsigned long long *value)
                 return true;
             }
         }
+    }
+    return false;
+}
+
+bool report_counter_name(int index, char *name, size_t capacity)
+{
+    for (size_t group = 0; index >= 0 && group < sizeof groups / sizeof *groups; group++) {
+        if (index < groups[group].count)
+            return (size_t)snprintf(name, capacity, "%s%s", groups[group].prefix,
+                                    groups[group].names[index]) < capacity;
+        index -= groups[group].count;
     }
     return false;
 }

@@ -105,4 +105,7 @@ void report_totals(struct totals *totals);
 /* Reads a counter by its name in gpumpi.h. Returns false if there is none. */
 bool report_counter(const char *name, unsigned long long *value);
 
+/* As gpumpi_counter_name. */
+bool report_counter_name(int index, char *name, size_t capacity);
+
 #endif

@@ -7,9 +7,19 @@ src/core/host_headers.i: src/core/host_headers.h config.h
 src/core/host_table.h: src/intercept/generate/host_table.py src/core/host_headers.i $(HEADER_READER)
 	$(AM_V_GEN)$(GENERATE)/host_table.py src/core/host_headers.i >$@.new && mv $@.new $@
 
-BUILT_SOURCES += src/core/host_table.h
-CLEANFILES += src/core/host_headers.i src/core/host_table.h
-EXTRA_DIST += $(HEADER_READER) src/intercept/generate/host_table.py
+src/core/host_narrow_table.h: src/intercept/generate/host_narrow.py src/core/host_table.h
+	$(AM_V_GEN)$(GENERATE)/host_narrow.py src/core/host_headers.i >$@.new && mv $@.new $@
+
+# What gpumpi's own headers declare, it provides on every host.
+src/intercept/own_functions.h: $(extension_HEADERS)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && echo '#define OWN_FUNCTIONS' \
+	    `grep -ohE '\<MPIX_\w+' $^ | sort -u | sed 's/.*/"&", "&_c",/'` >$@
+
+generated_tables = src/core/host_table.h src/core/host_narrow_table.h src/intercept/own_functions.h
+BUILT_SOURCES += $(generated_tables)
+CLEANFILES += src/core/host_headers.i $(generated_tables)
+EXTRA_DIST += $(HEADER_READER) src/intercept/generate/host_table.py \
+    src/intercept/generate/host_narrow.py
 
 CALL_TABLE = \
     src/intercept/table/clients.table \
@@ -44,6 +54,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/intercept/api.c src/intercept/describe.h \
     src/intercept/attached.c src/intercept/attached.h \
     src/intercept/communicators.c src/intercept/communicators.h \
+    src/intercept/exports.c \
     src/intercept/fortran.c \
     src/intercept/lengths.c src/intercept/lengths.h \
     src/intercept/link_order.c \

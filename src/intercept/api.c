@@ -45,15 +45,16 @@ EXPORTED int gpumpi_counter(const char *name, unsigned long long *value)
     return name && value && report_counter(name, value) ? 0 : -1;
 }
 
+EXPORTED int gpumpi_counter_name(int index, char *name, size_t capacity)
+{
+    return report_counter_name(index, name, capacity) ? 0 : -1;
+}
+
 static void describe_host(FILE *out)
 {
-    char version[MPI_MAX_LIBRARY_VERSION_STRING];
-    int length;
-    Dl_info file = {.dli_fname = "?"};
-    host.Get_library_version(version, &length);
-    dladdr((void *)host.Init, &file);
-    fprintf(out, "Built for    %s (%s)\n", HOST_MPI_VERSION, HOST_MPI_LIBRARY);
-    fprintf(out, "Host MPI     %.*s (%s)\n", (int)strcspn(version, ",\n"), version, file.dli_fname);
+    fprintf(out, "Built for    %s (%s), the %s ABI\n", HOST_MPI_VERSION, HOST_MPI_LIBRARY,
+            HOST_ABI);
+    fprintf(out, "Host MPI     %s\n", host_name() ? host_name() : "none");
     /* Hosts can tell only once they have started. */
     if (job.active)
         fprintf(out, "Its CUDA     %s\n", backend_supports_cuda() ? "supported" : "not supported");
@@ -77,7 +78,9 @@ static void describe_driver(FILE *out)
 
 EXPORTED void gpumpi_describe(FILE *out)
 {
-    startup_prepare();
+    if (host_load())
+        host_resolve();
+    startup_read_settings();
     fprintf(out, "gpumpi       %s, built with CUDA %d.%d for GPUs %s\n", PACKAGE_VERSION,
             CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10, CUDA_ARCHITECTURES);
     describe_host(out);

@@ -5,6 +5,9 @@
 #include "intercept/wrapper.h"
 #include "rma/rma.h"
 
+/* The standard ABI has no Fortran interface. */
+#if !defined MPI_ABI_VERSION || MPI_ABI_VERSION < 1
+
 /* mpi_f08 has the same arguments: its handle wraps one integer, and its `error` may be absent. */
 typedef void get_attr_function(MPI_Fint *win, MPI_Fint *keyval, MPI_Aint *value, MPI_Fint *found,
                                MPI_Fint *error);
@@ -43,3 +46,4 @@ static void get_attr(get_attr_function *original, MPI_Fint *win, MPI_Fint *keyva
 WRAP(mpi_win_get_attr_)
 WRAP(pmpi_win_get_attr_)
 WRAP(mpi_win_get_attr_f08_)
+#endif

@@ -18,11 +18,16 @@
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static bool world_is_open;
 
-void startup_prepare(void)
+void startup_read_settings(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    host_resolve();
     pthread_once(&once, settings_load);
+}
+
+void startup_prepare(void)
+{
+    host_resolve();
+    startup_read_settings();
 }
 
 static bool should_start(void)

@@ -11,6 +11,7 @@
 
 /* Finds the host MPI and reads the settings. Any thread may call it, many times. */
 void startup_prepare(void);
+void startup_read_settings(void);
 
 /* Each takes the arguments of the MPI function it is named after. */
 int startup_init(int *argc, char ***argv);

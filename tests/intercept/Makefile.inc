@@ -15,4 +15,18 @@ tests_intercept_exchange_module_la_CFLAGS = $(AM_CFLAGS)
 tests_intercept_exchange_module_la_LDFLAGS = $(INTERCEPT_MODULE)
 tests_intercept_exchange_module_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
 
+LINKED_PROFILER = -Wl,--no-as-needed,$(abs_builddir)/tests/intercept/.libs/profiler.so \
+    -Wl,-rpath,$(abs_builddir)/tests/intercept/.libs
+check_PROGRAMS += tests/intercept/linked_profiler
+tests_intercept_linked_profiler_SOURCES = tests/intercept/exchange.c
+tests_intercept_linked_profiler_LDFLAGS = $(LINKED_PROFILER)
+tests_intercept_linked_profiler_LDADD = $(MPI_LIBS) $(CUDART_LIBS)
+EXTRA_tests_intercept_linked_profiler_DEPENDENCIES = tests/intercept/profiler.la
+check_LTLIBRARIES += tests/intercept/profiled_module.la
+tests_intercept_profiled_module_la_SOURCES = tests/intercept/exchange.c
+tests_intercept_profiled_module_la_CFLAGS = $(AM_CFLAGS)
+tests_intercept_profiled_module_la_LDFLAGS = $(INTERCEPT_MODULE) $(LINKED_PROFILER)
+tests_intercept_profiled_module_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
+EXTRA_tests_intercept_profiled_module_la_DEPENDENCIES = tests/intercept/profiler.la
+
 EXTRA_DIST += tests/intercept/test_intercept.py tests/intercept/call_table.py

@@ -3,6 +3,11 @@
 
 int MPI_Init(int *argc, char ***argv);
 
+int PMPI_Get_version(void)
+{
+    return 0;
+}
+
 int PMPI_Init(void)
 {
     return 0;

@@ -12,12 +12,14 @@ run("pointers", ranks=1, cases="forbidden_array_is_fatal", GPUMPI_STAGING="forbi
     fatal="MPI_Dims_create.*dims")
 run("pointers", ranks=1, cases="cuda_support_is_denied", GPUMPI_STAGING=["off", "forbid"])
 
-run("exchange", LD_PRELOAD="$BUILD/tests/intercept/.libs/profiler.so",
-    output="(?s)(profiled: 1 Send, 1 Irecv, 1 Wait, 1 Allreduce, 0 other.*){2}")
+PROFILED = "(?s)(profiled: 1 Send, 1 Irecv, 1 Wait, 1 Allreduce, 0 other.*){2}"
+run("exchange", LD_PRELOAD="$BUILD/tests/intercept/.libs/profiler.so", output=PROFILED)
+run("linked_profiler", LD_BIND_NOW=["", "1"], output=PROFILED)
+run("load_locally", MODULE="$BUILD/tests/intercept/.libs/profiled_module.so", output=PROFILED)
 run("load_locally", MODULE="$BUILD/tests/intercept/.libs/exchange_module.so",
     output="sum 0x3030303")
 run("load_locally", ranks=1, MODULE="$BUILD/tests/intercept/.libs/other_mpi.so",
-    fatal="built for .*MPI.*runs on Other MPI 9.9 .*other_mpi.so")
+    fatal="runs on Other MPI 9.9 .*other_mpi.so.*ABI is unknown: it lacks")
 run("without_libmpi")
 
 run("worlds", timeout=30)

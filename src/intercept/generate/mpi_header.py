@@ -11,6 +11,9 @@ ATTRIBUTE = re.compile(
 )
 PROTOTYPE = re.compile(r"(?:extern )?(?P<result>[\w ]+?[ *]+)(?P<name>\w+) ?\((?P<parameters>.*)\)")
 VARIABLE = re.compile(r"extern [\w *]+?[ *](?P<name>\w+)(?:\[\d*\])?")
+PERSISTENT_COLLECTIVE = re.compile(
+    r"P?MPI_(All|Barrier|Bcast|Exscan|Gather|Neighbor|Reduce|Sca)\w*_init"
+)
 PARAMETER = re.compile(
     r"(?P<type>.*?[\w*])(?:(?:(?<=\*) ?| )(?P<name>\w+))? ?(?P<bounds>(?:\[\d*\])*)"
 )
@@ -82,6 +85,10 @@ def read(path: Path) -> Header:
             prototypes[match["name"]] = match
         elif match := VARIABLE.fullmatch(statement):
             variables.append(match["name"])
+    # Open MPI 5 dropped the names that Open MPI 4 has for its persistent collectives.
+    if "ompi_mpi_comm_world" in variables:
+        for name in [name for name in prototypes if PERSISTENT_COLLECTIVE.fullmatch(name)]:
+            prototypes.setdefault(name.replace("MPI_", "MPIX_"), prototypes[name])
     return Header(
         functions=[
             parse_function(name, match["result"], match["parameters"])
