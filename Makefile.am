@@ -25,10 +25,11 @@ libgpumpi_wrap_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -ftls-model=initial-
 libgpumpi_wrap_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,defs -pthread
 libgpumpi_wrap_la_LIBADD = -lunwind -ldl
 
-# Kernels are compiled to a fat binary, which DEFINE_KERNEL (src/device/stream.h) embeds.
+# Kernels are compiled to a fat binary, which DEFINE_KERNEL (src/device/stream.h) embeds. They do
+# not depend on MPI, so `make KERNELS_FROM=TREE` takes them from another build of the same source.
 %.fatbin: %.cu
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
-	    $(NVCC) -std=c++17 -O3 $(CUDA_GENCODE) -I$(srcdir)/src -fatbin $< -o $@
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(if $(KERNELS_FROM),cp '$(KERNELS_FROM)/$@' $@, \
+	    $(NVCC) -std=c++17 -O3 $(CUDA_GENCODE) -I$(srcdir)/src -fatbin $< -o $@)
 
 # CUDA sources of tests, examples and benchmarks. A program with nothing else needs -lstdc++.
 .cu.$(OBJEXT):
@@ -51,6 +52,7 @@ include sim/Makefile.inc
 include packaging/Makefile.inc
 include python/Makefile.inc
 include tools/Makefile.inc
+include src/dispatch/Makefile.inc
 include examples/Makefile.inc
 include bench/Makefile.inc
 include tests/Makefile.inc

@@ -16,7 +16,7 @@ AS_IF([test -z "$MPI_CPPFLAGS$MPI_LIBS"], [
         sed "s|-Xlinker  *|-Wl,|g; s|I_MPI_SUBSTITUTE_INSTALLDIR|$mpi_root|g"`
     for mpi_word in $mpi_command; do
         AS_CASE([$mpi_word],
-            [*\$*], [],
+            [*'$'*], [],
             [-I*], [MPI_CPPFLAGS="$MPI_CPPFLAGS -isystem `expr "X$mpi_word" : "X-I\(.*\)"`"],
             [-D*], [MPI_CPPFLAGS="$MPI_CPPFLAGS $mpi_word"],
             [-L/usr/lib*], [MPI_LIBS="$MPI_LIBS $mpi_word"],

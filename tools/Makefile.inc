@@ -9,7 +9,7 @@ $(SHELL_TOOLS): %: %.in Makefile
 
 # The relative run path comes first, so that the installed tree can be moved.
 bin_PROGRAMS += tools/gpumpi-info
-tools_gpumpi_info_SOURCES = tools/info.c
+tools_gpumpi_info_SOURCES = tools/info.c tools/launched.h
 tools_gpumpi_info_LDFLAGS = -Wl,-rpath,'$$ORIGIN/$(call way,$(bindir),$(libdir))'
 tools_gpumpi_info_LDADD = libgpumpi_wrap.la $(MPI_LIBS) $(CUDART_LIBS)
 

@@ -8,6 +8,7 @@
 
 #include "../src/intercept/describe.h"
 #include "gpumpi.h"
+#include "launched.h"
 
 enum {
     LINE = 512,
@@ -21,13 +22,6 @@ static const char *const routes[] = {"whole", "ring", "ipc", "relay", "messages"
 #define ROUTES (sizeof routes / sizeof *routes)
 
 static int rank, ranks;
-
-/* On many clusters MPI_Init fails outside a launcher. */
-static bool is_launched(void)
-{
-    return getenv("PMI_RANK") || getenv("PMI_ID") || getenv("PMIX_RANK") ||
-           getenv("OMPI_COMM_WORLD_RANK") || getenv("SLURM_STEP_ID") || getenv("PALS_RANKID");
-}
 
 /* Rank 0 prints the line of rank `from`, so that lines come out in order. */
 static void print_line_of(int from, const char line[LINE])

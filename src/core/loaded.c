@@ -1,6 +1,5 @@
 #include "core/loaded.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 struct visitor {
@@ -155,11 +154,4 @@ const char *loaded_definer(const char *name)
 {
     struct definer_search search = {.name = name};
     return loaded_visit(is_definer, &search) ? search.path : NULL;
-}
-
-void *gpumpi_next_symbol(const char *name)
-{
-    /* dlsym goes by its return address, so this must not become a jump. */
-    void *volatile symbol = dlsym(RTLD_NEXT, name);
-    return symbol;
 }

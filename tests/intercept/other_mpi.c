@@ -1,7 +1,10 @@
 /* A module that plays a program together with an MPI that gpumpi was not built for. */
 #include <stdio.h>
 
-int MPI_Init(int *argc, char ***argv);
+int MPI_Init(void)
+{
+    return 0;
+}
 
 int PMPI_Get_version(void)
 {
@@ -21,5 +24,5 @@ int PMPI_Get_library_version(char *version, int *length)
 
 int main(void)
 {
-    return MPI_Init(NULL, NULL);
+    return MPI_Init();
 }

@@ -1,0 +1,87 @@
+/* The libgpumpi_wrap.so of a tree that serves several MPI ABIs. Each of its functions is one jump
+ * through `dispatch_slots` (entries.S). The first call finds out which MPI the program has loaded,
+ * loads the core that was built for that ABI, and points every slot at the core's function.
+ */
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config.h"
+#include "core/abi.h"
+#include "core/loaded.h"
+#include "dispatch/installed.h"
+
+#define HIDDEN __attribute__((visibility("hidden")))
+#define NAME_OF(name) #name,
+
+static const char *const names[] = {DISPATCH_FUNCTIONS(NAME_OF)};
+static const char *const abis[] = {DISPATCH_ABIS(NAME_OF)};
+
+extern HIDDEN void *_Atomic dispatch_slots[];
+HIDDEN void *dispatch_first_call(size_t index);
+
+static char folder[PATH_MAX];
+static struct abi_library library;
+static void *functions[sizeof names / sizeof *names];
+
+/* At load time, because the path may be relative to a folder that the program leaves. */
+__attribute__((constructor)) static void find_folder(void)
+{
+    Dl_info self;
+    if (!*folder && dladdr(folder, &self) && realpath(self.dli_fname, folder))
+        *strrchr(folder, '/') = '\0';
+}
+
+static void *load_core(const char *abi)
+{
+    char path[PATH_MAX + 64];
+    find_folder();
+    (void)snprintf(path, sizeof path, "%s/libgpumpi_%s.so", folder, abi);
+    void *core = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!core)
+        abi_stop("cannot load the core for the %s ABI (%s); add it to this tree with `make "
+                 "install-dispatch`, in a build for that MPI",
+                 abi, dlerror());
+    return core;
+}
+
+/* A function from a later MPI than the core's goes straight to the host, if the core allows that.
+ */
+static void bind_all(void)
+{
+    if (!abi_find_library(&library))
+        abi_stop("the program calls MPI but has loaded no MPI library; name that after "
+                 "-Wl,--no-as-needed when linking, as gpumpi's pkg-config flags do");
+    void *core = load_core(library.abi);
+    for (size_t index = 0; index < sizeof names / sizeof *names; index++) {
+        functions[index] = dlsym(core, names[index]);
+        if (!functions[index])
+            functions[index] = dlsym(library.handle, names[index]);
+        if (functions[index])
+            dispatch_slots[index] = functions[index];
+    }
+    (void)dlerror(); /* or the program would find the look-ups that failed here */
+}
+
+void *dispatch_first_call(size_t index)
+{
+    /* Any core can answer for gpumpi.h while there is no MPI. */
+    if (strncmp(names[index], "gpumpi_", strlen("gpumpi_")) == 0 &&
+        !loaded_definer(MPI_LIBRARY_SYMBOL))
+        return dlsym(load_core(abis[0]), names[index]);
+
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, bind_all);
+    if (!functions[index])
+        abi_stop("the program calls %s, which %s lacks", names[index], library.name);
+    return functions[index];
+}
+
+__attribute__((visibility("default"))) const char *gpumpi_version(void)
+{
+    return PACKAGE_VERSION;
+}
