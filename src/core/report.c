@@ -87,6 +87,11 @@ void report_totals(struct totals *totals)
         totals->peaks[gauge] = peak[gauge];
 }
 
+static const char *name_in_group(size_t group, int index)
+{
+    return groups[group].names ? groups[group].names[index] : groups[group].advice[index].name;
+}
+
 bool report_counter(const char *name, unsigned long long *value)
 {
     for (size_t group = 0; group < sizeof groups / sizeof *groups; group++) {
@@ -94,9 +99,7 @@ bool report_counter(const char *name, unsigned long long *value)
         if (strncmp(name, groups[group].prefix, length) != 0)
             continue;
         for (int index = 0; index < groups[group].count; index++) {
-            const char *known =
-                groups[group].names ? groups[group].names[index] : groups[group].advice[index].name;
-            if (strcmp(name + length, known) == 0) {
+            if (strcmp(name + length, name_in_group(group, index)) == 0) {
                 *value = groups[group].values[index];
                 return true;
             }
@@ -110,7 +113,7 @@ bool report_counter_name(int index, char *name, size_t capacity)
     for (size_t group = 0; index >= 0 && group < sizeof groups / sizeof *groups; group++) {
         if (index < groups[group].count)
             return (size_t)snprintf(name, capacity, "%s%s", groups[group].prefix,
-                                    groups[group].names[index]) < capacity;
+                                    name_in_group(group, index)) < capacity;
         index -= groups[group].count;
     }
     return false;
