@@ -22,9 +22,9 @@ enum gpumpi_memory {
 enum gpumpi_memory gpumpi_memory_kind(const void *pointer);
 
 /* Creates gpumpi's streams and loads its kernels for the GPU that holds `buffer`, and pins `bytes`
- * of staging memory, so that the first calls need not. Loading waits for every stream, so call this
- * before launching a kernel that waits for communication. Rings and mappings between two ranks
- * still wait for their first large message. Not collective. Returns 0, or -1 if `buffer` is host
+ * of staging memory, so that the first calls need not. Loading waits for every stream. It also says
+ * that the allocation around `buffer` will be used many times, so that other ranks map it at its
+ * first large message rather than its third. Not collective. Returns 0, or -1 if `buffer` is host
  * memory, gpumpi is not running or the memory could not be pinned. */
 int gpumpi_warm_up(const void *buffer, size_t bytes);
 

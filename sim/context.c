@@ -36,6 +36,14 @@ CUresult context_current(struct context **context)
     return (*context)->fault;
 }
 
+struct context *context_of_handle(CUcontext handle)
+{
+    struct context *context = (struct context *)handle;
+    if (context && !context->id && context != &primaries[context->device])
+        misuse("the context was destroyed");
+    return context;
+}
+
 struct context *context_primary(int device)
 {
     return &primaries[device];
@@ -101,7 +109,7 @@ CUresult cuCtxCreate_v4(CUcontext *pctx, CUctxCreateParams *ctxCreateParams, uns
 CUresult cuCtxDestroy(CUcontext ctx)
 {
     DRIVER_CALL(NEEDS_INIT);
-    struct context *context = (struct context *)ctx;
+    struct context *context = context_of_handle(ctx);
     TRY(check_alive(context));
     if (context == &primaries[context->device])
         return CUDA_ERROR_INVALID_CONTEXT;
@@ -113,7 +121,7 @@ CUresult cuCtxDestroy(CUcontext ctx)
 CUresult cuCtxPushCurrent(CUcontext ctx)
 {
     DRIVER_CALL(NEEDS_INIT);
-    return ctx ? push((struct context *)ctx) : CUDA_ERROR_INVALID_VALUE;
+    return ctx ? push(context_of_handle(ctx)) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuCtxPopCurrent(CUcontext *pctx)
@@ -131,7 +139,7 @@ CUresult cuCtxSetCurrent(CUcontext ctx)
 {
     DRIVER_CALL(NEEDS_INIT);
     depth -= depth > 0;
-    return ctx ? push((struct context *)ctx) : CUDA_SUCCESS;
+    return ctx ? push(context_of_handle(ctx)) : CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *pctx)
@@ -152,7 +160,7 @@ CUresult cuCtxGetDevice(CUdevice *device)
 CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
 {
     DRIVER_CALL(NEEDS_INIT);
-    struct context *context = ctx ? (struct context *)ctx : top();
+    struct context *context = ctx ? context_of_handle(ctx) : top();
     TRY(check_alive(context));
     *ctxId = context->id;
     return CUDA_SUCCESS;

@@ -31,6 +31,10 @@ static inline bool owner_is_alive(struct owner owner)
 }
 
 CUresult context_current(struct context **context);
+
+/* Aborts on a context that cuCtxDestroy has freed, as hardware may. */
+struct context *context_of_handle(CUcontext handle);
+
 struct context *context_primary(int device);
 void context_retain_primary(int device);
 

@@ -1,6 +1,7 @@
 /* Events. They order work and tell whether it has ended; they keep no times. */
 #include <stdlib.h>
 
+#include "capture.h"
 #include "stream.h"
 
 enum {
@@ -69,6 +70,17 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
         return CUDA_ERROR_INVALID_HANDLE;
     event->point = end_of(stream);
     return CUDA_SUCCESS;
+}
+
+CUresult cuCtxRecordEvent(CUcontext hCtx, CUevent hEvent)
+{
+    DRIVER_CALL(NEEDS_INIT);
+    struct context *context = context_of_handle(hCtx);
+    struct event *event = event_of(hEvent);
+    if (!event || event->owner.context != context)
+        return CUDA_ERROR_INVALID_HANDLE;
+    TRY(capture_check_device_wait(context));
+    return streams_join(context, &event->point);
 }
 
 CUresult cuEventQuery(CUevent hEvent)

@@ -13,6 +13,7 @@ struct stream {
     struct context *worked_for;
     bool retired; /* Its context died. The handle is never given out again. */
     bool blocking, legacy, per_thread;
+    bool joins;       /* It has no handle, and waits for the others in streams_join. */
     pthread_t thread; /* per_thread: its owner */
     uint64_t queued, done;
     struct work *first, *last;

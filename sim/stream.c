@@ -88,6 +88,21 @@ CUresult stream_finish(struct stream *stream)
     return stream->worked_for->fault;
 }
 
+CUresult streams_join(struct context *context, struct point *point)
+{
+    struct stream *join = all_streams;
+    while (join && !(join->joins && join->context == context))
+        join = join->next;
+    if (!join)
+        TRY(create(context, false, &join));
+    join->joins = true;
+    for (struct stream *other = all_streams; other; other = other->next)
+        if (other->worked_for == context)
+            TRY(schedule_after(join, end_of(other)));
+    *point = end_of(join);
+    return CUDA_SUCCESS;
+}
+
 static void destroy(struct stream *stream)
 {
     stream->context = NULL;

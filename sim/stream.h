@@ -13,6 +13,9 @@ CUresult stream_use(CUstream handle, struct stream **stream);
 /* Waits for all that the stream holds now, and returns its context's fault. */
 CUresult stream_finish(struct stream *stream);
 
+/* Gives the point at which all that the context's streams hold now has been done. */
+CUresult streams_join(struct context *context, struct point *point);
+
 void streams_destroy(const struct context *context);
 
 #endif

@@ -37,7 +37,7 @@ struct posting {
     int relays;       /* how many of its sides will need one */
     bool keeps_own;   /* as in its collective */
     bool has_gpu;
-    CUuuid gpu;
+    struct gpu_id gpu;
     struct posted_side send, recv;
 };
 

@@ -67,8 +67,9 @@ const struct advice fallback_advice[FALLBACK_COUNT] = {
         "another rank's device memory could not be mapped",
         "let each rank see all GPUs of its node, raise GPUMPI_IPC_LIMIT, or set GPUMPI_IPC=off"},
     [FALLBACK_NO_KERNELS] = {"no_kernels",
-        "the kernels did not load, so the CPU packed and reduced",
-        "add this GPU to configure's --with-cuda-arch"},
+        "copies or the CPU packed and reduced, because the GPU was too busy to load the kernels or "
+        "they would not load",
+        "call gpumpi_warm_up at the start, and add this GPU to configure's --with-cuda-arch"},
 };
 
 const struct advice gpu_wait_advice[GPU_WAIT_COUNT] = {
@@ -81,10 +82,10 @@ const struct advice gpu_wait_advice[GPU_WAIT_COUNT] = {
     [GPU_WAIT_UNMAP] = {"unmap",
         "gpumpi closed mappings of other ranks' memory, which waits for everything that the GPU "
         "is running",
-        "keep communication buffers allocated, and raise GPUMPI_IPC_LIMIT"},
+        "keep communication buffers allocated, or use a driver for CUDA 12.5 or later"},
 };
 
 const struct advice eviction_advice = {"mappings",
-    "mappings of other ranks' memory were closed to make room, and are made again at the next use",
+    "mappings of other ranks' memory were closed to make room, and their data took one more copy for a while",
     "raise GPUMPI_IPC_LIMIT, or communicate from fewer allocations"};
 /* clang-format on */

@@ -22,7 +22,7 @@ enum {
     MAX_NAME = 64
 };
 
-static const char *const sync_words[] = {"default", "none", "device", NULL};
+static const char *const sync_words[] = {"default", "none", "device", "narrow", NULL};
 static const char *const ipc_words[] = {"user", "own", "off", NULL};
 static const char *const kernel_words[] = {"on", "off", NULL};
 static const char *const host_cuda_words[] = {"detect", "yes", "no", NULL};
@@ -33,7 +33,7 @@ static const struct setting table[] = {
      "\",rma=whole\" for the families p2p, coll, reduce, rma and io",
      &staging_type, settings.staging, .shared = true},
     {"GPUMPI_SYNC", "default", "Which streams' earlier work a call waits for",
-     "default, none or device", &choice_type, &settings.sync, .words = sync_words},
+     "default, narrow, none or device", &choice_type, &settings.sync, .words = sync_words},
     {"GPUMPI_IPC", "user", "Whose device allocations other ranks may map", "user, own or off",
      &choice_type, &settings.ipc, .words = ipc_words, .shared = true},
     {"GPUMPI_KERNELS", "on", "Whether gpumpi packs and reduces with kernels of its own",
@@ -47,7 +47,7 @@ static const struct setting table[] = {
      &settings.pinned_limit, .most = TIB},
     {"GPUMPI_DEVICE_LIMIT", "512M", "The most device memory that a rank allocates", LIMIT,
      &settings.device_limit, .most = TIB},
-    {"GPUMPI_IPC_LIMIT", "4G", "The most memory of other ranks that a rank keeps mapped", LIMIT,
+    {"GPUMPI_IPC_LIMIT", "1T", "The most memory of other ranks that a rank keeps mapped", LIMIT,
      &settings.ipc_limit, .most = TIB},
     {"GPUMPI_STARTUP_TIMEOUT", "60", "How long MPI_Init waits for gpumpi on the other ranks",
      "a number of seconds above 0", &seconds_type, &settings.startup_timeout, .shared = false},

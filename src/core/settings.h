@@ -28,7 +28,9 @@ enum policy {
 enum sync_mode {
     SYNC_DEFAULT,
     SYNC_NONE,
-    SYNC_DEVICE
+    SYNC_DEVICE,
+    SYNC_NARROW,
+    SYNC_UNSET /* for a thread or a communicator: as GPUMPI_SYNC says */
 };
 
 enum ipc_mode {

@@ -7,6 +7,7 @@
 #ifndef GPUMPI_CORE_SLAB_H
 #define GPUMPI_CORE_SLAB_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/queue.h>
@@ -40,5 +41,16 @@ char *slab_take(struct slabs *slabs, size_t bytes, slab_source *source, void *ar
                 struct slab **slab);
 
 void slab_give(struct slab *slab, const char *block);
+
+static inline bool slab_is_empty(const struct slab *slab)
+{
+    return slab->taken == 0;
+}
+
+/* Takes an empty slab out of use, so that its owner can free it. */
+static inline void slab_withdraw(struct slab *slab)
+{
+    LIST_REMOVE(slab, link);
+}
 
 #endif

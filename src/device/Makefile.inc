@@ -5,15 +5,18 @@ libgpumpi_wrap_la_SOURCES += \
 	src/device/driver.h \
 	src/device/heap.c \
 	src/device/heap.h \
+	src/device/idle.c \
 	src/device/internal.h \
 	src/device/ipc.c \
 	src/device/ipc.h \
 	src/device/kernel.c \
 	src/device/kernel.h \
+	src/device/lock.h \
 	src/device/mark.c \
 	src/device/pin.c \
 	src/device/pin.h \
 	src/device/signal.c \
 	src/device/signal.h \
 	src/device/stream.c \
-	src/device/stream.h
+	src/device/stream.h \
+	src/device/version.h

@@ -7,6 +7,9 @@
 #include "device/internal.h"
 #include "device/ipc.h"
 
+pthread_mutex_t device_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+atomic_bool context_exists;
+
 static struct context *contexts;
 
 CUresult context_push(const struct context *context, struct context_visit *visit)
@@ -19,8 +22,9 @@ CUresult context_push(const struct context *context, struct context_visit *visit
             return result;
     }
     /* Otherwise a query or wait here would invalidate a graph that another thread is capturing. */
-    visit->capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    driver.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    visit->capture_mode = mode;
     return CUDA_SUCCESS;
 }
 
@@ -32,9 +36,39 @@ int context_enter(const struct context *context, struct context_visit *visit)
 void context_leave(struct context_visit *visit)
 {
     CUcontext popped;
-    driver.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
+    CUstreamCaptureMode mode = visit->capture_mode;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
     if (visit->pushed)
         driver.cuCtxPopCurrent(&popped);
+}
+
+static CUresult ask_buffer_id(const char *address, unsigned long long *id)
+{
+    CUpointer_attribute question = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    void *answer = id;
+    return driver.cuPointerGetAttributes(1, &question, &answer, (CUdeviceptr)address);
+}
+
+CUresult allocation_make(size_t bytes, struct allocation *allocation)
+{
+    CUdeviceptr at;
+    CUresult result = driver.cuMemAlloc(&at, bytes);
+    if (result != CUDA_SUCCESS)
+        return result;
+    *allocation = (struct allocation){.base = (char *)at, .bytes = bytes};
+    result = ask_buffer_id(allocation->base, &allocation->id);
+    if (result != CUDA_SUCCESS)
+        driver.cuMemFree(at);
+    return result;
+}
+
+bool allocation_is_freed(const struct allocation *allocation)
+{
+    unsigned long long id = 0;
+    CUresult result = ask_buffer_id(allocation->base, &id);
+    if (result == CUDA_SUCCESS)
+        return id != allocation->id;
+    return result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_DEINITIALIZED;
 }
 
 static void abandon(struct context *context)
@@ -44,26 +78,43 @@ static void abandon(struct context *context)
     heap_abandon(context);
 }
 
+/* A primary context keeps its handle across a reset and gets a new id. In a stream callback the
+ * driver answers nothing, which is no sign of death. */
+static bool primary_is_gone(const struct context *context)
+{
+    CUdevice device;
+    unsigned flags;
+    int active = 0;
+    unsigned long long id = 0;
+    CUresult result = driver.cuDeviceGet(&device, context->ordinal);
+    if (result == CUDA_SUCCESS)
+        result = driver.cuDevicePrimaryCtxGetState(device, &flags, &active);
+    if (result == CUDA_SUCCESS && active)
+        result = driver.cuCtxGetId(context->handle, &id);
+    if (result == CUDA_SUCCESS)
+        return !active || id != context->id;
+    return result == CUDA_ERROR_DEINITIALIZED || result == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+           result == CUDA_ERROR_INVALID_CONTEXT;
+}
+
+/* The handle of any other context dangles once that is destroyed, so it cannot be asked. */
 bool context_is_alive(struct context *context)
 {
-    job_lock();
-    if (!context->abandoned) {
-        unsigned long long id = 0;
-        if (driver.cuCtxGetId(context->handle, &id) != CUDA_SUCCESS || id != context->id)
-            abandon(context);
-    }
-    bool alive = !context->abandoned;
-    job_unlock();
-    return alive;
+    device_lock();
+    if (!context->abandoned && (context->life_sign.base ? allocation_is_freed(&context->life_sign)
+                                                        : primary_is_gone(context)))
+        abandon(context);
+    device_unlock();
+    return !context->abandoned;
 }
 
 struct context *context_next(struct context *previous)
 {
-    job_lock();
+    device_lock();
     struct context *context = previous ? previous->next : contexts;
     while (context && !context_is_alive(context))
         context = context->next;
-    job_unlock();
+    device_unlock();
     return context;
 }
 
@@ -72,14 +123,14 @@ struct context *context_borrow(void)
     CUdevice device;
     CUcontext handle;
     struct context *borrowed = NULL;
-    job_lock();
+    device_lock();
     if (contexts && driver.cuDeviceGet(&device, contexts->ordinal) == CUDA_SUCCESS &&
         driver.cuDevicePrimaryCtxRetain(&handle, device) == CUDA_SUCCESS &&
         context_find(handle, contexts->ordinal, &borrowed) != 0) {
         borrowed = NULL;
         driver.cuDevicePrimaryCtxRelease(device);
     }
-    job_unlock();
+    device_unlock();
     return borrowed;
 }
 
@@ -90,22 +141,29 @@ void context_return(struct context *borrowed)
         driver.cuDevicePrimaryCtxRelease(device);
 }
 
-/* Retaining an inactive primary context would create it, so only an active one is touched. */
+/* Retaining an inactive primary context would create it, so that gives NULL. */
 static int active_primary(int ordinal, CUcontext *handle)
 {
     CUdevice device;
     unsigned flags;
     int active = 0;
+    *handle = NULL;
     TRY(driver_check(driver.cuDeviceGet(&device, ordinal), "cuDeviceGet"));
     TRY(driver_check(driver.cuDevicePrimaryCtxGetState(device, &flags, &active),
                      "cuDevicePrimaryCtxGetState"));
-    if (active) {
-        TRY(driver_check(driver.cuDevicePrimaryCtxRetain(handle, device),
-                         "cuDevicePrimaryCtxRetain"));
-        driver.cuDevicePrimaryCtxRelease(device);
+    if (!active)
         return 0;
-    }
-    if (driver.cuCtxGetCurrent(handle) == CUDA_SUCCESS && *handle)
+    TRY(driver_check(driver.cuDevicePrimaryCtxRetain(handle, device), "cuDevicePrimaryCtxRetain"));
+    driver.cuDevicePrimaryCtxRelease(device);
+    return 0;
+}
+
+static int default_context(int ordinal, CUcontext *handle)
+{
+    CUdevice device;
+    TRY(active_primary(ordinal, handle));
+    if (*handle || (driver.cuCtxGetDevice(&device) == CUDA_SUCCESS &&
+                    driver.cuCtxGetCurrent(handle) == CUDA_SUCCESS && *handle))
         return 0;
     return fail(MPI_ERR_BUFFER,
                 "the buffer is on device %d, which has no active context; make one current first",
@@ -122,6 +180,7 @@ static void destroy_streams(struct context *context)
 static CUresult create_streams(struct context *context)
 {
     context->legacy = (struct stream){.context = context, .handle = CU_STREAM_LEGACY};
+    context->per_thread = (struct stream){.context = context, .handle = CU_STREAM_PER_THREAD};
     for (int role = 0; role < STREAM_COUNT; role++) {
         CUstream handle;
         CUresult result = driver.cuStreamCreate(&handle, CU_STREAM_NON_BLOCKING);
@@ -134,13 +193,32 @@ static CUresult create_streams(struct context *context)
     return CUDA_SUCCESS;
 }
 
+static int nearest_numa_node(CUdevice device)
+{
+    /* CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, which toolkits and drivers before 12.2 do not know. */
+    const CUdevice_attribute host_numa_id = 134;
+    int node = -1;
+    return driver.cuDeviceGetAttribute(&node, host_numa_id, device) == CUDA_SUCCESS ? node : -1;
+}
+
 static int furnish(struct context *context)
 {
     CUdevice device;
-    context->gpu_is_shared = !job.agreed || job.node_size > 1;
+    CUuuid gpu;
+    CUcontext primary;
     TRY(driver_check(driver.cuDeviceGet(&device, context->ordinal), "cuDeviceGet"));
-    TRY(driver_check(driver.cuDeviceGetUuid(&context->gpu, device), "cuDeviceGetUuid"));
-    return driver_check(IN_CONTEXT(context, create_streams(context)), "cuStreamCreate");
+    TRY(driver_check(driver.cuDeviceGetUuid(&gpu, device), "cuDeviceGetUuid"));
+    TRY(active_primary(context->ordinal, &primary));
+    memcpy(&context->gpu, &gpu, sizeof context->gpu);
+    context->gpu_is_shared = !job.agreed || job.node_size > 1;
+    context->numa_node = nearest_numa_node(device);
+    if (context->handle != primary)
+        TRY(driver_check(IN_CONTEXT(context, allocation_make(1, &context->life_sign)),
+                         "cuMemAlloc"));
+    CUresult result = IN_CONTEXT(context, create_streams(context));
+    if (result != CUDA_SUCCESS && context->life_sign.base)
+        (void)IN_CONTEXT(context, driver.cuMemFree((CUdeviceptr)context->life_sign.base));
+    return driver_check(result, "cuStreamCreate");
 }
 
 static int find_locked(CUcontext handle, unsigned long long id, int ordinal, struct context **found)
@@ -163,19 +241,33 @@ static int find_locked(CUcontext handle, unsigned long long id, int ordinal, str
         free(context);
     else
         *found = contexts = context;
+    context_exists = contexts != NULL;
     return error;
 }
 
-int context_find(CUcontext handle, int ordinal, struct context **context)
+int context_find(void *given, int ordinal, struct context **context)
 {
+    CUcontext handle = given;
     unsigned long long id;
     if (!handle)
-        TRY(active_primary(ordinal, &handle));
+        TRY(default_context(ordinal, &handle));
     TRY(driver_check(driver.cuCtxGetId(handle, &id), "cuCtxGetId"));
-    job_lock();
+    device_lock();
     int error = find_locked(handle, id, ordinal, context);
-    job_unlock();
+    device_unlock();
     return error;
+}
+
+struct context *context_of_thread(void)
+{
+    CUcontext current = NULL;
+    CUdevice ordinal = 0;
+    struct context *context = NULL;
+    if (driver.loaded && driver.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current &&
+        driver.cuCtxGetDevice(&ordinal) == CUDA_SUCCESS &&
+        context_find(current, ordinal, &context) == 0)
+        return context;
+    return context_next(NULL);
 }
 
 /* A driver that is already shutting down makes every context look dead, and nothing is called. */
@@ -189,7 +281,10 @@ static void close_contexts(void)
         heap_close(context);
         kernel_close(context);
         mark_close(context);
+        idle_close(context);
         destroy_streams(context);
+        if (context->life_sign.base)
+            driver.cuMemFree((CUdeviceptr)context->life_sign.base);
         context_leave(&visit);
         context->abandoned = true;
     }

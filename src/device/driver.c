@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "core/error.h"
+#include "device/version.h"
 
 struct driver driver;
 
@@ -25,9 +26,29 @@ void driver_load(void)
     driver.name = (PFN_##name##_v##version)resolve(library, #name suffix);
     DRIVER_FUNCTIONS(RESOLVE)
 #undef RESOLVE
+    driver.cuCtxRecordEvent =
+        (__typeof__(driver.cuCtxRecordEvent))dlsym(library, "cuCtxRecordEvent");
     /* The toolkit's link-time stub has every symbol, and no device behind it. */
     int version;
     driver.loaded = driver.cuDriverGetVersion(&version) != CUDA_ERROR_STUB_LIBRARY;
+}
+
+int version_of_toolkit(void)
+{
+    return CUDA_VERSION;
+}
+
+bool version_of_driver(int *version, const char **file)
+{
+    Dl_info library = {.dli_fname = "?"};
+    if (!driver.loaded)
+        driver_load();
+    if (!driver.loaded)
+        return false;
+    driver.cuDriverGetVersion(version);
+    dladdr((void *)driver.cuDriverGetVersion, &library);
+    *file = library.dli_fname;
+    return true;
 }
 
 int driver_check(CUresult result, const char *what)

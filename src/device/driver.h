@@ -1,5 +1,6 @@
 /* The CUDA driver, reached through one table: driver.cuMemAlloc(...). Each function is resolved at
  * a fixed version. gpumpi never calls cuInit: until the program does, all memory is host memory.
+ * Only device and ptrquery include this header.
  */
 #ifndef GPUMPI_DEVICE_DRIVER_H
 #define GPUMPI_DEVICE_DRIVER_H
@@ -18,6 +19,7 @@
     X(cuCtxPushCurrent, 4000, "_v2")                                                               \
     X(cuCtxSynchronize, 2000, "")                                                                  \
     X(cuDeviceGet, 2000, "")                                                                       \
+    X(cuDeviceGetAttribute, 2000, "")                                                              \
     X(cuDeviceGetUuid, 11040, "_v2")                                                               \
     X(cuDevicePrimaryCtxGetState, 7000, "")                                                        \
     X(cuDevicePrimaryCtxRelease, 11000, "_v2")                                                     \
@@ -60,6 +62,7 @@ struct driver {
 #define DRIVER_FIELD(name, version, suffix) PFN_##name##_v##version name;
     DRIVER_FUNCTIONS(DRIVER_FIELD)
 #undef DRIVER_FIELD
+    CUresult (*cuCtxRecordEvent)(CUcontext context, CUevent event); /* NULL before 12.5 */
 };
 
 extern struct driver driver;

@@ -2,18 +2,25 @@
 
 #include <stdlib.h>
 
-#include "core/job.h"
 #include "core/report.h"
+#include "core/retention.h"
 #include "core/settings.h"
 #include "core/slab.h"
 #include "device/internal.h"
 
 #define HEAP_STEP ((size_t)2 << 20)
 
+/* A heap is never trimmed below this. */
+#define HEAP_KEPT ((size_t)32 << 20)
+
+/* An empty slab of the wrong size makes way at the limit once it has lain unused this long. */
+#define MAKES_WAY_SECONDS 0.1
+
 struct heap_slab {
     struct slab slab;
     struct context *context;
-    unsigned long long allocation_id;
+    struct allocation allocation;
+    double given_at;
     struct heap_slab *next;
 };
 
@@ -24,22 +31,8 @@ struct heap {
     size_t bytes;
 };
 
-static size_t device_bytes;
-
-static CUresult allocate(struct heap_slab *slab)
-{
-    CUdeviceptr at;
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    void *answer = &slab->allocation_id;
-    CUresult result = driver.cuMemAlloc(&at, slab->slab.bytes);
-    if (result != CUDA_SUCCESS)
-        return result;
-    slab->slab.at = (char *)at;
-    result = driver.cuPointerGetAttributes(1, &attribute, &answer, at);
-    if (result != CUDA_SUCCESS)
-        driver.cuMemFree(at);
-    return result;
-}
+static atomic_size_t device_bytes;
+static struct retention retention;
 
 static struct slab *grow(size_t bytes, void *argument)
 {
@@ -50,55 +43,116 @@ static struct slab *grow(size_t bytes, void *argument)
     if (!slab)
         return NULL;
     *slab = (struct heap_slab){.slab.bytes = bytes, .context = context, .next = context->heap->all};
-    if (IN_CONTEXT(context, allocate(slab)) != CUDA_SUCCESS) {
+    if (IN_CONTEXT(context, allocation_make(bytes, &slab->allocation)) != CUDA_SUCCESS) {
         free(slab);
         return NULL;
     }
+    slab->slab.at = slab->allocation.base;
     context->heap->all = slab;
     context->heap->bytes += bytes;
-    device_bytes += bytes;
-    report_gauge(GAUGE_DEVICE, device_bytes);
+    report_gauge(GAUGE_DEVICE, device_bytes += bytes);
+    retention_note_growth(&retention);
     return &slab->slab;
+}
+
+static struct heap_slab **largest_unused(struct heap *heap, double seconds)
+{
+    struct heap_slab **largest = NULL;
+    for (struct heap_slab **link = &heap->all, *slab; (slab = *link); link = &slab->next)
+        if (slab_is_empty(&slab->slab) && retention_is_over(&retention, slab->given_at, seconds) &&
+            (!largest || slab->slab.bytes > (*largest)->slab.bytes))
+            largest = link;
+    return largest;
+}
+
+static struct heap_slab *withdraw(struct heap *heap, struct heap_slab **link)
+{
+    struct heap_slab *slab = *link;
+    *link = slab->next;
+    slab_withdraw(&slab->slab);
+    heap->bytes -= slab->slab.bytes;
+    report_gauge(GAUGE_DEVICE, device_bytes -= slab->slab.bytes);
+    retention.released = true;
+    return slab;
+}
+
+/* Frees one slab, if the heap is larger than `kept`. */
+static bool shrink(struct context *context, size_t kept, double seconds, enum patience patience)
+{
+    device_lock();
+    struct heap *heap = context->heap;
+    struct heap_slab **link = heap && heap->bytes > kept ? largest_unused(heap, seconds) : NULL;
+    struct heap_slab *slab =
+        link && context_is_idle(context, patience) ? withdraw(heap, link) : NULL;
+    device_unlock();
+    if (!slab)
+        return false;
+    (void)IN_CONTEXT(context, driver.cuMemFree((CUdeviceptr)slab->slab.at));
+    free(slab);
+    return true;
+}
+
+static bool take(struct context *context, size_t bytes, struct heap_block *block)
+{
+    device_lock();
+    if (!context->heap && (context->heap = calloc(1, sizeof *context->heap)))
+        context->heap->slabs.step = HEAP_STEP;
+    if (context->heap)
+        block->at = slab_take(&context->heap->slabs, bytes, grow, context, &block->slab);
+    device_unlock();
+    return block->at != NULL;
 }
 
 bool heap_take(struct context *context, size_t bytes, struct heap_block *block)
 {
     *block = (struct heap_block){0};
-    job_lock();
-    if (!context->heap && (context->heap = calloc(1, sizeof *context->heap)))
-        context->heap->slabs.step = HEAP_STEP;
-    if (context->heap)
-        block->at = slab_take(&context->heap->slabs, bytes, grow, context, &block->slab);
-    job_unlock();
-    if (!block->at)
-        report_fallback(FALLBACK_DEVICE_MEMORY);
-    return block->at != NULL;
+    while (!take(context, bytes, block)) {
+        if (bytes > settings.device_limit ||
+            !shrink(context, 0, MAKES_WAY_SECONDS, PATIENCE_NONE)) {
+            report_fallback(FALLBACK_DEVICE_MEMORY);
+            return false;
+        }
+    }
+    return true;
 }
 
 void heap_give(struct heap_block *block)
 {
     if (!block->at)
         return;
-    job_lock();
+    device_lock();
     slab_give(block->slab, block->at);
-    job_unlock();
+    ((struct heap_slab *)block->slab)->given_at = job_clock();
+    device_unlock();
     *block = (struct heap_block){0};
+}
+
+struct allocation heap_allocation(const struct heap_block *block)
+{
+    return ((const struct heap_slab *)block->slab)->allocation;
+}
+
+void heap_trim(double seconds, enum patience patience)
+{
+    if (device_bytes <= HEAP_KEPT)
+        return;
+    for (struct context *context = context_next(NULL); context; context = context_next(context))
+        while (shrink(context, HEAP_KEPT, seconds, patience))
+            continue;
 }
 
 bool heap_export(const struct heap_block *block, struct ipc_name *name)
 {
     const struct heap_slab *slab = (const struct heap_slab *)block->slab;
-    struct allocation allocation = {slab->slab.at, slab->slab.bytes, slab->allocation_id};
-    return ipc_export(slab->context, &allocation, block->at, name);
+    return ipc_export(slab->context, &slab->allocation, block->at, name);
 }
 
 void heap_abandon(struct context *context)
 {
     if (!context->heap)
         return;
-    device_bytes -= context->heap->bytes;
+    report_gauge(GAUGE_DEVICE, device_bytes -= context->heap->bytes);
     context->heap->bytes = 0;
-    report_gauge(GAUGE_DEVICE, device_bytes);
 }
 
 void heap_close(struct context *context)

@@ -1,5 +1,5 @@
-/* Device memory of gpumpi's own, within GPUMPI_DEVICE_LIMIT for the process. It grows on demand and
- * is kept until MPI_Finalize, because freeing device memory waits for every stream. Thread-safe.
+/* Device memory of gpumpi's own, within GPUMPI_DEVICE_LIMIT for the process. It grows on demand,
+ * and shrinks only while the context is idle, because freeing waits for every stream. Thread-safe.
  */
 #ifndef GPUMPI_DEVICE_HEAP_H
 #define GPUMPI_DEVICE_HEAP_H
@@ -16,6 +16,13 @@ bool heap_take(struct context *context, size_t bytes, struct heap_block *block);
 
 /* Call once no GPU work of any process uses the block. Safe after its context was reset. */
 void heap_give(struct heap_block *block);
+
+/* The allocation that the block lies in. */
+struct allocation heap_allocation(const struct heap_block *block);
+
+/* Frees what a few large calls have left behind, if it has lain unused for `seconds`. Each time the
+ * memory turns out to be needed again, it is kept for longer. */
+void heap_trim(double seconds, enum patience patience);
 
 /* Names the block for other processes. */
 bool heap_export(const struct heap_block *block, struct ipc_name *name);

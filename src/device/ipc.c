@@ -8,6 +8,43 @@
 #include "core/settings.h"
 #include "device/internal.h"
 
+_Static_assert(sizeof(struct ipc_handle) == sizeof(CUipcMemHandle), "a handle is copied whole");
+
+bool ipc_get_handle(struct context *context, const struct allocation *allocation,
+                    struct ipc_handle *handle)
+{
+    CUipcMemHandle made;
+    if (IN_CONTEXT(context, driver.cuIpcGetMemHandle(&made, (CUdeviceptr)allocation->base)) !=
+        CUDA_SUCCESS)
+        return false;
+    memcpy(handle, &made, sizeof *handle);
+    return true;
+}
+
+enum ipc_result ipc_map(struct context *context, const struct ipc_handle *handle, char **at)
+{
+    CUipcMemHandle given;
+    CUdeviceptr mapped = 0;
+    memcpy(&given, handle, sizeof given);
+    CUresult result = IN_CONTEXT(
+        context, driver.cuIpcOpenMemHandle(&mapped, given, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    *at = result == CUDA_SUCCESS ? (char *)mapped : NULL;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_ALREADY_MAPPED ||
+        result == CUDA_ERROR_NOT_PERMITTED)
+        return IPC_NOT_NOW;
+    return result == CUDA_SUCCESS ? IPC_MAPPED : IPC_REFUSED;
+}
+
+void ipc_unmap(struct context *context, const char *at)
+{
+    if (!context_is_alive(context))
+        return;
+    double start = job_clock();
+    (void)IN_CONTEXT(context, driver.cuIpcCloseMemHandle((CUdeviceptr)at));
+    if (!driver.cuCtxRecordEvent)
+        report_gpu_wait(GPU_WAIT_UNMAP, job_clock() - start);
+}
+
 enum {
     MAX_CACHED = 256,
     REMEMBERED_HANDLES = 64
@@ -37,20 +74,18 @@ static uint64_t this_process(void)
 
 /* An allocation's handle never changes, and its id is never used again. */
 static bool get_handle(struct context *context, const struct allocation *allocation,
-                       CUipcMemHandle *handle)
+                       struct ipc_handle *handle)
 {
     static struct {
         bool known;
         unsigned long long id;
-        CUipcMemHandle handle;
+        struct ipc_handle handle;
     } remembered[REMEMBERED_HANDLES];
     size_t index = allocation->id % REMEMBERED_HANDLES;
     job_lock();
     if (!remembered[index].known || remembered[index].id != allocation->id) {
         remembered[index].id = allocation->id;
-        remembered[index].known =
-            IN_CONTEXT(context, driver.cuIpcGetMemHandle(&remembered[index].handle,
-                                                         (CUdeviceptr)allocation->base)) == 0;
+        remembered[index].known = ipc_get_handle(context, allocation, &remembered[index].handle);
     }
     bool known = remembered[index].known;
     *handle = remembered[index].handle;
@@ -134,10 +169,7 @@ static struct ipc_mapping *find_or_add(struct context *context, const struct ipc
     if ((!fits && !regardless) || !(mapping = malloc(sizeof *mapping)))
         return NULL;
     *mapping = (struct ipc_mapping){.context = context, .name = *name, .refused_at = job_clock()};
-    CUdeviceptr at = 0;
-    if (IN_CONTEXT(context, driver.cuIpcOpenMemHandle(&at, name->handle,
-                                                      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)) == 0) {
-        mapping->at = (char *)at;
+    if (ipc_map(context, &name->handle, &mapping->at) == IPC_MAPPED) {
         mapped_bytes += name->allocation_bytes;
         report_gauge(GAUGE_MAPPED, mapped_bytes);
     }

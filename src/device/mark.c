@@ -43,29 +43,35 @@ static _Atomic uint64_t *counter_of(const struct stream *stream)
 
 static bool has_counters(struct context *context)
 {
+    size_t page = (size_t)getpagesize();
     if (!context->counters) {
-        size_t page = (size_t)getpagesize();
         char *at = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (at == MAP_FAILED)
             return false;
+        pin_place(at, page, context);
         context->counters = (struct counters *)at;
         context->counters->pin = (struct pin){.at = at, .bytes = page};
-        if (pin_has_room(page))
-            pin_ensure(&context->counters->pin, context);
     }
-    return context->counters->pin.owner != NULL;
+    struct pin *pin = &context->counters->pin;
+    return pin->owner ||
+           (page <= pin_room() && backoff_is_over(&pin->refusals) && pin_ensure(pin, context));
 }
 
 void mark_warm_up(struct context *context)
 {
-    job_lock();
+    device_lock();
     has_counters(context);
-    job_unlock();
+    device_unlock();
+}
+
+static bool is_the_programs(const struct stream *stream)
+{
+    return stream == &stream->context->legacy || stream == &stream->context->per_thread;
 }
 
 static bool count(struct stream *stream, uint64_t number)
 {
-    return stream != &stream->context->legacy && has_counters(stream->context) &&
+    return !is_the_programs(stream) && has_counters(stream->context) &&
            signal_write(stream, (void *)counter_of(stream), &number, sizeof number);
 }
 
@@ -107,9 +113,9 @@ static int mark_locked(struct stream *stream, struct mark *mark)
 int stream_mark(struct stream *stream, struct mark *mark)
 {
     *mark = (struct mark){0};
-    job_lock();
+    device_lock();
     int error = mark_locked(stream, mark);
-    job_unlock();
+    device_unlock();
     return error;
 }
 
@@ -117,12 +123,12 @@ void mark_drop(struct mark *mark)
 {
     struct event *event = mark->event;
     if (event) {
-        job_lock();
+        device_lock();
         if (mark->stream->newest == event)
             mark->stream->newest = NULL;
         event->next = mark->stream->context->idle_events;
         mark->stream->context->idle_events = event;
-        job_unlock();
+        device_unlock();
     }
     *mark = (struct mark){0};
 }
@@ -141,6 +147,9 @@ static CUresult ask(struct stream *stream, const struct event *event)
 
 static CUresult query_locked(struct stream *stream, const struct event *event)
 {
+    /* This one stands for a stream of each thread, so its marks say nothing of each other. */
+    if (stream == &stream->context->per_thread)
+        return ask(stream, event);
     if (event->number <= stream->passed)
         return CUDA_SUCCESS;
     bool stalled =
@@ -157,11 +166,11 @@ static CUresult query_locked(struct stream *stream, const struct event *event)
 static int poll_event(struct mark *mark)
 {
     struct stream *stream = mark->stream;
-    job_lock();
-    bool waited_for = stream == &stream->context->legacy && stream->stalled == mark->number;
+    device_lock();
+    bool waited_for = is_the_programs(stream) && stream->stalled == mark->number;
     double since = stream->stalled_at;
     CUresult result = query_locked(stream, mark->event);
-    job_unlock();
+    device_unlock();
     if (waited_for)
         report_user_wait(job_clock() - since);
     if (result == CUDA_ERROR_NOT_READY)
@@ -212,25 +221,39 @@ int stream_follow(struct stream *stream, const struct mark *mark)
 }
 
 /* While a blocking stream is being captured, any use of the legacy stream would ruin the graph. */
-static bool legacy_is_off_limits(struct context *context)
+bool stream_is_off_limits(const struct stream *stream)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    CUresult result = IN_CONTEXT(context, driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &status));
+    CUresult result =
+        IN_CONTEXT(stream->context, driver.cuStreamIsCapturing(stream->handle, &status));
     return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static _Thread_local enum sync_mode chosen_mode = SYNC_UNSET;
+
+enum sync_mode user_work_choose(enum sync_mode mode)
+{
+    enum sync_mode previous = chosen_mode;
+    chosen_mode = mode;
+    return previous;
 }
 
 int mark_user_work(struct context *context, struct mark *mark)
 {
+    enum sync_mode mode = chosen_mode == SYNC_UNSET ? settings.sync : chosen_mode;
     *mark = (struct mark){0};
-    if (settings.sync == SYNC_DEVICE) {
+    if (mode == SYNC_DEVICE) {
         double start = job_clock();
         CUresult result = IN_CONTEXT(context, driver.cuCtxSynchronize());
         report_user_wait(job_clock() - start);
         return driver_check(result, "waiting for the device (GPUMPI_SYNC=device)");
     }
-    if (settings.sync == SYNC_NONE || legacy_is_off_limits(context))
+    /* Work on the legacy stream follows that of every blocking stream. Work on a thread's default
+     * stream follows only its own and the legacy stream's. */
+    struct stream *stream = mode == SYNC_NARROW ? &context->per_thread : &context->legacy;
+    if (mode == SYNC_NONE || stream_is_off_limits(stream))
         return 0;
-    return stream_mark(&context->legacy, mark);
+    return stream_mark(stream, mark);
 }
 
 int context_await_user_work(struct context *context)

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+#include "core/settings.h"
 #include "device/context.h"
 
 enum place {
@@ -58,6 +59,10 @@ int stream_mark(struct stream *stream, struct mark *mark);
 /* Marks the end of the program's work that GPUMPI_SYNC says must precede access to its buffers. */
 int mark_user_work(struct context *context, struct mark *mark);
 
+/* Replaces GPUMPI_SYNC for this thread, until it is called with SYNC_UNSET. Returns the old choice.
+ */
+enum sync_mode user_work_choose(enum sync_mode mode);
+
 /* Zeroes the mark if it has been passed or has failed. */
 int mark_poll(struct mark *mark);
 
@@ -80,7 +85,8 @@ int stream_follow(struct stream *stream, const struct mark *mark);
 /* mark_user_work, then mark_wait. */
 int context_await_user_work(struct context *context);
 
-/* A kernel written with GPUMPI_KERNEL (device/kernel.h), loaded into a context on first use. */
+/* A kernel written with GPUMPI_KERNEL (device/kernel.h), loaded into a context when one is needed.
+ */
 struct kernel {
     const void *image;
     const char *name;
@@ -99,8 +105,15 @@ struct kernel {
  * over with, for all kernels, at a moment that the program chooses. */
 int kernel_load_all(struct context *context);
 
-/* Loads the kernel if need be. False means that the host must do its work. */
+/* Loads all kernels if need be and the context is idle. False means that copies or the host must do
+ * its work this time; once true, it stays so. */
 bool kernel_is_usable(struct context *context, const struct kernel *kernel);
+
+/* Set while some context lacks kernels only because it was busy. */
+extern atomic_bool kernel_is_wanted;
+
+/* Loads them in each such context that is idle now. */
+void kernel_load_wanted(void);
 
 /* Queues a usable kernel on a grid suited to `items` steps of its grid-stride loop. `arguments`
  * points to its one parameter, which is copied. */

@@ -5,10 +5,12 @@
 #include "config.h"
 #include "core/backend.h"
 #include "core/report.h"
+#include "device/version.h"
 #include "gpumpi.h"
 #include "intercept/describe.h"
 #include "intercept/startup.h"
 #include "intercept/wrapper.h"
+#include "staging/export.h"
 #include "staging/pool.h"
 
 EXPORTED const char *gpumpi_version(void)
@@ -29,13 +31,11 @@ EXPORTED enum gpumpi_memory gpumpi_memory_kind(const void *pointer)
 EXPORTED int gpumpi_warm_up(const void *buffer, size_t bytes)
 {
     struct memory memory;
-    struct block block = {0};
     if (!job.active || memory_query(buffer, &memory) != 0 || memory.kind == MEMORY_HOST)
         return -1;
-    if (kernel_load_all(memory.context) != 0 || bytes > settings.pinned_limit ||
-        !pool_take_pinned(memory.context, bytes, &block))
+    export_expect_reuse(&memory);
+    if (kernel_load_all(memory.context) != 0 || !pool_warm_up(memory.context, bytes))
         return -1;
-    pool_give(&block, 0);
     mark_warm_up(memory.context);
     return 0;
 }
@@ -63,17 +63,11 @@ static void describe_host(FILE *out)
 static void describe_driver(FILE *out)
 {
     int version = 0;
-    Dl_info file = {.dli_fname = "?"};
-    if (!driver.loaded)
-        driver_load();
-    if (!driver.loaded) {
+    const char *file = NULL;
+    if (version_of_driver(&version, &file))
+        fprintf(out, "Driver       CUDA %d.%d (%s)\n", version / 1000, version % 1000 / 10, file);
+    else
         fputs("Driver       none\n", out);
-        return;
-    }
-    driver.cuDriverGetVersion(&version);
-    dladdr((void *)driver.cuDriverGetVersion, &file);
-    fprintf(out, "Driver       CUDA %d.%d (%s)\n", version / 1000, version % 1000 / 10,
-            file.dli_fname);
 }
 
 EXPORTED void gpumpi_describe(FILE *out)
@@ -82,7 +76,7 @@ EXPORTED void gpumpi_describe(FILE *out)
         host_resolve();
     startup_read_settings();
     fprintf(out, "gpumpi       %s, built with CUDA %d.%d for GPUs %s\n", PACKAGE_VERSION,
-            CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10, CUDA_ARCHITECTURES);
+            version_of_toolkit() / 1000, version_of_toolkit() % 1000 / 10, CUDA_ARCHITECTURES);
     describe_host(out);
     describe_driver(out);
     settings_print(out);

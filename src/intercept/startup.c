@@ -12,6 +12,7 @@
 #include "pipeline/progress.h"
 #include "ptrquery/memory.h"
 #include "staging/shared.h"
+#include "staging/upkeep.h"
 #include "topology/communicator.h"
 
 /* Guards all below. Recursive, because host MPIs call exported functions from inside others. */
@@ -51,6 +52,7 @@ static void start_layers(void)
     engine_start();
     if (job.agreed)
         shared_start();
+    upkeep_start();
     communicator_start();
     p2p_start();
     job.active = true;

@@ -6,6 +6,7 @@
 #include "core/trace.h"
 #include "pipeline/call.h"
 #include "ptrquery/memory.h"
+#include "staging/upkeep.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 

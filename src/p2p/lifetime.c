@@ -5,6 +5,7 @@
 #include "p2p/parcels.h"
 #include "pipeline/engine.h"
 #include "pipeline/progress.h"
+#include "staging/import.h"
 #include "staging/pool.h"
 
 bool offers_in_use;
@@ -46,6 +47,7 @@ static void finish(void)
     else
         progress_settle();
     ipc_close_idle();
+    import_close_all();
     if (job.agreed)
         meet_everyone(NULL);
     peer_close_all();

@@ -1,8 +1,13 @@
 #include "ptrquery/memory.h"
 
+#include <errno.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include "core/error.h"
 #include "core/settings.h"
 #include "core/trace.h"
+#include "device/driver.h"
 #include "ptrquery/ranges.h"
 
 /* NULL and MPI's sentinels lie within a page of zero, on either side. */
@@ -25,12 +30,23 @@ static bool needs_no_query(const void *pointer)
            memory_is_plainly_host(pointer, 1);
 }
 
-/* These are how the driver says that it has not started, or does not know the address. */
-static bool means_host(CUresult result)
+/* Device memory is the only kind that the CPU cannot read. */
+static bool cpu_would_fault(const void *pointer)
+{
+    char byte;
+    struct iovec to = {&byte, 1};
+    struct iovec from = {(void *)pointer, 1};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
+}
+
+/* These are how the driver says that it has not started, or does not know the address. In a stream
+ * callback it answers no question at all. */
+static bool means_host(CUresult result, const void *pointer)
 {
     return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
            result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_INVALID_CONTEXT ||
-           result == CUDA_ERROR_NO_DEVICE;
+           result == CUDA_ERROR_NO_DEVICE ||
+           (result == CUDA_ERROR_NOT_PERMITTED && !cpu_would_fault(pointer));
 }
 
 static bool type_is_host(unsigned type)
@@ -48,7 +64,7 @@ bool memory_is_host(const void *pointer)
     CUpointer_attribute question = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     void *answer = &type;
     CUresult result = driver.cuPointerGetAttributes(1, &question, &answer, (CUdeviceptr)pointer);
-    return result == CUDA_SUCCESS ? type_is_host(type) : means_host(result);
+    return result == CUDA_SUCCESS ? type_is_host(type) : means_host(result, pointer);
 }
 
 int memory_query(const void *pointer, struct memory *memory)
@@ -77,8 +93,13 @@ int memory_query(const void *pointer, struct memory *memory)
                        &context, &allocation.base, &allocation.bytes, &allocation.id};
     CUresult result = driver.cuPointerGetAttributes(sizeof questions / sizeof *questions, questions,
                                                     answers, (CUdeviceptr)pointer);
-    if (means_host(result))
+    if (means_host(result, pointer))
         return 0;
+    if (result == CUDA_ERROR_NOT_PERMITTED)
+        return fail(MPI_ERR_BUFFER,
+                    "%p is not host memory, and CUDA lets nothing else move in a stream callback; "
+                    "copy the data to host memory first, or make the call outside the callback",
+                    pointer);
     TRY(driver_check(result, "cuPointerGetAttributes"));
     if (type_is_host(type) && !managed)
         return 0;

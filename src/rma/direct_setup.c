@@ -18,16 +18,7 @@ struct card {
 /* A rank with no device memory in the window uses a context that it has anyway, or none. */
 static struct context *choose_context(const struct view *device)
 {
-    if (device)
-        return device->memory.context;
-    CUcontext current = NULL;
-    CUdevice ordinal = 0;
-    struct context *context = NULL;
-    if (driver.loaded && driver.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current &&
-        driver.cuCtxGetDevice(&ordinal) == CUDA_SUCCESS &&
-        context_find(current, ordinal, &context) == 0)
-        return context;
-    return context_next(NULL);
+    return device ? device->memory.context : context_of_thread();
 }
 
 static bool may_use_gpu(const struct card *card, const struct context *context)

@@ -17,6 +17,9 @@ int pool_take(struct context *context, size_t bytes, struct block *block);
 /* Pinned memory or nothing. */
 bool pool_take_pinned(struct context *context, size_t bytes, struct block *block);
 
+/* Has a pinned block of `bytes` ready for later, even if that takes all of the limit. */
+bool pool_warm_up(struct context *context, size_t bytes);
+
 /* Checks again that a block kept from an earlier call is pinned, and updates its place. */
 void pool_refresh(struct block *block, struct context *context);
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -24,7 +25,10 @@ bool segment_commit(const struct segment *segment, size_t offset, size_t bytes)
 static void create(struct segment *segment, char *name, size_t committed)
 {
     uint64_t random[2];
-    if (getentropy(random, sizeof random) != 0)
+    struct rlimit limit;
+    /* A file that grew past this limit would raise SIGXFSZ. */
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || segment->bytes > limit.rlim_cur ||
+        getentropy(random, sizeof random) != 0)
         return;
     snprintf(name, NAME_BYTES, "/gpumpi-%016" PRIx64 "%016" PRIx64, random[0], random[1]);
     segment->file = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);

@@ -1,44 +1,196 @@
+/* Hands out blocks of this rank's part of the file. Each slab is a bitmap of equal granules, so
+ * blocks of any sizes share it.
+ */
 #include "staging/shared.h"
 
 #include <stdlib.h>
 
 #include "core/job.h"
-#include "core/map.h"
 #include "core/report.h"
-#include "core/slab.h"
+#include "core/retention.h"
+#include "core/settings.h"
+#include "core/sizes.h"
+#include "device/lock.h"
 #include "device/pin.h"
-#include "staging/segment.h"
+#include "staging/shared_file.h"
 #include "topology/node.h"
 
-/* The file is a notice board and then one part for each rank. A part is backed and pinned a slab at
- * a time. */
 enum {
-    SLAB_BYTES = SHARED_LARGEST_RECORD,
-    SLABS_PER_RANK = 128
+    GRANULES = 1024,
+    WORD_BITS = 64,
+    WORDS = GRANULES / WORD_BITS,
+    MOST_RINGS_PLANNED = 12 /* that one rank pins */
 };
 
-struct retired {
+enum backing {
+    SLAB_IS_HOLE,
+    SLAB_IS_BACKED,
+    SLAB_IS_RETIRING
+};
+
+struct shared_slab {
+    enum backing backing;
+    size_t taken; /* granules */
+    double given_at;
+    uint64_t in_use[WORDS];
+};
+
+struct shared_area {
+    char *at;
+    size_t slab_bytes;
+    size_t count, reached; /* No slab from `reached` on has ever been backed. */
+    struct shared_slab *slabs;
+};
+
+struct retired_block {
     struct shared_block block;
     const atomic_uint *users;
-    struct retired *next;
+    struct retired_block *next;
 };
 
-static struct segment segment;
-static size_t board_bytes;
-static struct slabs records;
-static struct slab slabs[SLABS_PER_RANK];
-static size_t slab_count;
-static struct retired *retired;
-static struct map pins; /* by the name of a slab */
+static struct shared_slab record_slabs[SHARED_RECORD_SLABS], payload_slabs[SHARED_PAYLOAD_SLABS];
+static struct shared_area records, payloads;
+static struct retired_block *retired;
+static struct retention retention;
+static struct backoff refusals;
 
-static size_t part_offset(int node_rank)
+/* The mapping stays, since a communicator that the program never freed still points into it. */
+static void finish(void)
 {
-    return board_bytes + (size_t)node_rank * SLABS_PER_RANK * SLAB_BYTES;
+    shared_unpin_all();
+    node_use_board(NULL);
+}
+
+/* A rank pins its own payloads and those of the peers that it receives from. Together they get
+ * three quarters of the pinned limit. */
+static size_t payload_budget(void)
+{
+    size_t rings = smaller(larger((size_t)job.node_size, 2), MOST_RINGS_PLANNED);
+    size_t slabs = settings.pinned_limit / 4 * 3 / rings / SHARED_LARGEST_PAYLOAD;
+    return larger(slabs, settings.pinned_limit / 2 >= SHARED_LARGEST_PAYLOAD);
+}
+
+void shared_start(void)
+{
+    node_use_board(shared_file_open((size_t)job.node_size * sizeof(struct notice)));
+    job_on_finalize(finish);
+    if (!shared_file.at)
+        return;
+    records = (struct shared_area){shared_file_records(job.node_rank), SHARED_LARGEST_RECORD,
+                                   shared_file.record_slabs, 0, record_slabs};
+    payloads = (struct shared_area){shared_file_payloads(job.node_rank), SHARED_LARGEST_PAYLOAD,
+                                    smaller(shared_file.payload_slabs, payload_budget()), 0,
+                                    payload_slabs};
+}
+
+static uint64_t mask_of(size_t granules)
+{
+    return granules >= WORD_BITS ? UINT64_MAX : (UINT64_C(1) << granules) - 1;
+}
+
+static bool is_free(const struct shared_slab *slab, size_t first, size_t granules)
+{
+    for (size_t at = first; at < first + granules; at += WORD_BITS)
+        if (slab->in_use[at / WORD_BITS] & mask_of(granules) << at % WORD_BITS)
+            return false;
+    return true;
+}
+
+static void toggle(struct shared_slab *slab, size_t first, size_t granules)
+{
+    for (size_t at = first; at < first + granules; at += WORD_BITS)
+        slab->in_use[at / WORD_BITS] ^= mask_of(granules) << at % WORD_BITS;
+}
+
+static char *take_from(struct shared_area *area, size_t index, size_t granules)
+{
+    struct shared_slab *slab = &area->slabs[index];
+    if (slab->backing != SLAB_IS_BACKED || slab->taken + granules > GRANULES)
+        return NULL;
+    for (size_t first = 0; first < GRANULES;) {
+        if (is_free(slab, first, granules)) {
+            toggle(slab, first, granules);
+            slab->taken += granules;
+            return area->at + (index * GRANULES + first) * (area->slab_bytes / GRANULES);
+        }
+        bool word_is_full = slab->in_use[first / WORD_BITS] == UINT64_MAX;
+        first += word_is_full ? larger(granules, WORD_BITS) : granules;
+    }
+    return NULL;
+}
+
+static bool back(char *at, size_t bytes)
+{
+    if (bytes > SHARED_LARGEST_RECORD && !backoff_is_over(&refusals))
+        return false;
+    pin_place(at, bytes, context_next(NULL));
+    if (shared_file_back(at, bytes))
+        return true;
+    backoff_extend(&refusals);
+    return false;
+}
+
+static bool bring_into_use(struct shared_area *area, size_t index)
+{
+    struct shared_slab *slab = &area->slabs[index];
+    char *at = area->at + index * area->slab_bytes;
+    atomic_uint *word = shared_file_slab_word(at);
+    if (slab->backing == SLAB_IS_HOLE) {
+        if (!back(at, area->slab_bytes)) {
+            report_fallback(FALLBACK_SHARED_MEMORY);
+            return false;
+        }
+        slab->backing = SLAB_IS_RETIRING;
+        area->reached = larger(area->reached, index + 1);
+    }
+    if (word) {
+        unsigned users = *word % SLAB_UNPINNER;
+        unsigned expected = (*word & SLAB_RETIRING) | users;
+        if (!atomic_compare_exchange_strong(word, &expected, users))
+            return false;
+        retention_note_growth(&retention);
+    }
+    slab->backing = SLAB_IS_BACKED;
+    return true;
+}
+
+static char *take_granules(struct shared_area *area, size_t granules)
+{
+    for (size_t index = 0; index < area->reached; index++) {
+        char *at = take_from(area, index, granules);
+        if (at)
+            return at;
+    }
+    for (size_t index = 0; index < area->count; index++) {
+        if (area->slabs[index].backing != SLAB_IS_BACKED && bring_into_use(area, index))
+            return take_from(area, index, granules);
+        if (area->slabs[index].backing == SLAB_IS_HOLE && index >= area->reached)
+            break;
+    }
+    return NULL;
+}
+
+static bool take(struct shared_area *area, size_t bytes, struct shared_block *block)
+{
+    *block = (struct shared_block){0};
+    if (bytes > area->slab_bytes || area->count == 0)
+        return false;
+    size_t granule = area->slab_bytes / GRANULES;
+    size_t granules = 1;
+    while (granules * granule < bytes)
+        granules *= 2;
+    device_lock();
+    char *at = take_granules(area, granules);
+    device_unlock();
+    if (at)
+        *block = (struct shared_block){at, granules * granule};
+    return at != NULL;
 }
 
 static void reclaim(void)
 {
-    for (struct retired **link = &retired, *each; (each = *link);) {
+    device_lock();
+    for (struct retired_block **link = &retired, *each; (each = *link);) {
         if (*each->users) {
             link = &each->next;
             continue;
@@ -47,61 +199,39 @@ static void reclaim(void)
         shared_give(&each->block);
         free(each);
     }
-}
-
-static void free_pin(void *pin)
-{
-    pin_release(pin);
-    free(pin);
-}
-
-/* The mapping stays, since a communicator that the program never freed still points into it. */
-static void finish(void)
-{
-    map_clear(&pins, free_pin);
-    node_use_board(NULL);
-}
-
-void shared_start(void)
-{
-    size_t used = (size_t)job.node_size * sizeof(struct notice);
-    board_bytes = (used + SLAB_BYTES - 1) / SLAB_BYTES * SLAB_BYTES;
-    records.step = SLAB_BYTES;
-    segment_open(&segment, job.node, part_offset(job.node_size), used);
-    node_use_board((struct notice *)segment.at);
-    job_on_finalize(finish);
-}
-
-static struct slab *grow(size_t bytes, void *unused)
-{
-    (void)unused;
-    size_t offset = part_offset(job.node_rank) + slab_count * SLAB_BYTES;
-    if (!segment.at || bytes > SLAB_BYTES || slab_count == SLABS_PER_RANK ||
-        !segment_commit(&segment, offset, SLAB_BYTES))
-        return NULL;
-    slabs[slab_count] = (struct slab){.at = segment.at + offset, .bytes = SLAB_BYTES};
-    return &slabs[slab_count++];
+    device_unlock();
 }
 
 bool shared_take(size_t bytes, struct shared_block *block)
 {
-    *block = (struct shared_block){0};
-    job_lock();
     reclaim();
-    block->at = slab_take(&records, bytes, grow, NULL, &block->slab);
-    job_unlock();
-    if (!block->at)
-        report_fallback(FALLBACK_SHARED_MEMORY);
-    return block->at != NULL;
+    if (take(&records, bytes, block))
+        return true;
+    report_fallback(FALLBACK_SHARED_MEMORY);
+    return false;
+}
+
+bool shared_take_payload(size_t bytes, struct shared_block *block)
+{
+    if (payloads.count == 0)
+        report_fallback(payload_budget() ? FALLBACK_SHARED_MEMORY : FALLBACK_PINNED_LIMIT);
+    return take(&payloads, bytes, block);
 }
 
 void shared_give(struct shared_block *block)
 {
     if (!block->at)
         return;
-    job_lock();
-    slab_give(block->slab, block->at);
-    job_unlock();
+    struct shared_area *area = block->at >= payloads.at ? &payloads : &records;
+    size_t granule = area->slab_bytes / GRANULES;
+    size_t first = (size_t)(block->at - area->at) / granule;
+    struct shared_slab *slab = &area->slabs[first / GRANULES];
+    device_lock();
+    toggle(slab, first % GRANULES, block->bytes / granule);
+    slab->taken -= block->bytes / granule;
+    if (slab->taken == 0 && area == &payloads)
+        slab->given_at = job_clock();
+    device_unlock();
     *block = (struct shared_block){0};
 }
 
@@ -112,35 +242,53 @@ void shared_give_when_unused(struct shared_block *block, const atomic_uint *user
         return;
     }
     /* Without memory for this note, the block is never reused. */
-    struct retired *note = malloc(sizeof *note);
+    struct retired_block *note = malloc(sizeof *note);
     if (note) {
-        job_lock();
-        *note = (struct retired){*block, users, retired};
+        device_lock();
+        *note = (struct retired_block){*block, users, retired};
         retired = note;
-        job_unlock();
+        device_unlock();
     }
     *block = (struct shared_block){0};
 }
 
-uint64_t shared_name(const void *at)
+static char *payload_slab(size_t index)
 {
-    return (uint64_t)((const char *)at - segment.at);
+    return payloads.at + index * SHARED_LARGEST_PAYLOAD;
 }
 
-void *shared_find(uint64_t name)
+static void retire_unused(double seconds)
 {
-    return segment.at + name;
-}
-
-bool shared_pin(const void *at, struct context *context)
-{
-    uint64_t slab = shared_name(at) / SLAB_BYTES * SLAB_BYTES;
-    job_lock();
-    struct pin *pin = map_get(&pins, slab);
-    if (!pin && map_reserve(&pins) == 0 && (pin = malloc(sizeof *pin))) {
-        *pin = (struct pin){.at = shared_find(slab), .bytes = SLAB_BYTES};
-        map_put(&pins, slab, pin);
+    for (size_t index = 0; index < payloads.reached && shared_file_is_crowding(); index++) {
+        struct shared_slab *slab = &payloads.slabs[index];
+        if (slab->backing != SLAB_IS_BACKED || slab->taken ||
+            !retention_is_over(&retention, slab->given_at, seconds))
+            continue;
+        slab->backing = SLAB_IS_RETIRING;
+        retention.released = true;
+        *shared_file_slab_word(payload_slab(index)) |= SLAB_RETIRING;
+        shared_post_news();
     }
-    job_unlock();
-    return pin && pin_ensure(pin, context);
+}
+
+static void unback_retired(void)
+{
+    for (size_t index = 0; index < payloads.reached; index++) {
+        if (payloads.slabs[index].backing != SLAB_IS_RETIRING ||
+            *shared_file_slab_word(payload_slab(index)) != SLAB_RETIRING)
+            continue;
+        shared_file_unback(payload_slab(index), SHARED_LARGEST_PAYLOAD);
+        payloads.slabs[index].backing = SLAB_IS_HOLE;
+    }
+}
+
+void shared_trim(double seconds, enum patience patience)
+{
+    device_lock();
+    retire_unused(seconds);
+    device_unlock();
+    shared_unpin_retiring(patience);
+    device_lock();
+    unback_retired();
+    device_unlock();
 }

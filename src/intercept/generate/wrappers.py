@@ -135,6 +135,8 @@ class Wrapper:
             yield from self.checks()
             yield from self.trace()
             yield from self.invocation()
+            if any(self.trace()):
+                yield "upkeep_after_call();"
         if self.row.creates:
             yield self.creation()
         if self.row.after:

@@ -1,0 +1,67 @@
+/* Makes device memory reachable by the node's other ranks, which map it with staging/import.h.
+ *
+ * Mapping costs about as much as a few copies, and a mapping keeps memory from being freed. So the
+ * program's own allocation is named only once it has been used a few times, or when the caller
+ * knows that it will be. Until then, and for memory that cannot be mapped, the bytes go through a
+ * relay: a block of gpumpi's own device memory, which the caller fills or empties.
+ *
+ * Peers' refusals come back through shared memory. A caller whose peer could not map a name simply
+ * asks again, and gets the next route: a relay, and then nothing. Thread-safe.
+ */
+#ifndef GPUMPI_STAGING_EXPORT_H
+#define GPUMPI_STAGING_EXPORT_H
+
+#include "device/heap.h"
+#include "ptrquery/memory.h"
+#include "staging/import.h"
+
+/* Why peers need the memory. Uses are counted separately for each purpose and peer. */
+enum export_purpose {
+    EXPORT_TO_READ,  /* once, as a send buffer */
+    EXPORT_TO_WRITE, /* once, as a receive buffer */
+    EXPORT_TO_KEEP   /* many times, as a window or by a persistent request */
+};
+
+/* In place of a rank of job.node, where several may map the memory. */
+enum {
+    EXPORT_ANY_PEER = -1
+};
+
+/* A zeroed record is closed. */
+struct exported {
+    struct ipc_name name;
+    struct heap_block relay; /* `at` is NULL if `name` is the program's own memory */
+};
+
+/* Counts one use of the allocation, and names `address` within it if peers should map it now. */
+bool export_in_place(const struct memory *memory, const char *address, enum export_purpose purpose,
+                     int peer, struct ipc_name *name);
+
+/* Takes a relay of `bytes` and names it. False if there is none, or the peer cannot map one. */
+bool export_relay(struct context *context, size_t bytes, int peer, struct exported *exported);
+
+/* export_in_place, or else export_relay. If no relay is to be had, it maps even an allocation that
+ * is new. A NULL `address` asks for a relay outright. False leaves only routes through the host. */
+bool export_open(const struct memory *memory, const char *address, size_t relay_bytes,
+                 enum export_purpose purpose, int peer, struct exported *exported);
+
+/* Gives back the relay. Call once no GPU work of any process uses it. */
+void export_close(struct exported *exported);
+
+/* What export_in_place would answer, without counting a use: for comparing the costs of routes. */
+bool export_would_be_in_place(const struct memory *memory, enum export_purpose purpose, int peer);
+
+/* False if GPUMPI_IPC is off, or the peer has lately failed to map even a relay. */
+bool export_can_reach(int peer);
+
+/* Has the allocation named from its next use on. */
+void export_expect_reuse(const struct memory *memory);
+
+/* Tells peers which of the allocations that they may have mapped the program has since freed. It
+ * looks at every large allocation and at some of the small ones. */
+void export_announce_frees(void);
+
+/* For MPI_Finalize. */
+void export_stop(void);
+
+#endif
