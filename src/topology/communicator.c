@@ -87,6 +87,9 @@ void communicator_start(void)
 static int measure(struct communicator *record)
 {
     int inter;
+    /* The receive of a message that the host MPI matched names no communicator. */
+    if (record->handle == MPI_COMM_NULL)
+        return 0;
     TRY(host.Comm_rank(record->handle, &record->rank));
     TRY(host.Comm_size(record->handle, &record->size));
     TRY(host.Comm_test_inter(record->handle, &inter));
