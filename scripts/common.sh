@@ -94,6 +94,15 @@ find_toolkit() {
     CUDA_HOME=$own
 }
 
+# Compiling kernels for this machine's GPUs alone shortens the build. Without a GPU any one will do.
+gpu_architectures() {
+    if has_gpu; then
+        nvidia-smi --query-gpu=compute_cap --format=csv,noheader | sort -u | paste -sd,
+    else
+        echo 90
+    fi
+}
+
 # Shows a command's output only if it fails.
 quietly() {
     local output
@@ -114,7 +123,7 @@ configure_tree() {
     install_packages "${BUILD_PACKAGES[@]}" "${packages[@]}"
     find_toolkit
     [[ -x configure ]] || quietly ./autogen.sh
-    set -- MPICC="mpicc.$mpi" --with-cuda="$CUDA_HOME" "$@"
+    set -- MPICC="mpicc.$mpi" --with-cuda="$CUDA_HOME" --with-cuda-arch="$(gpu_architectures)" "$@"
     [[ ! -f $tree/Makefile || $(cat "$tree/arguments" 2>/dev/null) != "$*" ]] || return 0
     say "Configuring $tree"
     rm -rf "$tree"
