@@ -2,8 +2,8 @@ from runner.runs import Runs
 
 run = Runs(__file__)
 
-run("matrix", ranks=3)
-run("operations", ranks=3)
+run("matrix", ranks=3, smoke=True)
+run("operations", ranks=3, smoke=True)
 run("operations", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="16K", cases="small_integer_sums*")
 run("arguments", ranks=3, nodes=["aaa", "aab"], GPUMPI_CHUNK_SIZE="16K")
 
@@ -16,7 +16,7 @@ run("promises", ranks=3, nodes=["aaa", "aab"], only="sim", GPUMPI_CHUNK_SIZE="16
     cases="a_fault_on_one_rank_is_an_error_on_all", GPUMPI_SIM_FAIL="cuLaunchKernel:1")
 
 # One node: ranks that share a GPU, ranks with a GPU each, and the settings.
-run("routes", ranks=4)
+run("routes", ranks=4, smoke=True)
 run("routes", ranks=9, only="sim", cases="node_moves_blocks_at_any_address")
 run("routes", ranks=3, only="sim", GPUMPI_SIM_GPU="peer",
     cases="node_payload*,node_relays_what_peers_cannot_map")
@@ -32,9 +32,10 @@ run("routes", ranks=3, cases="all_goes_in_chunks", GPUMPI_CHUNK_SIZE="16K",
 # Several nodes.
 run("routes", ranks=4, nodes=["abab", "aaab"], GPUMPI_CHUNK_SIZE="16K",
     cases="network_staging_memory_is_bounded,network_has_a_node_step,network_chunks_any_mix_of_memory")
-run("routes", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="16K", cases="network_has_a_node_step")
+run("routes", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="16K", cases="network_has_a_node_step",
+    smoke=True)
 run("routes", ranks=5, nodes="abcab", GPUMPI_CHUNK_SIZE="32K", cases="network_has_a_node_step")
-run("routes", nodes="ab", GPUMPI_CHUNK_SIZE="16K", cases="all_goes_in_chunks")
+run("routes", nodes="ab", GPUMPI_CHUNK_SIZE="16K", cases="all_goes_in_chunks", smoke=True)
 
 # Failures and limits.
 run("routes", ranks=3, nodes=["aaa", "aab"], GPUMPI_CHUNK_SIZE="16K",

@@ -4,7 +4,7 @@ run = Runs(__file__)
 
 run("forms", ranks=1, gpumpi=False)
 run("quirks", ranks=1, gpumpi=False)
-run("constructors", ranks=1)
+run("constructors", ranks=1, smoke=True)
 run("constructors", ranks=1, cases="irregular_halo_is_one_kernel", only="sim")
 run("addresses", GPUMPI_STAGING=["auto", "pipeline"], GPUMPI_CHUNK_SIZE="64K")
 run("lifetime")
@@ -13,7 +13,7 @@ run("errors", ranks=1, cases="overrun_ends_the_job_with_a_message",
     fatal="MPI_Pack.*inbuf.*runs past its device allocation of 4000 bytes")
 
 run("property", ranks=1, cases="pack*", TEST_TYPES=250)
-run("property", cases="-pack*", GPUMPI_CHUNK_SIZE="32K")
+run("property", cases="-pack*", GPUMPI_CHUNK_SIZE="32K", smoke=True)
 run("property", cases="chunks*,short*", TEST_SEED=1000, TEST_TYPES=200, GPUMPI_CHUNK_SIZE="32K",
     GPUMPI_STAGING="pipeline")
 run("property", cases="chunks*,short*", TEST_SEED=2000, TEST_TYPES=100, GPUMPI_CHUNK_SIZE="32K",

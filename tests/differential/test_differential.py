@@ -4,9 +4,9 @@ run = Runs(__file__)
 
 # To repeat one program, give a line its seed and PROGRAMS=1.
 run("random", compare=True, SEED=100, PROGRAMS=6, GPUMPI_SIM_SEED=1, nodes="aa")
-run("random", compare=True, SEED=200, PROGRAMS=6, GPUMPI_SIM_SEED=2, nodes="aaa")
+run("random", compare=True, SEED=200, PROGRAMS=6, GPUMPI_SIM_SEED=2, nodes="aaa", smoke=True)
 run("random", compare=True, SEED=300, PROGRAMS=6, GPUMPI_SIM_SEED=3, nodes="ab")
-run("random", compare=True, SEED=400, PROGRAMS=6, GPUMPI_SIM_SEED=4, nodes="abab")
+run("random", compare=True, SEED=400, PROGRAMS=6, GPUMPI_SIM_SEED=4, nodes="abab", smoke=True)
 run("random", compare=True, SEED=500, PROGRAMS=6, GPUMPI_SIM_SEED=5, nodes="aab",
     GPUMPI_STAGING="whole")
 run("random", compare=True, SEED=600, PROGRAMS=6, GPUMPI_SIM_SEED=6, nodes="aaa",

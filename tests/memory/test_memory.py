@@ -2,13 +2,13 @@ from runner.runs import Runs
 
 run = Runs(__file__)
 
-run("kinds")
+run("kinds", smoke=True)
 run("contexts")
-run("ordering")
+run("ordering", smoke=True)
 run("ordering", cases="sync_none_overlaps_the_default_stream", GPUMPI_SYNC="none")
 run("ordering", cases="sync_device_waits_for_every_stream", GPUMPI_SYNC="device")
-run("reuse", GPUMPI_IPC_LIMIT="16M")
-run("kernels", only="gpu")
+run("reuse", GPUMPI_IPC_LIMIT="16M", smoke=True)
+run("kernels", only="gpu", smoke=True)
 
 # With a GPU for each rank, all large messages go by IPC.
 run("contexts", GPUMPI_SIM_GPU="peer", only="sim")

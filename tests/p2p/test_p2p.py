@@ -4,7 +4,7 @@ run = Runs(__file__)
 
 # Every behaviour, on a node and between nodes, by the fastest routes and staged whole.
 run(["messages", "types", "matching", "requests", "persistent", "progress", "streams"],
-    nodes=["aa", "ab"])
+    nodes=["aa", "ab"], smoke=True)
 run(["messages", "types", "matching", "requests", "persistent", "progress", "streams"],
     GPUMPI_STAGING="whole")
 # Open MPI 4.1 and 5.0 write past a truncated host buffer wherever they copy straight into it.

@@ -2,7 +2,7 @@ from runner.runs import Runs
 
 run = Runs(__file__)
 
-run("conformance", gpumpi=False)
+run("conformance", gpumpi=False, smoke=True)
 run("strictness", only="sim", gpumpi=False, GPUMPI_SIM_DELAY=3600000000, GPUMPI_SIM_MEMORY=" 6 GiB")
 run("strictness", only="sim", gpumpi=False, cases="peer_gpus_differ", GPUMPI_SIM_GPU="Peer")
 run("strictness", only="sim", gpumpi=False, cases="isolated_gpus_refuse_handles",

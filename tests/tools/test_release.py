@@ -131,6 +131,7 @@ def test_report_keeps_format_1(shell, launcher):
     assert lines["MPI_Allreduce", "none"]["nanoseconds"] > 0
 
 
+@pytest.mark.smoke
 @pytest.mark.parametrize(
     "route, keywords",
     [
