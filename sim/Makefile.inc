@@ -12,6 +12,7 @@ sim_libcuda_la_SOURCES = \
     sim/event.c sim/gather.h sim/ipc.c sim/kernel.c sim/kernel.h sim/memory.c sim/module.c \
     sim/pointer.c sim/region.c sim/region.h sim/schedule.c sim/schedule.h \
     sim/settings.c sim/settings.h sim/stream.c sim/stream.h sim/vmm.c sim/vmm.h
+sim_libcuda_la_SOURCES += sim/graph.c sim/graph.h sim/word.c
 sim_libcuda_la_LIBADD = $(SIM_KERNEL_OBJECTS) -ldl -lm
 sim_libcuda_la_LDFLAGS = -version-info 1:0:0 -export-symbols-regex '^(cu[A-Z]|gpumpi_sim_)' \
     -Wl,-z,defs -Wl,-z,nodelete -pthread

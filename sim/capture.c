@@ -1,5 +1,7 @@
 #include "capture.h"
 
+#include "graph.h"
+
 static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 static bool is_capturing(const struct stream *stream)
@@ -84,6 +86,7 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     if (is_capturing(stream))
         return CUDA_ERROR_ILLEGAL_STATE;
+    TRY(graph_create(&stream->graph));
     stream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
     stream->capture_mode = mode;
     stream->capturer = pthread_self();
@@ -93,7 +96,6 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode)
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
 {
     DRIVER_CALL(NEEDS_INIT);
-    static char empty_graph;
     struct stream *stream;
     TRY(stream_find(hStream, &stream));
     if (!is_capturing(stream))
@@ -103,7 +105,9 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph)
         return CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD;
     bool intact = stream->capture == CU_STREAM_CAPTURE_STATUS_ACTIVE;
     stream->capture = CU_STREAM_CAPTURE_STATUS_NONE;
-    *phGraph = intact ? (CUgraph)&empty_graph : NULL;
+    *phGraph = intact ? (CUgraph)stream->graph : NULL;
+    if (!intact)
+        graph_release(stream->graph);
     return intact ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
@@ -116,8 +120,19 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
     return implicit_capture(stream) ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
 }
 
-CUresult cuGraphDestroy(CUgraph hGraph)
+/* The form that every driver from 12.0 on has. The headers of CUDA 13 declare only a later one. */
+CUresult cuStreamGetCaptureInfo_v2(CUstream hStream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
+                      const CUgraphNode **dependencies, size_t *dependency_count)
 {
     DRIVER_CALL(NEEDS_INIT);
-    return hGraph ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    struct stream *stream;
+    TRY(stream_find(hStream, &stream));
+    if (dependencies || dependency_count)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    *status = stream->capture;
+    if (is_capturing(stream) && id)
+        *id = graph_id(stream->graph);
+    if (is_capturing(stream) && graph)
+        *graph = (CUgraph)stream->graph;
+    return implicit_capture(stream) ? CUDA_ERROR_STREAM_CAPTURE_IMPLICIT : CUDA_SUCCESS;
 }

@@ -1,6 +1,5 @@
 /* The rules of graph capture: which calls spoil a capture in progress. Each check spoils it and
- * returns the error, as the call would on hardware. Captured work is dropped, since the simulation
- * cannot launch a graph.
+ * returns the error, as the call would on hardware.
  */
 #ifndef GPUMPI_SIM_CAPTURE_H
 #define GPUMPI_SIM_CAPTURE_H

@@ -115,7 +115,7 @@ static CUresult start_copy(struct copy copy, CUstream handle, bool synchronous)
     TRY(classify(&copy.to, extent(&copy, &copy.to)));
     TRY(classify(&copy.from, extent(&copy, &copy.from)));
     if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE)
-        return CUDA_SUCCESS;
+        return schedule_work(stream, run_copy, &copy, sizeof copy);
     bool within_device = copy.to.on_device && copy.from.on_device;
     bool within_host = !copy.to.on_device && !copy.from.on_device;
     if (is_pageable(&copy.to) || (within_host && is_pageable(&copy.from)))

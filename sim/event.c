@@ -11,6 +11,7 @@ enum {
 struct event {
     struct owner owner; /* zeroed once destroyed */
     struct point point;
+    bool captured; /* last recorded on a stream that was being captured */
     struct event *next_destroyed;
 };
 
@@ -69,6 +70,7 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
     if (!event || event->owner.context != stream->context)
         return CUDA_ERROR_INVALID_HANDLE;
     event->point = end_of(stream);
+    event->captured = stream->capture != CU_STREAM_CAPTURE_STATUS_NONE;
     return CUDA_SUCCESS;
 }
 
@@ -110,5 +112,8 @@ CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
     struct stream *stream;
     (void)Flags;
     TRY(stream_use(hStream, &stream));
+    /* This would fork the capture, and graphs here are straight lines. */
+    if (event && event->captured && event->point.stream != stream)
+        return CUDA_ERROR_NOT_SUPPORTED;
     return event ? schedule_after(stream, event->point) : CUDA_ERROR_INVALID_HANDLE;
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "graph.h"
 #include "settings.h"
 
 static const uint64_t NEVER = UINT64_MAX;
@@ -164,7 +165,7 @@ static CUresult enqueue(struct stream *stream, const struct work *model, const v
                         size_t bytes)
 {
     if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE)
-        return CUDA_SUCCESS;
+        return graph_record(stream->graph, model->run, model->function, model->argument, data, bytes);
     if (!worker_started)
         worker_started = start_thread(work_in_background, NULL);
     struct work *work = worker_started ? malloc(sizeof *work + bytes) : NULL;

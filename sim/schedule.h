@@ -20,6 +20,7 @@ struct stream {
     CUstreamCaptureStatus capture;
     CUstreamCaptureMode capture_mode;
     pthread_t capturer;
+    struct graph *graph; /* what the capture has recorded */
     struct stream *next;
 };
 
@@ -37,7 +38,8 @@ static inline struct point end_of(struct stream *stream)
 }
 
 /* Queues `run` with a copy of `data`. It may return CUDA_ERROR_NOT_READY to be tried again; any
- * other error faults the context. These three drop the work if the stream is being captured. */
+ * other error faults the context. While the stream is being captured, the first two add to its
+ * graph and the third does nothing. */
 CUresult schedule_work(struct stream *stream, CUresult (*run)(const void *data), const void *data,
                        size_t bytes);
 CUresult schedule_host_function(struct stream *stream, CUhostFn function, void *argument);

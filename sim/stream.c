@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "capture.h"
-#include "region.h"
 
 /* A few destroyed records are left alone, so that their handles are still seen to be stale. */
 static struct stream *reusable_record(void)
@@ -141,6 +140,15 @@ CUresult cuStreamDestroy(CUstream hStream)
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)
+{
+    DRIVER_CALL(NEEDS_INIT);
+    struct stream *stream;
+    TRY(stream_find(hStream, &stream));
+    *pctx = (CUcontext)stream->context;
+    return CUDA_SUCCESS;
+}
+
 /* Asking about a blocking stream does not order it after the legacy stream; only work does. */
 static CUresult find_to_wait(CUstream handle, struct stream **stream)
 {
@@ -170,88 +178,4 @@ CUresult cuLaunchHostFunc(CUstream hStream, CUhostFn fn, void *userData)
     struct stream *stream;
     TRY(stream_use(hStream, &stream));
     return fn ? schedule_host_function(stream, fn, userData) : CUDA_ERROR_INVALID_VALUE;
-}
-
-struct word {
-    char *at;
-    size_t bytes;
-    uint64_t value;
-    unsigned flags;
-};
-
-static CUresult lost_word(const struct word *word)
-{
-    say("the word at %p was freed or unregistered before the stream reached it", (void *)word->at);
-    return CUDA_ERROR_ILLEGAL_ADDRESS;
-}
-
-static CUresult write_word(const void *data)
-{
-    const struct word *word = data;
-    void *at = region_reach(word->at, word->bytes);
-    if (!at)
-        return lost_word(word);
-    if (word->bytes == sizeof(uint32_t))
-        __atomic_store_n((uint32_t *)at, (uint32_t)word->value, __ATOMIC_RELEASE);
-    else
-        __atomic_store_n((uint64_t *)at, word->value, __ATOMIC_RELEASE);
-    return CUDA_SUCCESS;
-}
-
-static CUresult await_word(const void *data)
-{
-    const struct word *word = data;
-    void *at = region_reach(word->at, word->bytes);
-    if (!at)
-        return lost_word(word);
-    uint32_t past = __atomic_load_n((uint32_t *)at, __ATOMIC_ACQUIRE) - (uint32_t)word->value;
-    bool ready = word->flags == CU_STREAM_WAIT_VALUE_EQ ? past == 0 : past <= INT32_MAX;
-    return ready ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
-}
-
-static CUresult queue_word(CUstream handle, CUresult (*run)(const void *), struct word word)
-{
-    struct stream *stream;
-    TRY(stream_use(handle, &stream));
-    if ((uintptr_t)word.at % word.bytes || !region_reach(word.at, word.bytes))
-        return CUDA_ERROR_INVALID_VALUE;
-    return schedule_work(stream, run, &word, sizeof word);
-}
-
-CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
-{
-    DRIVER_CALL(NEEDS_CONTEXT);
-    return queue_word(stream, write_word, (struct word){address_of(addr), 4, value, flags});
-}
-
-CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr addr, cuuint64_t value, unsigned flags)
-{
-    DRIVER_CALL(NEEDS_CONTEXT);
-    return queue_word(stream, write_word, (struct word){address_of(addr), 8, value, flags});
-}
-
-CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams *paramArray,
-                            unsigned flags)
-{
-    DRIVER_CALL(NEEDS_CONTEXT);
-    if (count == 0 || count >= 256 || flags)
-        return CUDA_ERROR_INVALID_VALUE;
-    for (const CUstreamBatchMemOpParams *each = paramArray; each < paramArray + count; each++) {
-        bool wide = each->operation == CU_STREAM_MEM_OP_WRITE_VALUE_64;
-        if (!wide && each->operation != CU_STREAM_MEM_OP_WRITE_VALUE_32)
-            return CUDA_ERROR_NOT_SUPPORTED;
-        TRY(queue_word(stream, write_word,
-                       (struct word){address_of(each->writeValue.address), wide ? 8 : 4,
-                                     wide ? each->writeValue.value64 : each->writeValue.value,
-                                     each->writeValue.flags}));
-    }
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
-{
-    DRIVER_CALL(NEEDS_CONTEXT);
-    if (flags != CU_STREAM_WAIT_VALUE_GEQ && flags != CU_STREAM_WAIT_VALUE_EQ)
-        return CUDA_ERROR_NOT_SUPPORTED;
-    return queue_word(stream, await_word, (struct word){address_of(addr), 4, value, flags});
 }

@@ -1,4 +1,4 @@
-/* Streams, events and capture. */
+/* Streams, events and graphs. */
 #include "runtime.h"
 
 cudaError_t cudaStreamCreate(cudaStream_t *pStream)
@@ -59,6 +59,21 @@ cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode
 cudaError_t cudaGraphDestroy(cudaGraph_t graph)
 {
     FORWARD(cuGraphDestroy(graph));
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph, unsigned long long flags)
+{
+    FORWARD(cuGraphInstantiate(pGraphExec, graph, flags));
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream)
+{
+    FORWARD(cuGraphLaunch(graphExec, stream));
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec)
+{
+    FORWARD(cuGraphExecDestroy(graphExec));
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t *event)
