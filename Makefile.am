@@ -33,8 +33,8 @@ libgpumpi_wrap_la_LIBADD = -lunwind -ldl
 
 # CUDA sources of tests, examples and benchmarks. A program with nothing else needs -lstdc++.
 .cu.$(OBJEXT):
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O2 $(CUDA_GENCODE) $(MPI_CPPFLAGS) \
-	    -DMPICH_SKIP_MPICXX -DOMPI_SKIP_MPICXX -c $< -o $@
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -std=c++17 -O2 $(CUDA_GENCODE) -I$(srcdir)/include \
+	    $(MPI_CPPFLAGS) -DMPICH_SKIP_MPICXX -DOMPI_SKIP_MPICXX -c $< -o $@
 
 include src/core/Makefile.inc
 include src/device/Makefile.inc
@@ -45,6 +45,7 @@ include src/staging/Makefile.inc
 include src/pipeline/Makefile.inc
 include src/p2p/Makefile.inc
 include src/coll/Makefile.inc
+include src/enqueue/Makefile.inc
 include src/rma/Makefile.inc
 include src/io/Makefile.inc
 include src/intercept/Makefile.inc

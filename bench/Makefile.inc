@@ -30,3 +30,8 @@ bench_bench_coll_SOURCES = bench/coll.c bench/collective.c bench/collective.h be
     bench/kernels.h bench/steps.c bench/steps.h bench/stencil.cu bench/stencil.h
 bench/stencil.$(OBJEXT): examples/heat.h bench/support/bench.h
 bench_bench_coll_LDADD = $(BENCH_LIBS) -lstdc++ -lm
+
+noinst_PROGRAMS += bench/bench-enqueue
+bench_bench_enqueue_SOURCES = bench/enqueue.cu
+bench/enqueue.$(OBJEXT): bench/support/bench.h include/gpumpi_stream.h
+bench_bench_enqueue_LDADD = $(BENCH_LIBS) -lstdc++

@@ -10,9 +10,10 @@ noinst_PROGRAMS += examples/atomic_counter examples/put_beside_irecv
 examples_atomic_counter_LDADD = $(EXAMPLE_LIBS)
 examples_put_beside_irecv_LDADD = $(EXAMPLE_LIBS)
 noinst_PROGRAMS += examples/stencil
-examples_stencil_SOURCES = examples/stencil.cu examples/heat.h
-examples/stencil.$(OBJEXT): examples/heat.h
-examples_stencil_LDADD = $(MPI_LIBS) $(CUDART_LIBS) -lstdc++
+examples_stencil_SOURCES = examples/stencil.cu examples/heat.h examples/heat_graph.h
+examples/stencil.$(OBJEXT): examples/heat.h examples/heat_graph.h
+examples_stencil_LDFLAGS = -no-install
+examples_stencil_LDADD = libgpumpi_wrap.la $(MPI_LIBS) $(CUDART_LIBS) -lstdc++
 
 noinst_PROGRAMS += examples/allreduce examples/device_displacements
 examples_allreduce_LDADD = $(EXAMPLE_LIBS)

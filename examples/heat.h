@@ -131,13 +131,19 @@ struct solver {
         CUDA(cudaDeviceSynchronize());
     }
 
+    /* Queues the kernel of a step whose halos have been exchanged. */
+    void compute(cudaStream_t stream)
+    {
+        diffuse<<<dim3(part.points[1], part.points[0]), 64, 0, stream>>>(part, heat, next);
+        std::swap(heat, next);
+        steps++;
+    }
+
     void step()
     {
         exchange_halos(heat, sides, grid);
-        diffuse<<<dim3(part.points[1], part.points[0]), 64>>>(part, heat, next);
+        compute(nullptr);
         CUDA(cudaDeviceSynchronize());
-        std::swap(heat, next);
-        steps++;
     }
 
     /* Returns the values, and frees the rest. */

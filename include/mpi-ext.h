@@ -10,6 +10,8 @@
 #include_next <mpi-ext.h>
 #endif
 
+#include "gpumpi_stream.h"
+
 #undef MPIX_CUDA_AWARE_SUPPORT
 #define MPIX_CUDA_AWARE_SUPPORT 1
 

@@ -4,7 +4,7 @@ moduledir = $(datadir)/modulefiles
 
 # A folder of their own, since Open MPI may have its mpi-ext.h in the same prefix.
 extensiondir = $(pkgincludedir)
-extension_HEADERS = include/gpumpi.h include/mpi-ext.h
+extension_HEADERS = include/gpumpi.h include/gpumpi_stream.h include/mpi-ext.h
 
 pkgconfig_DATA = packaging/gpumpi.pc
 cmake_DATA = packaging/gpumpi-config.cmake packaging/gpumpi-config-version.cmake

@@ -121,8 +121,9 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureSta
 }
 
 /* The form that every driver from 12.0 on has. The headers of CUDA 13 declare only a later one. */
-CUresult cuStreamGetCaptureInfo_v2(CUstream hStream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
-                      const CUgraphNode **dependencies, size_t *dependency_count)
+CUresult cuStreamGetCaptureInfo_v2(CUstream hStream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **dependencies,
+                                   size_t *dependency_count)
 {
     DRIVER_CALL(NEEDS_INIT);
     struct stream *stream;

@@ -165,7 +165,8 @@ static CUresult enqueue(struct stream *stream, const struct work *model, const v
                         size_t bytes)
 {
     if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE)
-        return graph_record(stream->graph, model->run, model->function, model->argument, data, bytes);
+        return graph_record(stream->graph, model->run, model->function, model->argument, data,
+                            bytes);
     if (!worker_started)
         worker_started = start_thread(work_in_background, NULL);
     struct work *work = worker_started ? malloc(sizeof *work + bytes) : NULL;

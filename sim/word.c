@@ -58,7 +58,8 @@ static CUresult queue_word(CUstream handle, CUresult (*run)(const void *), struc
     CUresult name(CUstream stream, CUdeviceptr addr, type value, unsigned flags)                   \
     {                                                                                              \
         DRIVER_CALL(NEEDS_CONTEXT);                                                                \
-        return queue_word(stream, run, (struct word){address_of(addr), sizeof value, value, flags}); \
+        return queue_word(stream, run,                                                             \
+                          (struct word){address_of(addr), sizeof value, value, flags});            \
     }
 
 WORD_CALL(cuStreamWriteValue32, write_word, cuuint32_t)

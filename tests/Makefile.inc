@@ -53,3 +53,4 @@ include tests/datatype/Makefile.inc
 include tests/memory/Makefile.inc
 include tests/rma/Makefile.inc
 include tests/coll/Makefile.inc
+include tests/enqueue/Makefile.inc

@@ -19,6 +19,8 @@ enum {
 
 static const double SLOW_STEP_SECONDS = 0.25;
 
+int bench_thread_level = MPI_THREAD_SINGLE;
+
 static struct options options;
 static struct measure known[MOST_MEASURES];
 static size_t known_count;
@@ -174,7 +176,7 @@ int bench_main(int argc, char **argv, const struct measure *measures, size_t cou
         bench_add(measures[i], 0);
     options_parse(&options, argc, argv, known, known_count);
     cuda_select_device();
-    MPI_Init(NULL, NULL);
+    MPI_Init_thread(NULL, NULL, bench_thread_level, &(int){0});
     int status = run_all();
     MPI_Finalize();
     return status;

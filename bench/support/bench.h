@@ -63,6 +63,9 @@ void *bench_allocate(size_t bytes);
  * the same number of steps, which is returned. */
 long bench_time(struct point *point, void (*step)(void *state), void *state, int operations);
 
+/* What bench_main asks of MPI: MPI_THREAD_SINGLE unless the program has changed it. */
+extern int bench_thread_level;
+
 /* Runs these measures and those added. Returns the exit status: 0, 1 if any data was wrong, 2 for
  * bad arguments. */
 int bench_main(int argc, char **argv, const struct measure *measures, size_t count);

@@ -61,7 +61,8 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph)
     FORWARD(cuGraphDestroy(graph));
 }
 
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph, unsigned long long flags)
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
+                                 unsigned long long flags)
 {
     FORWARD(cuGraphInstantiate(pGraphExec, graph, flags));
 }

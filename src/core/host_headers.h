@@ -7,4 +7,7 @@
 #include <mpi-ext.h> /* Open MPI 4 has its persistent collectives here. */
 #endif
 
+/* gpumpi serves these on every host, so they are wrapped like the rest. */
+#include "gpumpi_stream.h"
+
 #endif

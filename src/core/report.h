@@ -15,6 +15,7 @@ enum route {
     ROUTE_RELAY,       /* device to device, through an exported buffer of gpumpi's */
     ROUTE_MESSAGES,    /* chunks as messages on a private communicator */
     ROUTE_PASSTHROUGH, /* the device pointer went to the host MPI */
+    ROUTE_STREAM,      /* through pinned memory, by kernels on the program's own stream */
     ROUTE_COUNT
 };
 

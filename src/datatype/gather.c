@@ -152,3 +152,27 @@ int gather_on_device(const struct transfer *transfer)
         return through_device_buffer(transfer, &args);
     return launch(transfer, &args);
 }
+
+int gather_prepare(const struct view *view, struct gather_args *args, bool *ready)
+{
+    struct context *context = view->memory.context;
+    *args = (struct gather_args){0};
+    *ready = kernel_is_usable(context, &gather_kernel);
+    if (*ready)
+        TRY(view_place(view, context_stream(context, STREAM_UP, 0), &args->data, ready));
+    args->width =
+        1U << __builtin_ctzl(args->data.grain | args->data.origin | PLACEMENT_WIDEST_UNIT);
+    args->units = view->bytes / args->width;
+    args->tail = view->bytes % args->width;
+    return 0;
+}
+
+int gather_launch(struct stream *stream, const struct gather_args *prepared,
+                  enum direction direction, char *packed, const size_t *late_bytes)
+{
+    struct gather_args args = *prepared;
+    args.unpack = direction == UNPACK;
+    args.packed = packed;
+    args.late_bytes = late_bytes;
+    return stream_launch(stream, &gather_kernel, args.units ? args.units : args.tail, &args);
+}

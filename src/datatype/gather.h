@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/sizes.h"
+#include "datatype/gather_kernel.h"
 #include "datatype/layout.h"
 #include "datatype/view.h"
 
@@ -53,5 +54,13 @@ int transfer_via(const struct transfer *transfer, struct spot bounce,
 
 /* The transfer's range lies in the context of its stream. */
 int gather_on_device(const struct transfer *transfer);
+
+/* A whole view as one launch that needs nothing more of the CPU, for a stream of the program's.
+ * Clears `*ready` if there can be none. `args` serves while the view is open. */
+int gather_prepare(const struct view *view, struct gather_args *args, bool *ready);
+
+/* `packed` is pinned and aligned to 16 bytes. `late_bytes` is as in struct gather_args. */
+int gather_launch(struct stream *stream, const struct gather_args *prepared,
+                  enum direction direction, char *packed, const size_t *late_bytes);
 
 #endif

@@ -11,7 +11,10 @@ struct gather_args {
     char *packed;
     size_t offset; /* of `packed` among the piece's packed bytes */
     size_t units;
-    unsigned width; /* of a unit: 1, 2, 4, 8 or 16 bytes, to which everything is aligned */
+    size_t tail; /* bytes after the last whole unit */
+    const size_t
+        *late_bytes; /* if set: how many bytes to move instead, read when the kernel runs */
+    unsigned width;  /* of a unit: 1, 2, 4, 8 or 16 bytes, to which everything is aligned */
     bool unpack;
 };
 

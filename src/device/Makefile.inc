@@ -20,3 +20,4 @@ libgpumpi_wrap_la_SOURCES += \
 	src/device/stream.c \
 	src/device/stream.h \
 	src/device/version.h
+libgpumpi_wrap_la_SOURCES += src/device/user_stream.c src/device/user_stream.h

@@ -30,6 +30,7 @@
     X(cuEventQuery, 2000, "")                                                                      \
     X(cuEventRecord, 2000, "")                                                                     \
     X(cuGetErrorName, 6000, "")                                                                    \
+    X(cuGraphRetainUserObject, 11030, "")                                                          \
     X(cuIpcCloseMemHandle, 4010, "")                                                               \
     X(cuIpcGetMemHandle, 4010, "")                                                                 \
     X(cuIpcOpenMemHandle, 11000, "_v2")                                                            \
@@ -50,6 +51,10 @@
     X(cuStreamBatchMemOp, 11070, "_v2")                                                            \
     X(cuStreamCreate, 2000, "")                                                                    \
     X(cuStreamDestroy, 4000, "_v2")                                                                \
+    X(cuStreamGetCaptureInfo, 11030, "_v2")                                                        \
+    X(cuStreamGetCtx, 9020, "")                                                                    \
+    X(cuUserObjectCreate, 11030, "")                                                               \
+    X(cuUserObjectRelease, 11030, "")                                                              \
     X(cuStreamIsCapturing, 10000, "")                                                              \
     X(cuStreamQuery, 2000, "")                                                                     \
     X(cuStreamSynchronize, 2000, "")                                                               \

@@ -1,8 +1,9 @@
 GENERATE = $(PYTHON) -B $(srcdir)/src/intercept/generate
 HEADER_READER = src/intercept/generate/mpi_header.py
 
-src/core/host_headers.i: src/core/host_headers.h config.h
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CC) -std=c11 $(MPI_CPPFLAGS) $(CPPFLAGS) -E -P $< -o $@
+src/core/host_headers.i: src/core/host_headers.h include/gpumpi_stream.h config.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(CC) -std=c11 $(MPI_CPPFLAGS) -I$(srcdir)/include \
+	    $(CPPFLAGS) -E -P $< -o $@
 
 src/core/host_table.h: src/intercept/generate/host_table.py src/core/host_headers.i $(HEADER_READER)
 	$(AM_V_GEN)$(GENERATE)/host_table.py src/core/host_headers.i >$@.new && mv $@.new $@
@@ -52,6 +53,7 @@ EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
 nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c
 libgpumpi_wrap_la_SOURCES += \
     src/intercept/api.c src/intercept/describe.h \
+    src/intercept/allreduce.h \
     src/intercept/attached.c src/intercept/attached.h \
     src/intercept/communicators.c src/intercept/communicators.h \
     src/intercept/exports.c \

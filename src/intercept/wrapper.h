@@ -4,6 +4,7 @@
 
 #include "core/job.h"
 #include "core/trace.h"
+#include "enqueue/failure.h"
 #include "pipeline/call.h"
 #include "ptrquery/memory.h"
 #include "staging/upkeep.h"

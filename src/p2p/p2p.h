@@ -41,6 +41,16 @@ int p2p_recv(const struct origin *origin, const struct p2p_args *args, MPI_Statu
 int p2p_irecv(const struct origin *origin, const struct p2p_args *args, MPI_Request *request);
 int p2p_recv_init(const struct origin *origin, const struct p2p_args *args, MPI_Request *request);
 
+/* For a receive that gpumpi itself will start and test: its errors are raised on its communicator
+ * whichever the host MPI. */
+int p2p_own_recv_init(const struct origin *origin, const struct p2p_args *args,
+                      MPI_Request *request);
+
+/* Whether a request of the side table is an ordinary send, or receive, and if so its arguments. */
+struct request;
+bool p2p_is_send(const struct request *request, enum send_mode *mode, struct p2p_args *args);
+bool p2p_is_receive(const struct request *request, struct p2p_args *args);
+
 /* The _replace forms pass the same buffer on both sides, with `replace` set. */
 int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
                  const struct p2p_args *receive, bool replace, MPI_Status *status);

@@ -20,6 +20,12 @@ struct posting {
     enum send_mode mode;
 };
 
+static inline struct p2p_args posting_args(const struct posting *posting)
+{
+    return (struct p2p_args){posting->buffer, posting->count, posting->type->handle,
+                             posting->peer,   posting->tag,   posting->communicator->handle};
+}
+
 /* Fills in a posting that the caller owns, holding its type and communicator until posting_clear.
  */
 int posting_fill(struct posting *posting, const struct origin *origin,

@@ -295,3 +295,22 @@ int p2p_mrecv(const struct origin *origin, void *buffer, MPI_Count count, MPI_Da
     TRY(p2p_imrecv(origin, buffer, count, type, message, &request));
     return completion_wait(&request, status);
 }
+
+int p2p_own_recv_init(const struct origin *origin, const struct p2p_args *args,
+                      MPI_Request *request)
+{
+    TRY(p2p_recv_init(origin, args, request));
+    struct request *record = request_find(*request);
+    if (record && truncation_would_be_fatal(args->comm))
+        record->kind = &driven_kind;
+    return MPI_SUCCESS;
+}
+
+bool p2p_is_receive(const struct request *request, struct p2p_args *args)
+{
+    const struct posting *posting = (const struct posting *)request;
+    if ((request->kind != &driven_kind && request->kind != &hosted_kind) || !posting->type)
+        return false;
+    *args = posting_args(posting);
+    return true;
+}

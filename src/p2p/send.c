@@ -82,3 +82,13 @@ int p2p_send_init(const struct origin *origin, enum send_mode mode, const struct
 {
     return error_raise(origin, send_init(origin, mode, args, request));
 }
+
+bool p2p_is_send(const struct request *request, enum send_mode *mode, struct p2p_args *args)
+{
+    const struct posting *posting = (const struct posting *)request;
+    if (request->kind != &send_kind || !posting->type)
+        return false;
+    *mode = posting->mode;
+    *args = posting_args(posting);
+    return true;
+}

@@ -134,12 +134,17 @@ int communicator_get(MPI_Comm handle, struct communicator **communicator)
     return error;
 }
 
+void communicator_share(struct communicator *communicator)
+{
+    job_lock();
+    communicator->references++;
+    job_unlock();
+}
+
 int communicator_hold(MPI_Comm handle, struct communicator **communicator)
 {
     TRY(communicator_get(handle, communicator));
-    job_lock();
-    (*communicator)->references++;
-    job_unlock();
+    communicator_share(*communicator);
     return 0;
 }
 

@@ -65,6 +65,9 @@ struct communicator *communicator_find(MPI_Comm handle);
 /* communicator_get, and a reference. */
 int communicator_hold(MPI_Comm handle, struct communicator **communicator);
 
+/* Another reference to a record that the caller holds. */
+void communicator_share(struct communicator *communicator);
+
 /* NULL is allowed. The last reference to a freed communicator leaves it for communicator_reap. */
 void communicator_release(struct communicator *communicator);
 

@@ -141,6 +141,8 @@ class Wrapper:
             yield self.creation()
         if self.row.after:
             yield f"{self.row.after};"
+        if not self.row.always and "ORIGIN_COMM" in self.origin():
+            yield "code = failure_or(code, origin.comm, NULL);"
         yield "return code;"
 
     def lines(self) -> Iterator[str]:

@@ -1,0 +1,308 @@
+#include "enqueue/task.h"
+
+#include <stdlib.h>
+
+#include "core/report.h"
+#include "core/settings.h"
+#include "p2p/offer.h"
+#include "p2p/truncation.h"
+#include "pipeline/completion.h"
+#include "topology/communicator.h"
+
+static int create(const struct origin *origin, struct task **task)
+{
+    *task = malloc(sizeof **task);
+    if (!*task)
+        return fail_no_memory();
+    **task = (struct task){.request.origin = *origin,
+                           .references = 1,
+                           .inner = MPI_REQUEST_NULL,
+                           .adopted = MPI_REQUEST_NULL,
+                           .watch.subject.call = origin->call};
+    return origin->kind == ORIGIN_COMM ? communicator_hold(origin->comm, &(*task)->communicator)
+                                       : 0;
+}
+
+static int keep_unless(int error, struct task *task)
+{
+    if (error && task)
+        task_release(task);
+    return error;
+}
+
+void task_hold(struct task *task)
+{
+    task->references++;
+}
+
+void task_release(struct task *task)
+{
+    if (--task->references)
+        return;
+    if (task->adopted != MPI_REQUEST_NULL && task->adopted != task->inner)
+        completion_free(&task->adopted);
+    if (task->inner != MPI_REQUEST_NULL)
+        completion_free(&task->inner);
+    bounce_close(&task->source);
+    bounce_close(&task->target);
+    datatype_release(task->type);
+    retention_end(&task->retention);
+    communicator_release(task->communicator);
+    communicator_reap();
+    free(task);
+}
+
+static int name_message(struct task *task, bool sends, const struct p2p_args *args)
+{
+    TRY(datatype_get(args->type, &task->type));
+    task->watch.subject = (struct subject){.call = task->request.origin.call,
+                                           .peer_role = sends ? "dest" : "source",
+                                           .peer = args->peer,
+                                           .has_tag = true,
+                                           .tag = args->tag,
+                                           .has_data = true,
+                                           .count = args->count,
+                                           .type = args->type};
+    return 0;
+}
+
+/* Even the smallest has room for an offer, so that a truncated transfer is still ended. */
+static int receive_into_bounce(struct task *task, struct p2p_args args)
+{
+    size_t room = larger(task->target.view.bytes, OFFER_BYTES);
+    if (!truncation_can_overrun(args.comm)) {
+        if (room == OFFER_BYTES) {
+            args.count = OFFER_BYTES;
+            args.type = MPI_BYTE;
+        }
+        return p2p_own_recv_init(&task->request.origin, &args, &task->inner);
+    }
+    args.count = 1;
+    TRY(truncation_guarded_type(room, &args.type));
+    int error = p2p_own_recv_init(&task->request.origin, &args, &task->inner);
+    datatype_free(&args.type);
+    return error;
+}
+
+/* Sets `task->inner` if the message can go through a bounce buffer. */
+static int bounce_message(struct task *task, struct context *context, bool sends,
+                          enum send_mode mode, struct p2p_args args)
+{
+    struct bounce *bounce = sends ? &task->source : &task->target;
+    struct view view;
+    if (args.peer == MPI_PROC_NULL)
+        return 0;
+    TRY(view_open(&view, "buf", args.buffer, args.count, args.type));
+    TRY(bounce_open(bounce, &view, FAMILY_P2P, context,
+                    sends ? 0 : OFFER_BYTES + TRUNCATION_GUARD_BYTES));
+    if (!bounce->at)
+        return 0;
+    args.buffer = bounce->at;
+    TRY(datatype_gapless(bounce->view.type, &args.type));
+    return sends ? p2p_send_init(&task->request.origin, mode, &args, &task->inner)
+                 : receive_into_bounce(task, args);
+}
+
+static int plan_message(struct task *task, struct context *context, bool sends,
+                        const struct p2p_args *args)
+{
+    TRY(name_message(task, sends, args));
+    TRY(bounce_message(task, context, sends, SEND_STANDARD, *args));
+    if (task->inner != MPI_REQUEST_NULL)
+        return 0;
+    return sends ? p2p_send_init(&task->request.origin, SEND_STANDARD, args, &task->inner)
+                 : p2p_own_recv_init(&task->request.origin, args, &task->inner);
+}
+
+int task_for_message(const struct origin *origin, struct context *context, bool sends,
+                     const struct p2p_args *args, struct task **task)
+{
+    int error = create(origin, task);
+    if (!error)
+        error = plan_message(*task, context, sends, args);
+    return keep_unless(error, *task);
+}
+
+/* A buffered send is left alone: Open MPI 4.1 resends old data when one on host memory restarts. */
+static int plan_persistent(struct task *task, struct context *context,
+                           const struct request *request)
+{
+    struct p2p_args args;
+    enum send_mode mode = SEND_STANDARD;
+    bool sends = request && p2p_is_send(request, &mode, &args);
+    if (!sends && !(request && p2p_is_receive(request, &args)))
+        return 0;
+    TRY(name_message(task, sends, &args));
+    return mode == SEND_BUFFERED ? 0 : bounce_message(task, context, sends, mode, args);
+}
+
+int task_for_persistent(const struct origin *origin, struct context *context, MPI_Request handle,
+                        struct task **task)
+{
+    const struct request *request = request_find(handle);
+    if (request && (!request->persistent || request->active))
+        return fail(MPI_ERR_REQUEST, "request: is not an inactive persistent request; make it with "
+                                     "a call such as MPI_Send_init, and complete it first");
+    int error = create(request ? &request->origin : origin, task);
+    if (!error)
+        error = plan_persistent(*task, context, request);
+    TRY(keep_unless(error, *task));
+    (*task)->adopted = handle;
+    if ((*task)->inner == MPI_REQUEST_NULL)
+        (*task)->inner = handle;
+    return 0;
+}
+
+/* An operation reads its operands in the datatype's layout, which packing must therefore keep. */
+static int bounce_operand(struct bounce *bounce, struct context *context, const char *name,
+                          const void *buffer, const struct allreduce_args *args)
+{
+    struct view view;
+    TRY(view_open(&view, name, buffer, args->count, args->type));
+    if (view.contiguous == buffer)
+        return bounce_open(bounce, &view, FAMILY_REDUCE, context, 0);
+    view_close(&view);
+    return 0;
+}
+
+static int plan_allreduce(struct task *task, struct context *context,
+                          const struct allreduce_args *args)
+{
+    bool in_place = args->send == MPI_IN_PLACE;
+    TRY(datatype_get(args->type, &task->type));
+    if (!task->type)
+        return fail(MPI_ERR_TYPE, "datatype: is null or not committed");
+    if (args->count < 0)
+        return fail(MPI_ERR_COUNT, "count: %lld is negative", (long long)args->count);
+    if (args->op == MPI_OP_NULL)
+        return fail(MPI_ERR_OP, "op: is MPI_OP_NULL");
+    TRY(bounce_operand(&task->source, context, in_place ? "recvbuf" : "sendbuf",
+                       in_place ? args->receive : args->send, args));
+    TRY(bounce_operand(&task->target, context, "recvbuf", args->receive, args));
+    task->reduction = *args;
+    retention_begin(&task->retention, args->comm, args->op);
+    if (task->source.at)
+        task->reduction.send = task->source.at;
+    else if (in_place)
+        bounce_close(&task->target);
+    if (task->target.at)
+        task->reduction.receive = task->target.at;
+    return 0;
+}
+
+int task_for_allreduce(const struct origin *origin, struct context *context,
+                       const struct allreduce_args *args,
+                       int (*reduce)(const struct allreduce_args *args), struct task **task)
+{
+    int error = create(origin, task);
+    if (!error) {
+        (*task)->reduce = reduce;
+        error = plan_allreduce(*task, context, args);
+    }
+    return keep_unless(error, *task);
+}
+
+void task_orphan(struct task *task)
+{
+    if (task->watched)
+        watchdog_leave(&task->watch);
+    if (task->watch.subject.peer_role)
+        completion_free(&task->inner);
+}
+
+void task_watch(struct task *task)
+{
+    if (settings.watchdog > 0 && !task->watched) {
+        task->watched = true;
+        watchdog_enter(&task->watch);
+    }
+}
+
+/* A receive may have posted more room than the program's buffer has. */
+static int measure_arrival(struct task *task, int error)
+{
+    size_t capacity = task->target.view.bytes;
+    size_t bytes = task->reduce ? capacity : (size_t)status_bytes(&task->status);
+    int class = MPI_SUCCESS;
+    if (error)
+        host.Error_class(error, &class);
+    if (class != MPI_SUCCESS && (class != MPI_ERR_TRUNCATE || task->reduce))
+        bytes = 0;
+    host.Status_set_elements_x(&task->status, MPI_BYTE, (MPI_Count)smaller(bytes, capacity));
+    if (error || bytes <= capacity)
+        return error;
+    return fail(
+        MPI_ERR_TRUNCATE,
+        "buf: a message was truncated to the %zu bytes that fit; receive with a larger count",
+        capacity);
+}
+
+static void end(struct task *task, const struct proxy *proxy, int error)
+{
+    const struct origin *origin = &task->request.origin;
+    if (task->watched)
+        watchdog_leave(&task->watch);
+    task->watched = false;
+    /* MPICH gives a persistent receive from nobody the status of a null request. */
+    if (task->watch.subject.peer_role && task->watch.subject.peer == MPI_PROC_NULL)
+        task->status.MPI_SOURCE = MPI_PROC_NULL;
+    if (task->target.at)
+        error = measure_arrival(task, error);
+    if (error)
+        failure_keep(origin, task->communicator, proxy, error);
+    if (!error && task->source.at)
+        report_transfer(origin, ROUTE_STREAM, task->source.view.bytes);
+    if (!error && task->target.at)
+        report_transfer(origin, ROUTE_STREAM, (size_t)status_bytes(&task->status));
+    task->error = abs(error);
+    task->state = TASK_ENDED;
+}
+
+static void empty_status(MPI_Status *status)
+{
+    MPI_Request null = MPI_REQUEST_NULL;
+    int done;
+    host.Test(&null, &done, status);
+}
+
+void task_start(struct task *task, const struct proxy *proxy)
+{
+    task->status = (MPI_Status){0};
+    task->state = TASK_RUNNING;
+    if (task->reduce) {
+        task_watch(task);
+        end(task, proxy, task->reduce(&task->reduction));
+        return;
+    }
+    int error = completion_start(&task->inner);
+    if (error)
+        end(task, proxy, error);
+}
+
+bool task_poll(struct task *task, const struct proxy *proxy)
+{
+    int done = 0;
+    bool shared = task->inner == task->adopted;
+    int error = completion_test(&task->inner, &done, &task->status);
+    /* Open MPI frees a persistent request that has failed. */
+    if (shared)
+        task->adopted = task->inner;
+    if (!done && !error)
+        return false;
+    end(task, proxy, error);
+    return true;
+}
+
+void task_conclude(struct task *task, MPI_Status *status)
+{
+    if (task->state == TASK_IDLE) {
+        empty_status(&task->status);
+        task->error = MPI_SUCCESS;
+    }
+    if (task->target.at)
+        *task->target.arrived = (size_t)status_bytes(&task->status);
+    status_deliver(status, &task->status);
+    if (status && status != MPI_STATUS_IGNORE)
+        status->MPI_ERROR = task->error;
+    task->state = TASK_IDLE;
+}

@@ -1,0 +1,337 @@
+/* Enqueued calls on a stream that is not being captured. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "queue.h"
+
+static const size_t sizes[] = {0, 1, 352, 4097, 300 * KIB, 3 * MIB + 8};
+
+/* Each buffer is filled by earlier work on the stream, and copied by later work. */
+static void pass_message(const struct queue *queue, enum mem_kind kind, size_t size, int enqueuers)
+{
+    struct buffer data = buffer_new(kind, size), other = buffer_new(MEM_DEVICE, size);
+    MPI_Status status;
+    bool enqueues = enqueuers & 1 << test_rank;
+    test_context("%zu bytes of %s memory, enqueuers %d", size, mem_kind_name(kind), enqueuers);
+    if (test_rank == 0) {
+        buffer_fill(enqueues && kind != MEM_HOST ? &other : &data, size);
+        if (enqueues && kind != MEM_HOST) {
+            stream_delay(queue->cuda, 0.001);
+            queue_copy(queue, data.data, other.data, size);
+        }
+        (enqueues ? MPIX_Send_enqueue : MPI_Send)(data.data, (int)size, MPI_BYTE, 1, 5,
+                                                  queue->comm);
+        if (kind != MEM_HOST)
+            CUDA_OK(cudaMemsetAsync(data.data, 0, size, queue->cuda));
+        queue_finish(queue);
+    } else if (test_rank == 1) {
+        (enqueues ? MPIX_Recv_enqueue : MPI_Recv)(data.data, (int)size, MPI_BYTE, MPI_ANY_SOURCE,
+                                                  MPI_ANY_TAG, queue->comm, &status);
+        if (kind != MEM_HOST)
+            queue_copy(queue, other.data, data.data, size);
+        queue_finish(queue);
+        EXPECT_PATTERN(kind != MEM_HOST ? &other : &data, size, size);
+        EXPECT_STATUS(&status, 0, 5, size);
+    }
+    buffer_free(&data);
+    buffer_free(&other);
+}
+
+static void messages_are_ordered_and_match_ordinary_calls(void)
+{
+    struct queue queue = queue_new();
+    for (enum mem_kind kind = 0; kind < MEM_KINDS; kind++)
+        for (int index = 0; index < LENGTH(sizes); index++)
+            for (int enqueuers = kind > MEM_DEVICE ? 3 : 1; enqueuers <= 3; enqueuers++)
+                pass_message(&queue, kind, sizes[index], enqueuers);
+    queue_free(&queue);
+}
+
+static void blocking_and_default_streams_work(void)
+{
+    cudaStream_t streams[] = {NULL, NULL};
+    CUDA_OK(cudaStreamCreate(&streams[0]));
+    for (int index = 0; index < LENGTH(streams); index++) {
+        struct queue queue = queue_on(streams[index]);
+        pass_message(&queue, MEM_DEVICE, 4 * KIB, 3);
+        pass_message(&queue, MEM_DEVICE, 3 * MIB, 3);
+        struct buffer sum = buffer_from(MEM_DEVICE, &(int){5}, sizeof(int));
+        MPI_Request request;
+        PERSISTENT(Allreduce)
+        (MPI_IN_PLACE, sum.data, 1, MPI_INT, MPI_SUM, queue.comm, MPI_INFO_NULL, &request);
+        MPIX_Allreduce_enqueue(MPI_IN_PLACE, sum.data, 1, MPI_INT, MPI_SUM, queue.comm);
+        MPIX_Start_enqueue(&request, queue.stream);
+        MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE);
+        MPI_Request_free(&request);
+        queue_finish(&queue);
+        EXPECT_CONTENTS(&sum, &(int){5 * test_ranks * test_ranks});
+        buffer_free(&sum);
+        queue_free(&queue);
+    }
+}
+
+/* Every other run of 16 bytes, by strides or by a list; the type is freed while it is in use. */
+static void short_message_leaves_gaps_and_the_rest_alone(void)
+{
+    enum {
+        RUNS = 100,
+        SENT = 16 * 40 + 5
+    };
+    struct queue queue = queue_new();
+    for (int layout = 0; layout < 3; layout++) {
+        unsigned char expected[32 * RUNS];
+        int starts[RUNS];
+        MPI_Datatype type;
+        MPI_Status status;
+        struct buffer out = buffer_new(MEM_DEVICE, SENT), in = buffer_new(MEM_DEVICE, 32 * RUNS);
+        MPI_Request send;
+        memset(expected, BUFFER_BLANK, sizeof expected);
+        for (int run = 0; run < RUNS; run++) {
+            starts[run] = layout == 0 ? 16 * run : layout == 1 ? 32 * run : 32 * (run * 37 % RUNS);
+            if (16 * run < SENT)
+                pattern_write(expected + starts[run], 9, 16 * (size_t)run, run < 40 ? 16 : 5);
+        }
+        MPI_Type_create_indexed_block(RUNS, 16, starts, MPI_BYTE, &type);
+        MPI_Type_commit(&type);
+        buffer_fill(&out, 9);
+        struct hold *hold = stream_hold(queue.cuda, 0.02);
+        MPIX_Isend_enqueue(out.data, SENT, MPI_BYTE, rank_after(1), 0, queue.comm, &send);
+        MPIX_Recv_enqueue(in.data, 1, type, rank_after(-1), 0, queue.comm, &status);
+        MPIX_Wait_enqueue(&send, MPI_STATUS_IGNORE);
+        MPI_Type_free(&type);
+        stream_release(hold);
+        EXPECT_CONTENTS(&in, expected);
+        EXPECT_STATUS(&status, rank_after(-1), 0, SENT);
+        buffer_free(&out);
+        buffer_free(&in);
+    }
+    queue_free(&queue);
+}
+
+static void waitall_takes_any_mix_and_keeps_the_order(void)
+{
+    struct queue queue = queue_new();
+    struct buffer out[2], in[2];
+    MPI_Request requests[6] = {[5] = MPI_REQUEST_NULL};
+    MPI_Status statuses[6];
+    for (int index = 0; index < 2; index++) {
+        out[index] = buffer_new(index ? MEM_HOST : MEM_DEVICE, 2000);
+        in[index] = buffer_new(index ? MEM_DEVICE : MEM_HOST, 2000);
+        buffer_fill(&out[index], 10 * test_rank + index);
+    }
+    for (int index = 0; index < 2; index++) {
+        MPIX_Irecv_enqueue(in[index].data, 2000, MPI_BYTE, rank_after(-1), 3, queue.comm,
+                           &requests[index]);
+        MPIX_Isend_enqueue(out[index].data, 1000 + index, MPI_BYTE, rank_after(1), 3, queue.comm,
+                           &requests[2 + index]);
+    }
+    MPIX_Irecv_enqueue(in[1].data, 1, MPI_BYTE, MPI_PROC_NULL, 3, queue.comm, &requests[4]);
+    MPIX_Waitall_enqueue(6, requests, statuses);
+    for (int index = 0; index < 6; index++)
+        EXPECT(requests[index] == MPI_REQUEST_NULL);
+    queue_finish(&queue);
+    for (int index = 0; index < 2; index++) {
+        EXPECT_STATUS(&statuses[index], rank_after(-1), 3, 1000 + index);
+        EXPECT_PATTERN(&in[index], 10 * rank_after(-1) + index, 1000 + index);
+        buffer_free(&out[index]);
+        buffer_free(&in[index]);
+    }
+    EXPECT_STATUS(&statuses[4], MPI_PROC_NULL, MPI_ANY_TAG, 0);
+    EXPECT_STATUS(&statuses[5], MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+    queue_free(&queue);
+}
+
+static void ordinary_wait_and_free_end_enqueued_requests(void)
+{
+    struct queue queue = queue_new();
+    struct buffer out = buffer_new(MEM_DEVICE, 5000), in = buffer_new(MEM_DEVICE, 6000);
+    for (int frees = 0; frees < 2; frees++) {
+        MPI_Request requests[2];
+        MPI_Status statuses[2];
+        buffer_fill(&out, test_rank + frees);
+        MPIX_Irecv_enqueue(in.data, 6000, MPI_BYTE, rank_after(-1), 0, queue.comm, &requests[0]);
+        MPIX_Isend_enqueue(out.data, 5000, MPI_BYTE, rank_after(1), 0, queue.comm, &requests[1]);
+        if (frees) {
+            MPI_Request_free(&requests[0]);
+            MPI_Request_free(&requests[1]);
+            queue_finish(&queue);
+        } else {
+            MPI_Waitall(2, requests, statuses);
+            EXPECT_STATUS(&statuses[0], rank_after(-1), 0, 5000);
+        }
+        EXPECT_PATTERN(&in, rank_after(-1) + frees, 5000);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    buffer_free(&out);
+    buffer_free(&in);
+    queue_free(&queue);
+}
+
+/* Rank 1 lets the first stream's call finish only after the second stream's has. */
+static void waiting_stream_holds_up_neither_the_caller_nor_other_streams(void)
+{
+    struct queue first = queue_new(), second = queue_new();
+    struct buffer sum = buffer_from(MEM_DEVICE, &(int){3}, sizeof(int));
+    struct buffer data = buffer_new(MEM_DEVICE, 4 * KIB);
+    if (test_rank == 0) {
+        struct hold *hold = stream_hold(second.cuda, 20);
+        MPIX_Allreduce_enqueue(MPI_IN_PLACE, sum.data, 1, MPI_INT, MPI_SUM, first.comm);
+        MPIX_Recv_enqueue(data.data, 4 * KIB, MPI_BYTE, 1, 0, second.comm, MPI_STATUS_IGNORE);
+        EXPECT(stream_release(hold));
+        EXPECT_PATTERN(&data, 4, 4 * KIB);
+        EXPECT_EQ(cudaStreamQuery(first.cuda), cudaErrorNotReady);
+    } else if (test_rank == 1) {
+        buffer_fill(&data, 4);
+        MPI_Send(data.data, 4 * KIB, MPI_BYTE, 0, 0, second.comm);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (test_rank != 0)
+        MPI_Allreduce(MPI_IN_PLACE, sum.data, 1, MPI_INT, MPI_SUM, first.comm);
+    queue_finish(&first);
+    EXPECT_CONTENTS(&sum, &(int){3 * test_ranks});
+    buffer_free(&sum);
+    buffer_free(&data);
+    queue_free(&first);
+    queue_free(&second);
+}
+
+static int *multiples_of(int factor, int count)
+{
+    int *values = test_alloc((size_t)count * sizeof *values);
+    for (int index = 0; index < count; index++)
+        values[index] = factor * (index % 1000);
+    return values;
+}
+
+/* The second reduction reads what the first has written. */
+static void allreduces_follow_each_other(void)
+{
+    static const int counts[] = {1, 1001, 800000};
+    struct queue queue = queue_new();
+    for (int variant = 0; variant < 3 * LENGTH(counts); variant++) {
+        int count = counts[variant / 3];
+        size_t bytes = (size_t)count * sizeof(int);
+        int *own = multiples_of(test_rank + 1, count);
+        int *expected = multiples_of(test_ranks * test_ranks * (test_ranks + 1) / 2, count);
+        bool on_host = variant % 3 && test_rank == 1;
+        test_context("variant %d", variant);
+        struct buffer in = buffer_from(on_host ? MEM_HOST : MEM_DEVICE, own, bytes);
+        struct buffer out = buffer_new(variant % 3 == 2 ? MEM_HOST : MEM_DEVICE, bytes);
+        MPIX_Allreduce_enqueue(in.data, out.data, count, MPI_INT, MPI_SUM, queue.comm);
+        MPIX_Allreduce_enqueue(MPI_IN_PLACE, out.data, count, MPI_INT, MPI_SUM, queue.comm);
+        queue_finish(&queue);
+        EXPECT_CONTENTS(&out, expected);
+        EXPECT_CONTENTS(&in, own);
+        buffer_free(&in);
+        buffer_free(&out);
+        free(own);
+        free(expected);
+    }
+    queue_free(&queue);
+}
+
+static void add_ints(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    for (int index = 0; index < *count; index++)
+        ((int *)inout)[index] += ((int *)in)[index];
+}
+
+static void operation_and_communicator_may_be_freed_while_enqueued(void)
+{
+    struct queue queue = queue_new();
+    struct buffer sum = buffer_from(MEM_DEVICE, &(int){7}, sizeof(int));
+    MPI_Comm duplicate;
+    MPIX_Stream found;
+    MPI_Op op;
+    MPI_Op_create(add_ints, 1, &op);
+    MPI_Comm_dup(queue.comm, &duplicate);
+    MPIX_Comm_get_stream(duplicate, 0, &found);
+    EXPECT(found == queue.stream);
+    struct hold *hold = stream_hold(queue.cuda, 20);
+    MPIX_Allreduce_enqueue(MPI_IN_PLACE, sum.data, 1, MPI_INT, op, duplicate);
+    MPI_Op_free(&op);
+    MPI_Comm_free(&duplicate);
+    MPI_Comm_free(&queue.comm);
+    MPIX_Stream_free(&queue.stream);
+    EXPECT(stream_release(hold));
+    EXPECT_CONTENTS(&sum, &(int){7 * test_ranks});
+    buffer_free(&sum);
+    CUDA_OK(cudaStreamDestroy(queue.cuda));
+}
+
+static void persistent_request_alternates_between_stream_and_cpu(void)
+{
+    struct queue queue = queue_new();
+    for (enum mem_kind kind = MEM_HOST; kind <= MEM_DEVICE; kind++) {
+        struct buffer out = buffer_new(kind, 9000), in = buffer_new(kind, 9000);
+        MPI_Request requests[2];
+        MPI_Status statuses[2];
+        MPI_Recv_init(in.data, 9000, MPI_BYTE, rank_after(-1), 1, MPI_COMM_WORLD, &requests[0]);
+        MPI_Ssend_init(out.data, 8000, MPI_BYTE, rank_after(1), 1, MPI_COMM_WORLD, &requests[1]);
+        for (int round = 0; round < 6; round++) {
+            buffer_fill(&out, 10 * test_rank + round);
+            if ((round + test_rank) % 3) {
+                MPIX_Start_enqueue(&requests[0], queue.stream);
+                MPIX_Start_enqueue(&requests[1], queue.stream);
+                MPIX_Waitall_enqueue(2, requests, statuses);
+                queue_finish(&queue);
+            } else {
+                MPI_Startall(2, requests);
+                MPI_Waitall(2, requests, statuses);
+            }
+            EXPECT_STATUS(&statuses[0], rank_after(-1), 1, 8000);
+            EXPECT_PATTERN(&in, 10 * rank_after(-1) + round, 8000);
+        }
+        buffer_clear(&in);
+        MPIX_Wait_enqueue(&requests[0], &statuses[0]);
+        MPI_Request_free(&requests[0]);
+        MPI_Request_free(&requests[1]);
+        queue_finish(&queue);
+        EXPECT_STATUS(&statuses[0], MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+        EXPECT_BLANK(&in);
+        buffer_free(&out);
+        buffer_free(&in);
+    }
+    queue_free(&queue);
+}
+
+static void small_message_goes_by_the_programs_stream(void)
+{
+    struct queue queue = queue_new();
+    unsigned long long bytes = test_counter("bytes.stream"),
+                       whole = test_counter("transfers.whole");
+    pass_message(&queue, MEM_DEVICE, 4 * KIB, 3);
+    EXPECT_EQ(test_counter("bytes.stream") - bytes, 4 * KIB);
+    EXPECT_EQ(test_counter("transfers.whole") - whole, 0);
+    queue_free(&queue);
+}
+
+/* Nothing waits for the stream but MPI_Finalize. */
+static void finalize_finishes_what_is_enqueued(void)
+{
+    struct queue queue = queue_new();
+    struct buffer data = buffer_new(MEM_DEVICE, 100);
+    if (test_rank == 0) {
+        buffer_fill(&data, 1);
+        stream_delay(queue.cuda, 0.2);
+        MPIX_Send_enqueue(data.data, 100, MPI_BYTE, 1, 0, queue.comm);
+    } else {
+        MPIX_Recv_enqueue(data.data, 100, MPI_BYTE, 0, 0, queue.comm, MPI_STATUS_IGNORE);
+    }
+    MPI_Finalize();
+    queue_finish(&queue);
+    exit(EXPECT_PATTERN(&data, 1, 100) ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+TEST_MAIN_THREADED(TEST_CASE(messages_are_ordered_and_match_ordinary_calls),
+                   TEST_CASE(blocking_and_default_streams_work),
+                   TEST_CASE(short_message_leaves_gaps_and_the_rest_alone),
+                   TEST_CASE(waitall_takes_any_mix_and_keeps_the_order),
+                   TEST_CASE(ordinary_wait_and_free_end_enqueued_requests),
+                   TEST_CASE(waiting_stream_holds_up_neither_the_caller_nor_other_streams),
+                   TEST_CASE(allreduces_follow_each_other),
+                   TEST_CASE(operation_and_communicator_may_be_freed_while_enqueued),
+                   TEST_CASE(persistent_request_alternates_between_stream_and_cpu),
+                   TEST_CASE_BY_NAME(small_message_goes_by_the_programs_stream),
+                   TEST_CASE_BY_NAME(finalize_finishes_what_is_enqueued))

@@ -1,0 +1,88 @@
+/* A CUDA stream, its MPIX_Stream and its communicator, for the tests of enqueued calls. */
+#ifndef GPUMPI_TESTS_ENQUEUE_QUEUE_H
+#define GPUMPI_TESTS_ENQUEUE_QUEUE_H
+
+#include <mpi-ext.h>
+
+#include "../support/harness.h"
+
+/* The tests are not linked with gpumpi, which is preloaded. */
+#pragma weak MPIX_Info_set_hex
+#pragma weak MPIX_Stream_create
+#pragma weak MPIX_Stream_free
+#pragma weak MPIX_Stream_comm_create
+#pragma weak MPIX_Comm_get_stream
+#pragma weak MPIX_Send_enqueue
+#pragma weak MPIX_Recv_enqueue
+#pragma weak MPIX_Isend_enqueue
+#pragma weak MPIX_Irecv_enqueue
+#pragma weak MPIX_Allreduce_enqueue
+#pragma weak MPIX_Start_enqueue
+#pragma weak MPIX_Startall_enqueue
+#pragma weak MPIX_Wait_enqueue
+#pragma weak MPIX_Waitall_enqueue
+
+#if MPI_VERSION >= 4
+#define PERSISTENT(name) MPI_##name##_init
+#else
+#define PERSISTENT(name) MPIX_##name##_init
+#endif
+
+struct queue {
+    cudaStream_t cuda;
+    MPIX_Stream stream;
+    MPI_Comm comm;
+};
+
+static inline int stream_from(cudaStream_t cuda, MPIX_Stream *stream)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "type", "cudaStream_t");
+    MPIX_Info_set_hex(info, "value", &cuda, sizeof(cudaStream_t));
+    int code = MPIX_Stream_create(info, stream);
+    MPI_Info_free(&info);
+    return code;
+}
+
+static inline struct queue queue_on(cudaStream_t cuda)
+{
+    struct queue queue = {.cuda = cuda};
+    EXPECT_EQ(stream_from(cuda, &queue.stream), MPI_SUCCESS);
+    MPIX_Stream_comm_create(MPI_COMM_WORLD, queue.stream, &queue.comm);
+    return queue;
+}
+
+static inline struct queue queue_new(void)
+{
+    cudaStream_t cuda;
+    CUDA_OK(cudaStreamCreateWithFlags(&cuda, cudaStreamNonBlocking));
+    return queue_on(cuda);
+}
+
+static inline void queue_finish(const struct queue *queue)
+{
+    CUDA_OK(cudaStreamSynchronize(queue->cuda));
+}
+
+static inline void queue_free(struct queue *queue)
+{
+    if (queue->cuda)
+        CUDA_OK(cudaStreamDestroy(queue->cuda));
+    MPI_Comm_free(&queue->comm);
+    EXPECT_EQ(MPIX_Stream_free(&queue->stream), MPI_SUCCESS);
+    EXPECT(queue->stream == MPIX_STREAM_NULL);
+}
+
+/* Stands in for the program's kernels. */
+static inline void queue_copy(const struct queue *queue, void *to, const void *from, size_t bytes)
+{
+    CUDA_OK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue->cuda));
+}
+
+static inline int rank_after(int distance)
+{
+    return ((test_rank + distance) % test_ranks + test_ranks) % test_ranks;
+}
+
+#endif
