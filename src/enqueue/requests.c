@@ -29,11 +29,11 @@ static void let_go(struct request *request)
     task_release(task);
 }
 
-/* Nothing else would unpack a freed receive, so its wait is enqueued now. */
+/* A freed receive's data has to arrive at some point of the stream, so its wait is enqueued now. */
 static void abandon(struct request *request)
 {
     struct task *task = (struct task *)request;
-    if (task->awaits_wait && task->target.at)
+    if (task->awaits_wait && task->receives)
         error_raise(&request->origin, proxy_enqueue(task->proxy, SEQUENCE_WAITS, 1,
                                                     &(struct step_entry){task, MPI_STATUS_IGNORE}));
     let_go(request);

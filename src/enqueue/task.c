@@ -55,6 +55,7 @@ void task_release(struct task *task)
 static int name_message(struct task *task, bool sends, const struct p2p_args *args)
 {
     TRY(datatype_get(args->type, &task->type));
+    task->receives = !sends;
     task->watch.subject = (struct subject){.call = task->request.origin.call,
                                            .peer_role = sends ? "dest" : "source",
                                            .peer = args->peer,
@@ -244,7 +245,7 @@ static void end(struct task *task, const struct proxy *proxy, int error)
         watchdog_leave(&task->watch);
     task->watched = false;
     /* MPICH gives a persistent receive from nobody the status of a null request. */
-    if (task->watch.subject.peer_role && task->watch.subject.peer == MPI_PROC_NULL)
+    if (task->receives && task->watch.subject.peer == MPI_PROC_NULL)
         task->status.MPI_SOURCE = MPI_PROC_NULL;
     if (task->target.at)
         error = measure_arrival(task, error);

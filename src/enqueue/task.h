@@ -25,6 +25,7 @@ struct task {
     atomic_int references;
     struct communicator *communicator; /* NULL if unknown */
     struct datatype *type;
+    bool receives; /* It is the receive of a message. */
     /* `source` is packed ahead of a start, and `target` is unpacked after a wait. */
     struct bounce source, target;
 

@@ -5,7 +5,8 @@ run = Runs(__file__)
 run(["calls", "graphs"], smoke=True, timeout=40)
 run(["calls", "graphs"], nodes="ab", timeout=40)
 # Without kernels the proxy is given the device buffers themselves, at every size.
-run(["calls", "graphs"], GPUMPI_KERNELS="off", GPUMPI_SYNC="device", only="sim", timeout=40)
+run(["calls", "graphs"], GPUMPI_KERNELS="off", GPUMPI_SYNC="device", GPUMPI_IPC="off", only="sim",
+    timeout=40)
 run("graphs", nodes="aab", cases="*_are_replayed", timeout=40)
 
 run("calls", cases="small_message_goes_by_the_programs_stream", GPUMPI_REPORT=1,
