@@ -87,6 +87,8 @@ def test_library_keeps_its_soname_and_symbols(shell, launcher):
 def test_settings_keep_their_defaults_and_values(shell, launcher):
     info = launcher.build / "tools/gpumpi-info"
     defaults = {name: values[0] for name, values in SETTINGS.items()}
+    # A value that a site has set keeps its meaning. Unset, it no longer limits live allocations.
+    del defaults["IPC_LIMIT"]
     assert defaults.items() <= shown_settings(shell.run(info).stdout).items()
     for turn in range(max(map(len, SETTINGS.values()))):
         values = {name: values[turn % len(values)] for name, values in SETTINGS.items()}
