@@ -18,3 +18,4 @@ examples_stencil_LDADD = libgpumpi_wrap.la $(MPI_LIBS) $(CUDART_LIBS) -lstdc++
 noinst_PROGRAMS += examples/allreduce examples/device_displacements
 examples_allreduce_LDADD = $(EXAMPLE_LIBS)
 examples_device_displacements_LDADD = $(EXAMPLE_LIBS)
+EXTRA_DIST += examples/mpi4py_stream.py

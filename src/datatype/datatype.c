@@ -15,18 +15,20 @@ static struct datatype predefined_records[PREDEFINED_SLOTS / 2];
 static size_t predefined_count;
 static struct map derived;
 
+/* gpumpi may have passed a handle that it owns to its own calls, which recorded it again. So those
+ * handles too are freed by datatype_free. */
 static void forget_analysis(struct datatype *type)
 {
     tables_retire(&type->tables);
     layout_free(atomic_exchange(&type->layout, NULL));
     if (type->gapless != MPI_DATATYPE_NULL)
-        host.Type_free(&type->gapless);
+        datatype_free(&type->gapless);
 }
 
 static int destroy(struct datatype *type)
 {
     forget_analysis(type);
-    int error = type->owns_handle ? host.Type_free(&type->handle) : 0;
+    int error = type->owns_handle ? datatype_free(&type->handle) : 0;
     free(type);
     return error;
 }
@@ -38,7 +40,9 @@ static void release_cached(void *type)
 
 static void finish(void)
 {
-    map_clear(&derived, release_cached);
+    struct map cached = derived;
+    derived = (struct map){0};
+    map_clear(&cached, release_cached);
     for (size_t i = 0; i < predefined_count; i++)
         forget_analysis(&predefined_records[i]);
     tables_finish();

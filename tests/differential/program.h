@@ -90,6 +90,10 @@ bool step_other_half(void);
 void step_sendrecv(void);
 void step_collective(void);
 void step_window(void);
+/* Call it between the other two, which are collective. */
+void step_enqueued(void);
+void enqueued_open(void);
+void enqueued_close(void);
 
 extern unsigned long long current_seed;
 extern int current_step;

@@ -11,6 +11,9 @@ MPI_Comm comms[COMMS];
 unsigned long long current_seed;
 int current_step;
 
+/* With ENQUEUED set, some steps use a stream. That needs MPI_THREAD_MULTIPLE. */
+static bool enqueues;
+
 int rank_in(int comm, int world_rank)
 {
     return comm == 0 ? world_rank : test_ranks - 1 - world_rank;
@@ -19,7 +22,9 @@ int rank_in(int comm, int world_rank)
 static void take_step(void)
 {
     int step = draw(100);
-    if (step < 20 || !pending_has_room())
+    if (enqueues && chance(20))
+        step_enqueued();
+    else if (step < 20 || !pending_has_room())
         step_complete(draw(test_ranks), false);
     else if (step < 58)
         step_new_message();
@@ -65,10 +70,14 @@ static void random_programs_match_plain_mpi(void)
         return;
     void *attached = test_alloc(ATTACHED_SIZE);
     trace_open();
+    if (enqueues)
+        enqueued_open();
     for (unsigned long long i = 0; i < setting("PROGRAMS"); i++) {
         current_seed = setting("SEED") + i;
         run_program(attached);
     }
+    if (enqueues)
+        enqueued_close();
     long operations = trace_close();
     MPI_Allreduce(MPI_IN_PLACE, &operations, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
     if (test_rank == 0)
@@ -77,4 +86,10 @@ static void random_programs_match_plain_mpi(void)
     free(attached);
 }
 
-TEST_MAIN(TEST_CASE(random_programs_match_plain_mpi))
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {TEST_CASE(random_programs_match_plain_mpi)};
+    enqueues = getenv("ENQUEUED") != NULL;
+    int level = enqueues ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    return test_main(argc, argv, level, cases, LENGTH(cases));
+}

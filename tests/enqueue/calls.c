@@ -296,6 +296,31 @@ static void persistent_request_alternates_between_stream_and_cpu(void)
     queue_free(&queue);
 }
 
+/* The host reuses the handle, and each round's type is longer than the last. */
+static void type_may_be_freed_before_the_first_start(void)
+{
+    struct queue queue = queue_new();
+    for (int bytes = 100; bytes <= 400; bytes += 100) {
+        struct buffer out = buffer_new(MEM_DEVICE, bytes), in = buffer_new(MEM_DEVICE, bytes);
+        MPI_Datatype type;
+        MPI_Request request;
+        buffer_fill(&out, bytes);
+        MPI_Type_contiguous(bytes, MPI_BYTE, &type);
+        MPI_Type_commit(&type);
+        MPI_Send_init(out.data, 1, type, 0, 0, MPI_COMM_SELF, &request);
+        MPI_Type_free(&type);
+        MPIX_Start_enqueue(&request, queue.stream);
+        MPI_Recv(in.data, bytes, MPI_BYTE, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE);
+        queue_finish(&queue);
+        MPI_Request_free(&request);
+        EXPECT_PATTERN(&in, bytes, bytes);
+        buffer_free(&out);
+        buffer_free(&in);
+    }
+    queue_free(&queue);
+}
+
 static void small_message_goes_by_the_programs_stream(void)
 {
     struct queue queue = queue_new();
@@ -333,5 +358,6 @@ TEST_MAIN_THREADED(TEST_CASE(messages_are_ordered_and_match_ordinary_calls),
                    TEST_CASE(allreduces_follow_each_other),
                    TEST_CASE(operation_and_communicator_may_be_freed_while_enqueued),
                    TEST_CASE(persistent_request_alternates_between_stream_and_cpu),
+                   TEST_CASE(type_may_be_freed_before_the_first_start),
                    TEST_CASE_BY_NAME(small_message_goes_by_the_programs_stream),
                    TEST_CASE_BY_NAME(finalize_finishes_what_is_enqueued))

@@ -4,21 +4,6 @@
 
 #include "queue.h"
 
-static void begin_capture(const struct queue *queue)
-{
-    CUDA_OK(cudaStreamBeginCapture(queue->cuda, cudaStreamCaptureModeGlobal));
-}
-
-static cudaGraphExec_t end_capture(const struct queue *queue)
-{
-    cudaGraph_t graph;
-    cudaGraphExec_t launchable;
-    CUDA_OK(cudaStreamEndCapture(queue->cuda, &graph));
-    CUDA_OK(cudaGraphInstantiate(&launchable, graph, 0));
-    CUDA_OK(cudaGraphDestroy(graph));
-    return launchable;
-}
-
 static void launch(const struct queue *queue, cudaGraphExec_t graph, int times)
 {
     for (int time = 0; time < times; time++)

@@ -80,6 +80,21 @@ static inline void queue_copy(const struct queue *queue, void *to, const void *f
     CUDA_OK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, queue->cuda));
 }
 
+static inline void begin_capture(const struct queue *queue)
+{
+    CUDA_OK(cudaStreamBeginCapture(queue->cuda, cudaStreamCaptureModeGlobal));
+}
+
+static inline cudaGraphExec_t end_capture(const struct queue *queue)
+{
+    cudaGraph_t graph;
+    cudaGraphExec_t launchable;
+    CUDA_OK(cudaStreamEndCapture(queue->cuda, &graph));
+    CUDA_OK(cudaGraphInstantiate(&launchable, graph, 0));
+    CUDA_OK(cudaGraphDestroy(graph));
+    return launchable;
+}
+
 static inline int rank_after(int distance)
 {
     return ((test_rank + distance) % test_ranks + test_ranks) % test_ranks;

@@ -1,3 +1,9 @@
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
 from runner.runs import Runs
 
 run = Runs(__file__)
@@ -24,3 +30,16 @@ run("errors", cases="receive_waits_long", GPUMPI_WATCHDOG=1,
 
 run("../../examples/stencil", ranks=[2, 4], args="--graph 32 1000", only="gpu",
     output=" 0 points differ")
+
+
+@pytest.mark.skipif(not find_spec("mpi4py"), reason="mpi4py is not installed")
+def test_python_starts_and_waits_on_a_stream(shell):
+    ask = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI as m; "
+    vendor = shell.run(sys.executable, "-c", ask + "print(m.get_vendor()[0])").stdout.strip()
+    if (vendor == "Open MPI") != (shell.launcher.mpi == "openmpi"):
+        pytest.skip(f"mpi4py runs on {vendor}")
+    folder = Path(__file__).parent
+    script, module = folder / "python_stream.py", folder.parents[1] / "python"
+    words = shlex.join(["-B", str(script)])
+    result = shell.launch(Path(sys.executable), args=words, PYTHONPATH=str(module))
+    assert result.stdout.count("the streams are right") == 2
