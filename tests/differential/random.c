@@ -11,7 +11,8 @@ MPI_Comm comms[COMMS];
 unsigned long long current_seed;
 int current_step;
 
-/* With ENQUEUED set, some steps use a stream. That needs MPI_THREAD_MULTIPLE. */
+/* With ENQUEUED set, some steps use a stream. That needs MPI_THREAD_MULTIPLE, at which Open MPI
+ * 4.1.4 makes no window over TCP, so there are none. */
 static bool enqueues;
 
 int rank_in(int comm, int world_rank)
@@ -34,7 +35,7 @@ static void take_step(void)
         step_sendrecv();
     else if (step < 93)
         step_collective();
-    else if (step < 99)
+    else if (step < 99 || enqueues)
         MPI_Barrier(MPI_COMM_WORLD);
     else
         step_window();

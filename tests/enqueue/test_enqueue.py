@@ -1,3 +1,4 @@
+import os
 import shlex
 import sys
 from importlib.util import find_spec
@@ -41,5 +42,6 @@ def test_python_starts_and_waits_on_a_stream(shell):
     folder = Path(__file__).parent
     script, module = folder / "python_stream.py", folder.parents[1] / "python"
     words = shlex.join(["-B", str(script)])
-    result = shell.launch(Path(sys.executable), args=words, PYTHONPATH=str(module))
+    path = os.pathsep.join(filter(None, [str(module), os.environ.get("PYTHONPATH")]))
+    result = shell.launch(Path(sys.executable), args=words, PYTHONPATH=path)
     assert result.stdout.count("the streams are right") == 2
