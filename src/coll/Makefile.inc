@@ -1,15 +1,28 @@
 libgpumpi_wrap_la_SOURCES += \
-    src/coll/chunked.c src/coll/chunked.h \
+    src/coll/algorithm.c \
+    src/coll/algorithm.h \
+    src/coll/ballot.c \
+    src/coll/ballot.h \
+    src/coll/call.c \
+    src/coll/coll.h \
     src/coll/collective.h \
-    src/coll/communicator.c src/coll/communicator.h \
-    src/coll/describe.c src/coll/describe.h \
-    src/coll/hierarchy.c src/coll/hierarchy.h \
-    src/coll/manifest.c src/coll/manifest.h \
-    src/coll/node.c src/coll/node.h \
-    src/coll/operand.c src/coll/operand.h \
-    src/coll/route.c src/coll/route.h \
-    src/coll/share.c src/coll/share.h \
-    src/coll/survey.c src/coll/survey.h \
-    src/coll/team.c src/coll/team.h \
-    src/coll/transfer.c src/coll/transfer.h \
-    src/coll/whole.c src/coll/whole.h
+    src/coll/describe.c \
+    src/coll/execution.c \
+    src/coll/execution.h \
+    src/coll/listing.c \
+    src/coll/listing.h \
+    src/coll/mapped_plan.c \
+    src/coll/order.c \
+    src/coll/order.h \
+    src/coll/own.c \
+    src/coll/reduce_local.c \
+    src/coll/shaped.c \
+    src/coll/shaped.h \
+    src/coll/side_data.c \
+    src/coll/side_data.h \
+    src/coll/survey.c \
+    src/coll/whole.c \
+    src/coll/whole.h \
+    src/coll/whole_plan.c \
+    src/coll/worker.c \
+    src/coll/worker.h

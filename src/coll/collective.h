@@ -1,39 +1,11 @@
-/* What one collective call reads and writes on this rank, in the terms that every route shares. */
+/* The descriptor of a collective: which blocks the call reads and writes on this rank, in the terms
+ * that every algorithm and every form shares. It may be moved by assignment.
+ */
 #ifndef GPUMPI_COLL_COLLECTIVE_H
 #define GPUMPI_COLL_COLLECTIVE_H
 
-#include "coll/communicator.h"
-#include "pipeline/call.h"
-
-/* A buffer argument made of blocks. Like a buffer_arg, it points at the wrapper's parameters. */
-struct blocks {
-    const char *name;
-    void **pointer;
-    MPI_Count count;                 /* of every block, unless there are `counts` */
-    MPI_Datatype *type;              /* of every block, unless there are `types` */
-    struct array_arg counts, displs; /* `v` and `w` forms */
-    struct array_arg types;          /* `w` forms, whose displacements are in bytes */
-};
-
-static inline bool blocks_vary(const struct blocks *blocks)
-{
-    return blocks->counts.pointer != NULL;
-}
-
-static inline MPI_Count blocks_count(const struct blocks *blocks, int index)
-{
-    return blocks_vary(blocks) ? array_at(blocks->counts, index) : blocks->count;
-}
-
-static inline MPI_Count blocks_displacement(const struct blocks *blocks, int index)
-{
-    return blocks_vary(blocks) ? array_at(blocks->displs, index) : index * blocks->count;
-}
-
-static inline MPI_Datatype blocks_type(const struct blocks *blocks, int index)
-{
-    return blocks->type ? *blocks->type : ((const MPI_Datatype *)*blocks->types.pointer)[index];
-}
+#include "coll/coll.h"
+#include "datatype/op.h"
 
 enum {
     EVERY_PEER = -1,
@@ -41,75 +13,134 @@ enum {
     NO_BLOCK = -2
 };
 
-/* The sending or the receiving half of a call. A zeroed side is one that MPI ignores here. */
+/* The sending or the receiving half of a call. */
 struct side {
-    struct blocks *blocks;
+    const struct blocks_syntax *syntax; /* NULL if MPI ignores the side on this rank */
+    struct blocks blocks;
+    const char *name;      /* of the parameter that holds the buffer */
+    bool in_recv;          /* That is the receive buffer, as for both sides of a call in place. */
     int length;            /* how many blocks the argument has */
     int peer;              /* the one rank that it deals with, or EVERY_PEER */
     int block;             /* the one block that serves its peers, or BLOCK_OF_PEER */
     const int *neighbours; /* A block is left alone if its entry here is MPI_PROC_NULL. */
-};
-
-enum pattern {
-    PATTERN_BCAST,
-    PATTERN_GATHER,
-    PATTERN_SCATTER,
-    PATTERN_ALLGATHER,
-    PATTERN_ALLTOALL,
-    PATTERN_NEIGHBOUR,
-    PATTERN_REDUCE,
-    PATTERN_ALLREDUCE,
-    PATTERN_REDUCE_SCATTER
+    /* Set by collective_own. */
+    struct datatype *type, **types;
+    const MPI_Count *starts; /* the displacements that MPI_Reduce_scatter implies */
 };
 
 struct collective {
-    struct call *call;
-    struct coll_record *comm;
+    const struct coll_function *function;
+    struct communicator *comm;
     enum pattern pattern;
     int root; /* 0 where the pattern has none */
     MPI_Op op;
-    bool irregular;         /* a `v` or `w` form: no rank need know the others' sizes */
-    bool keeps_own;         /* This rank's block for itself is already where it belongs. */
-    struct side send, recv; /* in place, both have the same buffer */
+    bool in_place;  /* Both sides have the same buffer. */
+    bool keeps_own; /* This rank's block for itself is already where it belongs. */
+    struct side send, recv;
+    /* Set by collective_survey: which kinds of memory hold bytes that the call touches. */
+    bool on_host, on_device;
+    /* Set by collective_own. */
+    bool holds_op;
+    bool is_valid; /* as far as can be told without the host MPI, which will complain if not */
+    bool aliased;  /* A send buffer is a receive buffer too, which some hosts refuse. */
 };
 
-static inline bool collective_reduces(const struct collective *collective)
+/* Fills in the descriptor without reading the arrays. `args->comm` is not MPI_COMM_NULL. */
+int collective_describe(struct collective *c, const struct coll_function *function,
+                        const struct coll_args *args);
+
+/* Whether the counts, displacements and types can be read as they are. */
+bool collective_arrays_are_host(const struct collective *c);
+
+/* Finds where the blocks are. Call once the arrays can be read. It allocates nothing. */
+void collective_survey(struct collective *c);
+
+/* Copies the arrays that are on the device to the call's memory, and with `all` the others too. The
+ * descriptor and `args` then point to the copies. Errors go to the call. */
+void collective_fetch_arrays(struct collective *c, struct call *call, struct coll_args *args,
+                             bool all);
+
+/* Takes references to the datatypes and the operation, so that the descriptor can outlive the call,
+ * and checks it. Errors go to the call. Follow it with collective_disown in any case. */
+void collective_own(struct collective *c, struct call *call, const struct coll_args *args);
+void collective_disown(struct collective *c);
+
+/* The largest buffer of a regular call, which every rank can work out. 0 if it is invalid. */
+size_t collective_regular_bytes(const struct collective *c);
+
+static inline bool collective_reduces(const struct collective *c)
 {
-    return collective->pattern >= PATTERN_REDUCE;
+    return c->pattern >= PATTERN_REDUCE;
+}
+
+static inline bool collective_scans(const struct collective *c)
+{
+    return c->pattern >= PATTERN_SCAN;
+}
+
+static inline bool collective_is_neighbourly(const struct collective *c)
+{
+    return c->pattern == PATTERN_NEIGHBOR_ALLGATHER || c->pattern == PATTERN_NEIGHBOR_ALLTOALL;
+}
+
+/* Whether every rank can tell every other's sizes from its own arguments. */
+static inline bool collective_is_regular(const struct collective *c)
+{
+    return !c->function->send.counts && !c->function->recv.counts && !collective_is_neighbourly(c);
 }
 
 /* Whether every buffer of the call is a single block. */
-static inline bool collective_has_one_block(const struct collective *collective)
+static inline bool collective_has_one_block(const struct collective *c)
 {
-    return collective->pattern == PATTERN_BCAST || collective->pattern == PATTERN_REDUCE ||
-           collective->pattern == PATTERN_ALLREDUCE;
+    return c->pattern == PATTERN_BCAST ||
+           (collective_reduces(c) && c->pattern != PATTERN_REDUCE_SCATTER);
 }
 
-static inline bool collective_in_place(const struct collective *collective)
+static inline bool side_varies(const struct side *side)
 {
-    const struct blocks *send = collective->send.blocks, *recv = collective->recv.blocks;
-    return send && recv && send->pointer == recv->pointer;
+    return side->syntax->counts != NULL;
 }
 
-/* The block that goes to or comes from a rank of an intracommunicator, or NO_BLOCK. */
-static inline int side_block_for(const struct collective *collective, const struct side *side,
-                                 int peer)
+static inline MPI_Count integer_at(const void *array, size_t width, int index)
 {
-    if (!side->blocks || (side->peer != EVERY_PEER && side->peer != peer) ||
-        (collective->keeps_own && peer == collective->comm->rank))
-        return NO_BLOCK;
-    return side->block == BLOCK_OF_PEER ? peer : side->block;
+    return width == sizeof(int) ? ((const int *)array)[index] : ((const MPI_Count *)array)[index];
+}
+
+static inline MPI_Count side_count(const struct side *side, int block)
+{
+    return side_varies(side) ? integer_at(side->blocks.counts, side->syntax->count_width, block)
+                             : side->blocks.count;
+}
+
+/* In elements, or in a `w` form in bytes. */
+static inline MPI_Count side_displacement(const struct side *side, int block)
+{
+    if (side->syntax->displs)
+        return integer_at(side->blocks.displs, side->syntax->displ_width, block);
+    return side_varies(side) ? side->starts[block] : block * side->blocks.count;
+}
+
+/* These two need an owned descriptor. The type is NULL if it is invalid. */
+static inline struct datatype *side_type(const struct side *side, int block)
+{
+    return side->types ? side->types[block] : side->type;
+}
+
+static inline char *side_address(const struct side *side, int block)
+{
+    MPI_Count unit = side->types ? 1 : side->type->extent;
+    return (char *)((uintptr_t)side->blocks.buffer +
+                    (uintptr_t)side_displacement(side, block) * (uintptr_t)unit);
 }
 
 /* Whether the call touches a block through this side. */
-static inline bool side_uses(const struct collective *collective, const struct side *side,
-                             int block)
+static inline bool side_uses(const struct collective *c, const struct side *side, int block)
 {
     if (side->block != BLOCK_OF_PEER)
         return block == side->block;
     if (side->neighbours)
         return side->neighbours[block] != MPI_PROC_NULL;
-    return !collective->keeps_own || block != collective->comm->rank;
+    return !c->keeps_own || block != c->comm->rank;
 }
 
 #endif

@@ -1,27 +1,16 @@
-#include "coll/describe.h"
+/* One description for each collective, shared by all of its forms. */
+#include "coll/collective.h"
 
-#include "coll/operand.h"
-#include "coll/route.h"
-#include "coll/whole.h"
+/* A buffer argument as the description finds it. */
+struct argument {
+    const struct blocks *blocks;
+    const struct blocks_syntax *syntax;
+    bool is_recv;
+};
 
-/* False if there is nothing to describe; the host MPI complains of a null communicator. */
-static bool find(struct call *call, MPI_Comm handle, struct coll_record **comm)
+static bool is_in_place(struct argument argument)
 {
-    if (call->error || handle == MPI_COMM_NULL)
-        return false;
-    call->error = coll_record_get(handle, comm);
-    return !call->error;
-}
-
-static bool begin(struct collective *c, struct call *call, enum pattern pattern, MPI_Comm comm)
-{
-    *c = (struct collective){.call = call, .pattern = pattern};
-    return find(call, comm, &c->comm);
-}
-
-static bool in_place(const struct blocks *blocks)
-{
-    return *blocks->pointer == MPI_IN_PLACE;
+    return argument.blocks->buffer == MPI_IN_PLACE;
 }
 
 static bool is_root(const struct collective *c)
@@ -32,234 +21,150 @@ static bool is_root(const struct collective *c)
 /* Whether this rank exchanges data with the root; on an intracommunicator the root does too. */
 static bool faces_root(const struct collective *c)
 {
-    return c->root >= 0 && c->root < c->comm->peers;
+    return c->root >= 0 && c->root < c->comm->peer_count;
 }
 
-static struct side one_block(struct blocks *blocks, int peer)
+static void set_side(struct side *side, struct argument argument, int length, int peer, int block)
 {
-    return (struct side){blocks, 1, peer, 0, NULL};
+    side->syntax = argument.syntax;
+    side->blocks = *argument.blocks;
+    side->name = argument.syntax->buffer;
+    side->in_recv = argument.is_recv;
+    side->length = length;
+    side->peer = peer;
+    side->block = block;
 }
 
-static struct side block_per_peer(const struct collective *c, struct blocks *blocks)
+static void one_block(struct side *side, struct argument argument, int peer)
 {
-    return (struct side){blocks, c->comm->peers, EVERY_PEER, BLOCK_OF_PEER, NULL};
+    set_side(side, argument, 1, peer, 0);
 }
 
-static struct side block_per_neighbour(struct blocks *blocks,
-                                       const struct coll_neighbours *neighbours)
+static void block_per_peer(const struct collective *c, struct side *side, struct argument argument)
 {
-    return (struct side){blocks, neighbours->count, EVERY_PEER, BLOCK_OF_PEER, neighbours->ranks};
+    set_side(side, argument, c->comm->peer_count, EVERY_PEER, BLOCK_OF_PEER);
 }
 
-static void move(struct collective *c)
+static void block_per_neighbour(struct side *side, struct argument argument,
+                                const struct neighbours *neighbours)
 {
-    if (!survey_stage_arrays(c))
-        return;
-    struct residence residence = survey_residence(c);
-    if (!route_serve(c, residence) && residence.device)
-        whole_stage(c);
+    set_side(side, argument, neighbours->count, EVERY_PEER, BLOCK_OF_PEER);
+    side->neighbours = neighbours->ranks;
 }
 
-void describe_bcast(struct call *call, struct blocks *buffer, int root, MPI_Comm comm)
+static void describe_bcast(struct collective *c, struct argument buffer)
 {
-    struct collective c;
-    if (!begin(&c, call, PATTERN_BCAST, comm))
-        return;
-    c.root = root;
-    c.keeps_own = true;
-    if (is_root(&c))
-        c.send = one_block(buffer, EVERY_PEER);
-    else if (faces_root(&c))
-        c.recv = one_block(buffer, root);
-    move(&c);
+    c->keeps_own = true;
+    if (is_root(c))
+        one_block(&c->send, buffer, EVERY_PEER);
+    else if (faces_root(c))
+        one_block(&c->recv, buffer, c->root);
 }
 
 /* Gather and Scatter are mirror images: `all` is the root's argument, and `own` every rank's. */
-static void describe_rooted(struct collective *c, struct side *all_side, struct blocks *all,
-                            struct side *own_side, struct blocks *own)
+static void describe_rooted(struct collective *c, struct side *all_side, struct argument all,
+                            struct side *own_side, struct argument own)
 {
-    c->irregular = blocks_vary(all);
-    c->keeps_own = !c->comm->inter && in_place(own);
+    c->keeps_own = !c->comm->inter && is_in_place(own);
     if (is_root(c))
-        *all_side = block_per_peer(c, all);
-    if (faces_root(c) && !in_place(own))
-        *own_side = one_block(own, c->root);
-    move(c);
+        block_per_peer(c, all_side, all);
+    if (faces_root(c) && !is_in_place(own))
+        one_block(own_side, own, c->root);
 }
 
-void describe_gather(struct call *call, struct blocks *send, struct blocks *recv, int root,
-                     MPI_Comm comm)
+static void describe_allgather(struct collective *c, struct argument send, struct argument recv)
 {
-    struct collective c;
-    if (!begin(&c, call, PATTERN_GATHER, comm))
-        return;
-    c.root = root;
-    describe_rooted(&c, &c.recv, recv, &c.send, send);
+    c->keeps_own = c->in_place = is_in_place(send);
+    block_per_peer(c, &c->recv, recv);
+    if (c->in_place)
+        set_side(&c->send, recv, c->recv.length, EVERY_PEER, c->comm->rank);
+    else
+        one_block(&c->send, send, EVERY_PEER);
 }
 
-void describe_scatter(struct call *call, struct blocks *send, struct blocks *recv, int root,
-                      MPI_Comm comm)
+static void describe_alltoall(struct collective *c, struct argument send, struct argument recv)
 {
-    struct collective c;
-    if (!begin(&c, call, PATTERN_SCATTER, comm))
-        return;
-    c.root = root;
-    describe_rooted(&c, &c.send, send, &c.recv, recv);
+    c->keeps_own = c->in_place = is_in_place(send);
+    block_per_peer(c, &c->send, c->in_place ? recv : send);
+    block_per_peer(c, &c->recv, recv);
 }
 
-void describe_allgather(struct call *call, struct blocks *send, struct blocks *recv, MPI_Comm comm)
+static int describe_neighbourly(struct collective *c, struct argument send, struct argument recv)
 {
-    struct collective c;
-    if (!begin(&c, call, PATTERN_ALLGATHER, comm))
-        return;
-    c.irregular = blocks_vary(recv);
-    c.keeps_own = in_place(send);
-    c.recv = block_per_peer(&c, recv);
-    c.send = one_block(send, EVERY_PEER);
-    if (in_place(send)) {
-        c.send = c.recv;
-        c.send.block = c.comm->rank;
+    TRY(communicator_learn_neighbours(c->comm));
+    block_per_neighbour(&c->recv, recv, &c->comm->sources);
+    if (c->pattern == PATTERN_NEIGHBOR_ALLTOALL)
+        block_per_neighbour(&c->send, send, &c->comm->destinations);
+    else if (c->comm->destinations.count > 0)
+        one_block(&c->send, send, EVERY_PEER);
+    return 0;
+}
+
+static void describe_reduction(struct collective *c, struct argument send, struct argument recv)
+{
+    bool rooted = c->pattern == PATTERN_REDUCE;
+    if (rooted ? is_root(c) : c->pattern != PATTERN_EXSCAN || c->comm->rank > 0)
+        one_block(&c->recv, recv, EVERY_PEER);
+    /* Even on an intercommunicator, the input has a block for each rank of the local group. */
+    if (c->pattern == PATTERN_REDUCE_SCATTER)
+        set_side(&c->send, send, c->comm->size, EVERY_PEER, BLOCK_OF_PEER);
+    else if (!rooted || (faces_root(c) && (is_root(c) || !is_in_place(send))))
+        one_block(&c->send, send, rooted ? c->root : EVERY_PEER);
+
+    if (c->send.syntax && is_in_place(send)) {
+        c->in_place = c->send.in_recv = true;
+        c->send.blocks.buffer = recv.blocks->buffer;
+        c->send.name = recv.syntax->buffer;
     }
-    move(&c);
 }
 
-void describe_alltoall(struct call *call, struct blocks *send, struct blocks *recv, MPI_Comm comm)
+static void clear_side(struct side *side)
 {
-    struct collective c;
-    if (!begin(&c, call, PATTERN_ALLTOALL, comm))
-        return;
-    c.irregular = blocks_vary(recv);
-    c.keeps_own = in_place(send);
-    c.send = block_per_peer(&c, in_place(send) ? recv : send);
-    c.recv = block_per_peer(&c, recv);
-    move(&c);
+    side->syntax = NULL;
+    side->neighbours = NULL;
+    side->type = NULL;
+    side->types = NULL;
+    side->length = 0;
 }
 
-static bool begin_neighbourhood(struct collective *c, struct call *call, struct blocks *recv,
-                                MPI_Comm comm)
+/* Fields are set one by one, since clearing the whole would be much of a host-only call's cost. */
+int collective_describe(struct collective *c, const struct coll_function *function,
+                        const struct coll_args *args)
 {
-    if (!begin(c, call, PATTERN_NEIGHBOUR, comm))
-        return false;
-    call->error = coll_record_learn_neighbours(c->comm);
-    c->recv = block_per_neighbour(recv, &c->comm->sources);
-    return !call->error;
-}
+    const struct argument send = {&args->send, &function->send, false};
+    const struct argument recv = {&args->recv, &function->recv, true};
+    c->function = function;
+    c->pattern = function->pattern;
+    c->root = args->root;
+    c->op = args->op;
+    c->in_place = c->keeps_own = c->on_host = c->on_device = c->is_valid = c->aliased = false;
+    clear_side(&c->send);
+    clear_side(&c->recv);
+    TRY(communicator_get(args->comm, &c->comm));
 
-void describe_neighbor_allgather(struct call *call, struct blocks *send, struct blocks *recv,
-                                 MPI_Comm comm)
-{
-    struct collective c;
-    if (!begin_neighbourhood(&c, call, recv, comm))
-        return;
-    if (c.comm->destinations.count > 0)
-        c.send = one_block(send, EVERY_PEER);
-    move(&c);
-}
-
-void describe_neighbor_alltoall(struct call *call, struct blocks *send, struct blocks *recv,
-                                MPI_Comm comm)
-{
-    struct collective c;
-    if (!begin_neighbourhood(&c, call, recv, comm))
-        return;
-    c.send = block_per_neighbour(send, &c.comm->destinations);
-    move(&c);
-}
-
-/* `read` is the number of elements in the input. */
-static void reduce(struct collective c, struct blocks *send, MPI_Count read, struct blocks *recv,
-                   MPI_Op op)
-{
-    c.op = op;
-    struct blocks input = *send;
-    if (c.send.blocks && c.recv.blocks && in_place(send)) {
-        input.name = recv->name;
-        input.pointer = recv->pointer;
-        c.send.blocks = &input;
+    switch (c->pattern) {
+    case PATTERN_BARRIER:
+        break;
+    case PATTERN_BCAST:
+        describe_bcast(c, recv);
+        break;
+    case PATTERN_GATHER:
+        describe_rooted(c, &c->recv, recv, &c->send, send);
+        break;
+    case PATTERN_SCATTER:
+        describe_rooted(c, &c->send, send, &c->recv, recv);
+        break;
+    case PATTERN_ALLGATHER:
+        describe_allgather(c, send, recv);
+        break;
+    case PATTERN_ALLTOALL:
+        describe_alltoall(c, send, recv);
+        break;
+    case PATTERN_NEIGHBOR_ALLGATHER:
+    case PATTERN_NEIGHBOR_ALLTOALL:
+        return describe_neighbourly(c, send, recv);
+    default:
+        describe_reduction(c, send, recv);
     }
-    struct residence residence = survey_residence(&c);
-    if (!route_serve(&c, residence) && residence.device)
-        operands_stage(c.call, send, c.send.blocks ? read : 0, recv,
-                       c.recv.blocks ? recv->count : 0);
-}
-
-void describe_reduce(struct call *call, struct blocks *send, struct blocks *recv, MPI_Op op,
-                     int root, MPI_Comm comm)
-{
-    struct collective c;
-    if (!begin(&c, call, PATTERN_REDUCE, comm))
-        return;
-    c.root = root;
-    if (is_root(&c))
-        c.recv = one_block(recv, EVERY_PEER);
-    if (faces_root(&c) && (is_root(&c) || !in_place(send)))
-        c.send = one_block(send, root);
-    reduce(c, send, send->count, recv, op);
-}
-
-void describe_allreduce(struct call *call, struct blocks *send, struct blocks *recv, MPI_Op op,
-                        MPI_Comm comm)
-{
-    struct collective c;
-    if (!begin(&c, call, PATTERN_ALLREDUCE, comm))
-        return;
-    c.send = one_block(send, EVERY_PEER);
-    c.recv = one_block(recv, EVERY_PEER);
-    reduce(c, send, send->count, recv, op);
-}
-
-/* Even on an intercommunicator, the input has a block for each rank of the local group. */
-static void reduce_and_scatter(struct collective *c, struct blocks *send, MPI_Count read,
-                               struct blocks *recv, MPI_Op op)
-{
-    c->send = block_per_peer(c, send);
-    c->send.length = c->comm->size;
-    c->recv = one_block(recv, EVERY_PEER);
-    reduce(*c, send, read, recv, op);
-}
-
-void describe_reduce_scatter_block(struct call *call, struct blocks *send, struct blocks *recv,
-                                   MPI_Op op, MPI_Comm comm)
-{
-    struct collective c;
-    if (begin(&c, call, PATTERN_REDUCE_SCATTER, comm))
-        reduce_and_scatter(&c, send, c.comm->size * send->count, recv, op);
-}
-
-void describe_reduce_scatter(struct call *call, struct blocks *send, struct blocks *recv,
-                             struct array_arg counts, MPI_Op op, MPI_Comm comm)
-{
-    struct collective c;
-    if (!begin(&c, call, PATTERN_REDUCE_SCATTER, comm) || !*counts.pointer)
-        return;
-    call_array(call, counts, c.comm->size, ACCESS_READ);
-    if (call->error || (call->error = communicator_reserve_displs(c.comm)))
-        return;
-    MPI_Count total = 0;
-    for (int rank = 0; rank < c.comm->size; rank++) {
-        c.comm->displs[rank] = total;
-        total += array_at(counts, rank) > 0 ? array_at(counts, rank) : 0;
-    }
-    c.irregular = true;
-    send->counts = counts;
-    send->displs = ARRAY_ARG(c.comm->displs);
-    recv->count = array_at(counts, c.comm->rank);
-    reduce_and_scatter(&c, send, total, recv, op);
-}
-
-void describe_scan(struct call *call, struct blocks *send, struct blocks *recv)
-{
-    operands_stage(call, send, send->count, recv, recv->count);
-}
-
-void describe_exscan(struct call *call, struct blocks *send, struct blocks *recv, MPI_Comm comm)
-{
-    struct coll_record *group;
-    if (find(call, comm, &group))
-        operands_stage(call, send, send->count, recv, group->rank == 0 ? 0 : recv->count);
-}
-
-void describe_reduce_local(struct call *call, struct blocks *in, struct blocks *inout, MPI_Op op)
-{
-    operands_reduce_locally(call, in, inout, op);
+    return 0;
 }

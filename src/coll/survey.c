@@ -1,105 +1,105 @@
-#include "coll/survey.h"
+/* Finds where the blocks of a collective are. With describe.c, this is all that a host-only call
+ * runs. */
+#include "coll/collective.h"
 
-bool walk_begin(struct walk *walk, const struct collective *c, const struct side *side)
+static bool arrays_are_host(const struct side *side)
 {
-    if (!side->blocks || side->length == 0 || c->call->error)
-        return false;
-    *walk = (struct walk){c, side->blocks, side->length, *side->blocks->pointer, .unit = 1};
-    if (!side->blocks->type || (side->length == 1 && !blocks_vary(side->blocks)))
-        return true;
-    struct datatype *type = NULL;
-    c->call->error = datatype_get(*side->blocks->type, &type);
-    if (!type)
-        return false;
-    walk->unit = type->extent;
-    datatype_release(type);
-    return true;
+    return !side->syntax || !side_varies(side) || side->length == 0 ||
+           (memory_is_host(side->blocks.counts) && memory_is_host(side->blocks.displs) &&
+            memory_is_host(side->blocks.types));
 }
 
-unsigned walk_access(const struct walk *walk, int block)
+bool collective_arrays_are_host(const struct collective *c)
 {
-    const struct collective *c = walk->collective;
-    bool read = c->send.blocks == walk->blocks && side_uses(c, &c->send, block);
-    bool written = c->recv.blocks == walk->blocks && side_uses(c, &c->recv, block);
-    if (!read && !written && c->keeps_own)
-        return ACCESS_KEPT;
-    return (read ? ACCESS_READ : 0) | (written ? ACCESS_WRITE : 0);
+    return arrays_are_host(&c->send) && arrays_are_host(&c->recv);
 }
 
-struct run walk_block(const struct walk *walk, int block)
+static void note(struct collective *c, const void *at, MPI_Count count, MPI_Datatype type)
 {
-    return (struct run){block,
-                        block + 1,
-                        walk->base + blocks_displacement(walk->blocks, block) * walk->unit,
-                        blocks_count(walk->blocks, block),
-                        blocks_type(walk->blocks, block),
-                        walk_access(walk, block)};
-}
-
-bool walk_next(struct walk *walk)
-{
-    struct run *run = &walk->run;
-    do {
-        if (run->end == walk->length)
-            return false;
-        *run = walk_block(walk, run->end);
-    } while (!run->access || run->count <= 0);
-
-    while (walk->blocks->type && run->end < walk->length) {
-        struct run next = walk_block(walk, run->end);
-        bool adjoins = next.access == run->access && next.at == run->at + run->count * walk->unit;
-        if (next.count < 0 || (next.count > 0 && !adjoins))
-            break;
-        run->count += next.count;
-        run->end++;
-    }
-    return true;
-}
-
-const struct side *survey_second_side(const struct collective *c)
-{
-    static const struct side none;
-    return collective_in_place(c) ? &none : &c->recv;
-}
-
-static bool stage_array(struct call *call, struct array_arg array, int length)
-{
-    if (!array.pointer || length == 0)
-        return true;
-    call_array(call, array, length, ACCESS_READ);
-    return *array.pointer && !call->error;
-}
-
-static bool stage_arrays(struct call *call, const struct side *side)
-{
-    return !side->blocks || (stage_array(call, side->blocks->counts, side->length) &&
-                             stage_array(call, side->blocks->displs, side->length) &&
-                             stage_array(call, side->blocks->types, side->length));
-}
-
-bool survey_stage_arrays(const struct collective *c)
-{
-    return stage_arrays(c->call, &c->send) && stage_arrays(c->call, survey_second_side(c));
-}
-
-static void survey_side(const struct collective *c, const struct side *side,
-                        struct residence *residence)
-{
-    struct walk walk;
-    if (!walk_begin(&walk, c, side))
+    if (count <= 0)
         return;
-    while (walk_next(&walk)) {
-        if (view_would_be_host(walk.run.at, walk.run.count, walk.run.type))
-            residence->host = true;
-        else
-            residence->device = true;
+    if (view_would_be_host(at, count, type))
+        c->on_host = true;
+    else
+        c->on_device = true;
+}
+
+/* A block that stays in place counts too: host MPIs read it and write it back. */
+static bool is_touched(const struct side *side, int block)
+{
+    return side_count(side, block) > 0 &&
+           (!side->neighbours || side->neighbours[block] != MPI_PROC_NULL);
+}
+
+static const char *address_of(const struct side *side, int block, MPI_Count unit)
+{
+    return (char *)((uintptr_t)side->blocks.buffer +
+                    (uintptr_t)side_displacement(side, block) * (uintptr_t)unit);
+}
+
+/* Displacements may lead anywhere, so only blocks that adjoin share a question to the driver. */
+static void survey_displaced(struct collective *c, const struct side *side)
+{
+    struct datatype *type;
+    if (datatype_get(side->blocks.type, &type) || !type)
+        return;
+    int first = 0;
+    MPI_Count count = 0;
+    for (int block = 0; block < side->length; block++) {
+        if (!is_touched(side, block))
+            continue;
+        if (side_displacement(side, block) != side_displacement(side, first) + count) {
+            note(c, address_of(side, first, type->extent), count, side->blocks.type);
+            first = block;
+            count = 0;
+        }
+        count += side_count(side, block);
+    }
+    note(c, address_of(side, first, type->extent), count, side->blocks.type);
+    datatype_release(type);
+}
+
+/* The host MPI complains of an array that is a null pointer. */
+static void survey_side(struct collective *c, const struct side *side)
+{
+    const struct blocks *blocks = &side->blocks;
+    if (!side->syntax || side->length == 0)
+        return;
+    if (!side_varies(side)) {
+        note(c, blocks->buffer, blocks->count * side->length, blocks->type);
+    } else if (!blocks->counts || (side->syntax->displs && !blocks->displs)) {
+        return;
+    } else if (side->syntax->types) {
+        for (int block = 0; blocks->types && block < side->length; block++)
+            if (is_touched(side, block))
+                note(c, address_of(side, block, 1), side_count(side, block), blocks->types[block]);
+    } else if (side->syntax->displs) {
+        survey_displaced(c, side);
+    } else {
+        MPI_Count total = 0;
+        for (int block = 0; block < side->length; block++)
+            total += side_count(side, block);
+        note(c, blocks->buffer, total, blocks->type);
     }
 }
 
-struct residence survey_residence(const struct collective *c)
+void collective_survey(struct collective *c)
 {
-    struct residence residence = {false, false};
-    survey_side(c, &c->send, &residence);
-    survey_side(c, survey_second_side(c), &residence);
-    return residence;
+    if (c->pattern == PATTERN_REDUCE_SCATTER && side_varies(&c->send) && c->send.blocks.counts)
+        c->recv.blocks.count = side_count(&c->send, c->comm->rank);
+    survey_side(c, &c->send);
+    if (!c->in_place)
+        survey_side(c, &c->recv);
+}
+
+size_t collective_regular_bytes(const struct collective *c)
+{
+    const struct side *side = c->send.syntax ? &c->send : &c->recv;
+    struct datatype *type;
+    if (!side->syntax || !collective_is_regular(c) || side->blocks.count <= 0 ||
+        datatype_get(side->blocks.type, &type) || !type)
+        return 0;
+    size_t each = type->size * (collective_has_one_block(c) ? 1 : c->comm->size), bytes;
+    datatype_release(type);
+    return __builtin_mul_overflow(each, side->blocks.count, &bytes) ? 0 : bytes;
 }

@@ -1,54 +1,107 @@
 #include "coll/whole.h"
 
 #include <limits.h>
+#include <string.h>
 
-#include "coll/survey.h"
+#include "coll/shaped.h"
 #include "staging/admit.h"
 
-/* Sets `*context` to that of the first block which the policy wants staged, if there is one. */
-static int find_staged_context(struct walk walk, struct context **context)
+/* A buffer that is far too short for its count suggests a count that the peers do not share. */
+#define LARGEST_DOUBTFUL_STAND_IN ((size_t)1 << 30)
+
+/* One buffer argument: a side, or in place or aliased both. */
+struct staging {
+    const struct collective *c;
+    struct call *call;
+    const struct side *sides[2];
+    int side_count;
+    struct coll_args *args;
+};
+
+/* Consecutive blocks that adjoin in memory and are treated alike, so that one view covers them. */
+struct run {
+    int first, end;
+    MPI_Count count;
+};
+
+static bool has_data(const struct collective *c, const struct side *side, int block)
 {
-    struct call *call = walk.collective->call;
-    while (!*context && walk_next(&walk)) {
-        struct run block = walk_block(&walk, walk.run.first);
+    return side_uses(c, side, block) && side_count(side, block) > 0;
+}
+
+/* Moves on to the next run that the call touches. Start with a zeroed one. False at the end. */
+static bool next_run(const struct collective *c, const struct side *side, struct run *run)
+{
+    int first = run->end;
+    while (first < side->length && !has_data(c, side, first))
+        first++;
+    if (first >= side->length)
+        return false;
+    *run = (struct run){first, first + 1, side_count(side, first)};
+    for (; !side->types && run->end < side->length; run->end++) {
+        MPI_Count count = side_count(side, run->end);
+        if (count > 0 &&
+            (!side_uses(c, side, run->end) ||
+             side_displacement(side, run->end) != side_displacement(side, first) + run->count))
+            break;
+        run->count += count;
+    }
+    return true;
+}
+
+static int open_blocks(const struct side *side, int first, MPI_Count count, struct view *view)
+{
+    return view_open_as(view, side->name, side_address(side, first), count, side_type(side, first));
+}
+
+static struct blocks *argument_of(const struct staging *staging, const struct side *side)
+{
+    return side->in_recv ? &staging->args->recv : &staging->args->send;
+}
+
+static enum access access_of(const struct staging *staging, const struct side *side)
+{
+    return side == &staging->c->send ? ACCESS_READ : ACCESS_WRITE;
+}
+
+/* Sets `*context` to that of the first block which the policy wants staged, if there is one. A
+ * block that stays in place counts: host MPIs read it and write it back. */
+static int find_staged_context(const struct staging *staging, const struct side *side,
+                               struct context **context)
+{
+    struct call *call = staging->call;
+    for (int block = 0; !*context && block < side->length; block++) {
+        if (side_count(side, block) == 0 ||
+            (side->neighbours && !side_uses(staging->c, side, block)))
+            continue;
         struct view view;
         bool stage = false;
-        TRY(view_open(&view, walk.blocks->name, block.at, block.count, block.type));
-        int error = admit(&call->origin, call->family, walk.blocks->name, &view, &stage);
+        TRY(open_blocks(side, block, side_count(side, block), &view));
+        int error = admit(&call->origin, call->family, side->name, &view, &stage);
         if (stage)
             *context = view.memory.context;
+        /* Each start of a request must still follow the program's work on a buffer passed through.
+         */
+        if (!stage && !error && view_on_device(&view) && call->form == CALL_PERSISTENT &&
+            settings.staging[call->family] == POLICY_AUTO)
+            call_bind(call, &view, call_scratch(call, NULL, 1), ACCESS_NONE);
         view_close(&view);
-        TRY(error);
+        TRY(error_first(error, call->error));
     }
     return 0;
 }
 
-/* Where the blocks of an argument lie in its image, and the arguments that say so. */
-struct image {
+/* Where the blocks of an argument lie in its packed image, and the arguments that say so. */
+struct packing {
     size_t *offsets;
     size_t bytes;
     void *displs;
     MPI_Datatype *types; /* one for each block in a `w` form, and otherwise one */
 };
 
-/* The gapless type outlives the record's reference: the program or a bound view holds another. */
-static int learn_type(MPI_Datatype handle, size_t *size, MPI_Datatype *gapless)
+static int set_displacement(const struct side *side, void *displs, int block, size_t value)
 {
-    struct datatype *type;
-    *size = 0;
-    *gapless = handle;
-    TRY(datatype_get(handle, &type));
-    if (!type)
-        return 0;
-    *size = type->size;
-    int error = datatype_gapless(type, gapless);
-    datatype_release(type);
-    return error;
-}
-
-static int set_displacement(const struct blocks *blocks, void *displs, int block, size_t value)
-{
-    if (blocks->displs.width != sizeof(int))
+    if (side->syntax->displ_width != sizeof(int))
         ((MPI_Aint *)displs)[block] = (MPI_Aint)value;
     else if (value <= INT_MAX)
         ((int *)displs)[block] = (int)value;
@@ -56,7 +109,7 @@ static int set_displacement(const struct blocks *blocks, void *displs, int block
         return fail(MPI_ERR_COUNT,
                     "%s: laid end to end, the blocks need a displacement of %zu, which is more "
                     "than an int holds; use the large-count form or several calls",
-                    blocks->name, value);
+                    side->name, value);
     return 0;
 }
 
@@ -73,117 +126,193 @@ static int displace_type(struct call *call, MPI_Datatype *type, size_t *displace
     return call->error;
 }
 
-static int lay_out(const struct walk *walk, struct image *image)
+static int pack_blocks(struct call *call, const struct side *side, struct packing *packing)
 {
     enum {
         TYPE_ALIGNMENT = 16
     };
-    const struct blocks *blocks = walk->blocks;
-    size_t size = 0, elements = 0;
-    if (blocks->type)
-        TRY(learn_type(*blocks->type, &size, &image->types[0]));
-    for (int block = 0; block < walk->length; block++) {
-        MPI_Count count = blocks_count(blocks, block);
-        if (!blocks->type) {
-            image->types[block] = blocks_type(blocks, block);
-            if (count > 0)
-                TRY(learn_type(image->types[block], &size, &image->types[block]));
-            image->bytes += -image->bytes % TYPE_ALIGNMENT;
+    size_t elements = 0;
+    if (!side->types)
+        TRY(datatype_gapless(side->type, &packing->types[0]));
+    for (int block = 0; block < side->length; block++) {
+        MPI_Count count = side_count(side, block);
+        if (side->types) {
+            packing->types[block] = side->blocks.types[block];
+            if (side->types[block])
+                TRY(datatype_gapless(side->types[block], &packing->types[block]));
+            packing->bytes += -packing->bytes % TYPE_ALIGNMENT;
         }
-        image->offsets[block] = image->bytes;
-        if (blocks_vary(blocks)) {
-            size_t displacement = blocks->type ? elements : image->bytes;
-            if (!blocks->type && count > 0 && displacement > INT_MAX)
-                TRY(displace_type(walk->collective->call, &image->types[block], &displacement));
-            TRY(set_displacement(blocks, image->displs, block, count > 0 ? displacement : 0));
+        packing->offsets[block] = packing->bytes;
+        if (side_varies(side)) {
+            size_t displacement = side->types ? packing->bytes : elements;
+            if (side->types && count > 0 && displacement > INT_MAX)
+                TRY(displace_type(call, &packing->types[block], &displacement));
+            TRY(set_displacement(side, packing->displs, block, count > 0 ? displacement : 0));
         }
-        if (count <= 0)
-            continue;
-        size_t bytes;
-        if (__builtin_mul_overflow(count, size, &bytes) ||
-            __builtin_add_overflow(image->bytes, bytes, &image->bytes) || image->bytes > LLONG_MAX)
+        size_t bytes = 0;
+        if (count > 0 && (__builtin_mul_overflow(count, side_type(side, block)->size, &bytes) ||
+                          __builtin_add_overflow(packing->bytes, bytes, &packing->bytes) ||
+                          packing->bytes > LLONG_MAX))
             return fail(MPI_ERR_COUNT, "%s: the counts add up to more bytes than memory can hold",
-                        blocks->name);
+                        side->name);
         elements += count;
     }
     return 0;
 }
 
-static int bind_run(const struct walk *walk, const struct run *run, struct spot at)
+/* An image is packed as `packing` says from `at` on, or without one is shaped around base `at`. */
+struct destination {
+    const struct packing *packing;
+    struct spot at;
+};
+
+static int bind_blocks(const struct staging *staging, const struct side *side, int first,
+                       MPI_Count count, struct destination to)
 {
     struct view view;
-    TRY(view_open(&view, walk->blocks->name, run->at, run->count, run->type));
-    call_bind(walk->collective->call, &view, at, run->access);
-    return walk->collective->call->error;
+    enum access access = access_of(staging, side);
+    TRY(open_blocks(side, first, count, &view));
+    if (to.packing)
+        call_bind(staging->call, &view, spot_plus(to.at, to.packing->offsets[first]), access);
+    else
+        call_bind_shaped(staging->call, &view,
+                         shaped_translate(to.at.at, side->blocks.buffer, view.base), access);
+    return staging->call->error;
 }
 
-static int bind_runs(struct walk walk, const struct image *image, struct spot memory)
+static int bind_side(const struct staging *staging, const struct side *side, struct destination to)
 {
-    while (walk_next(&walk)) {
-        if (walk.run.access == ACCESS_KEPT)
-            continue;
-        int error = bind_run(&walk, &walk.run, spot_plus(memory, image->offsets[walk.run.first]));
-        if (error != -MPI_ERR_BUFFER || !blocks_vary(walk.blocks)) {
+    for (struct run run = {0}; next_run(staging->c, side, &run);) {
+        int error = bind_blocks(staging, side, run.first, run.count, to);
+        if (error != -MPI_ERR_BUFFER || !side_varies(side)) {
             TRY(error);
             continue;
         }
         /* Displacements can lead from one allocation into another that happens to adjoin it. */
-        for (int index = walk.run.first; index < walk.run.end; index++) {
-            struct run block = walk_block(&walk, index);
-            if (block.count > 0)
-                TRY(bind_run(&walk, &block, spot_plus(memory, image->offsets[index])));
-        }
+        for (int block = run.first; block < run.end; block++)
+            if (side_count(side, block) > 0)
+                TRY(bind_blocks(staging, side, block, side_count(side, block), to));
     }
     return 0;
 }
 
-static int stage_blocks(const struct walk *walk)
+static int stage_packed(const struct staging *staging, struct context *context)
 {
-    struct call *call = walk->collective->call;
-    struct blocks *blocks = walk->blocks;
+    struct call *call = staging->call;
+    const struct side *side = staging->sides[0];
+    size_t length = side->length;
+    size_t entry = sizeof(size_t) + sizeof(MPI_Aint) + sizeof(MPI_Datatype);
+    struct packing packing = {.offsets = (size_t *)call_scratch(call, NULL, length * entry).at};
+    TRY(call->error);
+    packing.displs = packing.offsets + length;
+    packing.types = (MPI_Datatype *)((MPI_Aint *)packing.displs + length);
+    TRY(pack_blocks(call, side, &packing));
+
+    struct destination to = {&packing, call_scratch(call, context, packing.bytes)};
+    TRY(call->error);
+    for (int index = 0; index < staging->side_count; index++)
+        TRY(bind_side(staging, staging->sides[index], to));
+
+    struct blocks *argument = argument_of(staging, side);
+    argument->buffer = to.at.at;
+    if (side_varies(side))
+        argument->displs = packing.displs;
+    if (side->types)
+        argument->types = packing.types;
+    else
+        argument->type = packing.types[0];
+    return 0;
+}
+
+/* Takes memory that has room for every block in its own layout, and returns what stands there for
+ * the first side's buffer. */
+static char *take_shaped(const struct staging *staging, struct context *context, size_t most,
+                         bool fill)
+{
+    struct extent extent = {0};
+    const char *buffer = staging->sides[0]->blocks.buffer;
+    for (int index = 0; index < staging->side_count; index++) {
+        const struct side *side = staging->sides[index];
+        for (int block = 0; block < side->length; block++)
+            if (side_count(side, block) > 0)
+                extent_add(&extent, side_address(side, block) - buffer, side_count(side, block),
+                           side_type(side, block));
+    }
+    return extent_bytes(&extent) > most ? NULL : shaped_take(staging->call, context, &extent, fill);
+}
+
+/* One pointer for both arguments stays one, so that a host MPI which refuses that still does. */
+static void point_at_shaped(const struct staging *staging, char *base)
+{
+    struct coll_args *args = staging->args;
+    const char *buffer = staging->sides[0]->blocks.buffer;
+    bool same = args->send.buffer == args->recv.buffer && collective_reduces(staging->c);
+    for (int index = 0; index < staging->side_count; index++) {
+        const struct side *side = staging->sides[index];
+        argument_of(staging, side)->buffer = shaped_translate(base, buffer, side->blocks.buffer);
+    }
+    if (same && buffer != MPI_BOTTOM)
+        args->send.buffer = args->recv.buffer = base;
+}
+
+static int stage_shaped(const struct staging *staging, struct context *context)
+{
+    const struct side *first = staging->sides[0];
+    bool is_packed = first->type && (MPI_Count)first->type->size == first->type->extent;
+    char *base = take_shaped(staging, is_packed ? context : NULL, SIZE_MAX, false);
+    TRY(staging->call->error);
+    for (int index = 0; index < staging->side_count; index++) {
+        const struct side *side = staging->sides[index];
+        struct spot at = {.at = shaped_translate(base, first->blocks.buffer, side->blocks.buffer)};
+        TRY(bind_side(staging, side, (struct destination){NULL, at}));
+    }
+    point_at_shaped(staging, base);
+    return 0;
+}
+
+static int stage(const struct staging *staging)
+{
     struct context *context = NULL;
-    TRY(find_staged_context(*walk, &context));
+    TRY(find_staged_context(staging, staging->sides[0], &context));
+    if (staging->c->aliased)
+        TRY(find_staged_context(staging, staging->sides[1], &context));
     if (!context)
         return 0;
-
-    size_t length = walk->length;
-    size_t entry = sizeof(size_t) + sizeof(MPI_Aint) + sizeof(MPI_Datatype);
-    struct image image = {.offsets = (size_t *)call_scratch(call, NULL, length * entry).at};
-    TRY(call->error);
-    image.displs = image.offsets + length;
-    image.types = (MPI_Datatype *)((MPI_Aint *)image.displs + length);
-    TRY(lay_out(walk, &image));
-
-    struct spot memory = call_scratch(call, context, image.bytes);
-    TRY(call->error);
-    TRY(bind_runs(*walk, &image, memory));
-
-    *blocks->pointer = memory.at;
-    if (blocks_vary(blocks))
-        *blocks->displs.pointer = image.displs;
-    if (blocks->type)
-        *blocks->type = image.types[0];
-    else
-        *blocks->types.pointer = image.types;
-    return 0;
+    return collective_reduces(staging->c) || staging->c->aliased ? stage_shaped(staging, context)
+                                                                 : stage_packed(staging, context);
 }
 
-static void stage_side(const struct collective *c, const struct side *side)
+/* After a failure this rank still takes part, or the others would wait for it. */
+static enum loss stage_or_stand_in(const struct staging *staging, int *first_error)
 {
-    struct walk walk;
-    if (!walk_begin(&walk, c, side))
-        return;
-    struct blocks *blocks = side->blocks;
-    if (side->block == 0 && side->length == 1 && !blocks_vary(blocks)) {
-        struct buffer_arg buffer = {blocks->name, blocks->pointer, blocks->count, blocks->type};
-        call_buffer(c->call, buffer, walk_access(&walk, 0));
-    } else {
-        c->call->error = stage_blocks(&walk);
-    }
+    struct call *call = staging->call;
+    int error = staging->side_count ? stage(staging) : 0;
+    if (!error)
+        return LOSS_NONE;
+    error_keep(&call->origin, first_error, error);
+    call->error = 0;
+    bool is_input = staging->sides[0] == &staging->c->send;
+    size_t most = error == -MPI_ERR_BUFFER ? LARGEST_DOUBTFUL_STAND_IN : SIZE_MAX;
+    char *base = error == -MPI_ERR_COUNT ? NULL : take_shaped(staging, NULL, most, is_input);
+    call->error = 0;
+    if (!base)
+        return LOSS_CALL;
+    point_at_shaped(staging, base);
+    return is_input ? LOSS_INPUT : LOSS_OUTPUT;
 }
 
-void whole_stage(const struct collective *c)
+enum loss whole_lay_out(const struct collective *c, struct call *call, struct coll_args *args)
 {
-    stage_side(c, &c->send);
-    stage_side(c, survey_second_side(c));
+    struct staging first = {.c = c, .call = call, .args = args}, second = first;
+    struct staging *with_recv = c->in_place || c->aliased ? &first : &second;
+    if (c->send.syntax)
+        first.sides[first.side_count++] = &c->send;
+    if (c->recv.syntax)
+        with_recv->sides[with_recv->side_count++] = &c->recv;
+
+    int error = 0;
+    enum loss input = stage_or_stand_in(&first, &error);
+    enum loss output = stage_or_stand_in(&second, &error);
+    call->error = error;
+    return input > output ? input : output;
 }

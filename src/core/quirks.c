@@ -37,6 +37,9 @@ static const struct {
     {QUIRK(completion_errors_go_to_world), LINEAGE_MPICH, 0, V(4, 1)},
     {QUIRK(truncation_overruns), LINEAGE_OPEN_MPI | LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(rget_completes_early), LINEAGE_MPICH | LINEAGE_UNKNOWN, 0, V(4, 1)},
+    {QUIRK(repeated_neighbours_misordered), LINEAGE_MPICH, 0, V(5, 0)},
+    {QUIRK(repeated_neighbours_misordered), LINEAGE_UNKNOWN, 0, EVER},
+    {QUIRK(nonblocking_grid_neighbours_misordered), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(flush_returns_early), LINEAGE_MPICH_OVER_UCX, V(1, 0), V(1, 16)},
 };
 

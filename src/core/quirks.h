@@ -30,6 +30,9 @@ struct quirks {
     /* A fence or a flush of all targets can return while a large Put still reads its buffer, or a
      * Get still fills it. The requests of Rput and Rget are reliable, and allowed in any epoch. */
     bool flush_returns_early;
+    /* Where a rank is a neighbour several times, some neighbourhood Alltoalls pair its blocks in
+     * another order than MPI says: in any form, or in the nonblocking ones on a Cartesian grid. */
+    bool repeated_neighbours_misordered, nonblocking_grid_neighbours_misordered;
     /* On this processor its vectorised MPI_SUM saturates integers of 8 and 16 bits. */
     bool small_sums_saturate;
 };

@@ -31,6 +31,7 @@ reduce_object = src/datatype/libgpumpi_wrap_la-reduce.lo
 $(reduce_object): src/datatype/reduce_kernel.fatbin
 
 libgpumpi_wrap_la_SOURCES += \
+    src/datatype/op.c src/datatype/op.h \
     src/datatype/moves.c src/datatype/moves.h src/datatype/moves_kernel.h src/datatype/placement.h
 EXTRA_DIST += src/datatype/moves_kernel.cu
 SIM_KERNELS += src/datatype/moves_kernel.cu

@@ -122,6 +122,12 @@ void kernel_load_wanted(void)
             load_if_idle(context, PATIENCE_NONE);
 }
 
+bool kernel_is_decided(const struct context *context)
+{
+    return settings.kernels == KERNELS_OFF ||
+           (context->code && context->code->state == CODE_LOADED);
+}
+
 bool kernel_is_usable(struct context *context, const struct kernel *kernel)
 {
     struct loaded_code *code = code_of(context);

@@ -109,6 +109,9 @@ int kernel_load_all(struct context *context);
  * its work this time; once true, it stays so. */
 bool kernel_is_usable(struct context *context, const struct kernel *kernel);
 
+/* Whether that answer is final in this context. */
+bool kernel_is_decided(const struct context *context);
+
 /* Set while some context lacks kernels only because it was busy. */
 extern atomic_bool kernel_is_wanted;
 

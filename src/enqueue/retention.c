@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "datatype/op.h"
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, retention) retentions; /* the newest first */
 
@@ -50,7 +52,7 @@ void retention_end(struct retention *retention)
     LIST_REMOVE(retention, link);
     pthread_mutex_unlock(&mutex);
     if (retention->frees_op && !retention_takes_op(&retention->op))
-        host.Op_free(&retention->op);
+        op_free(&retention->op);
     if (retention->free_comm && !retention_takes_comm(&retention->comm, retention->free_comm))
         retention->free_comm(&retention->comm);
 }

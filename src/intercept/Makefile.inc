@@ -37,7 +37,7 @@ CALL_TABLE = \
 TABLE_READER = src/intercept/generate/table.py
 
 src/intercept/wrappers.c: src/intercept/generate/wrappers.py src/core/host_headers.i \
-    $(HEADER_READER) $(TABLE_READER) $(CALL_TABLE)
+    $(HEADER_READER) $(TABLE_READER) $(CALL_TABLE) src/intercept/generate/collectives.py
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	    $(GENERATE)/wrappers.py src/core/host_headers.i $(srcdir)/src/intercept/table >$@.new && \
 	    mv $@.new $@
@@ -47,7 +47,7 @@ update-supported-calls:
 	$(GENERATE)/supported_calls.py $(srcdir)/src/intercept/table >$(srcdir)/docs/supported-calls.md
 
 CLEANFILES += src/intercept/wrappers.c
-EXTRA_DIST += $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
+EXTRA_DIST += src/intercept/generate/collectives.py $(CALL_TABLE) $(TABLE_READER) src/intercept/generate/wrappers.py \
     src/intercept/table/README.md src/intercept/generate/supported_calls.py docs/supported-calls.md
 
 nodist_libgpumpi_wrap_la_SOURCES += src/intercept/wrappers.c

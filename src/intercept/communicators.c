@@ -1,5 +1,6 @@
 #include "intercept/communicators.h"
 
+#include "coll/coll.h"
 #include "pipeline/progress.h"
 #include "topology/communicator.h"
 
@@ -9,7 +10,8 @@ int communicators_made(const struct origin *origin, int result, MPI_Comm parent,
     struct communicator *record;
     if (result != MPI_SUCCESS || !made || *made == MPI_COMM_NULL)
         return result;
-    return error_raise(origin, communicator_create(*made, parent, false, &record));
+    int error = communicator_create(*made, parent, false, &record);
+    return error_raise(origin, error ? error : coll_adopt(record));
 }
 
 static int host_idup(MPI_Comm comm, const MPI_Info *info, MPI_Comm *made, MPI_Request *request)
@@ -25,12 +27,20 @@ static int host_idup(MPI_Comm comm, const MPI_Info *info, MPI_Comm *made, MPI_Re
 int communicators_idup(const struct origin *origin, MPI_Comm comm, const MPI_Info *info,
                        MPI_Comm *made, MPI_Request *request)
 {
-    struct communicator *record;
-    TRY(host_idup(comm, info, made, request));
-    return error_raise(origin, communicator_create(*made, comm, true, &record));
+    struct communicator *record = NULL;
+    struct order *order;
+    int error = coll_adopt_begin(comm, &order);
+    if (!error)
+        error = host_idup(comm, info, made, request);
+    if (!error)
+        error = communicator_create(*made, comm, true, &record);
+    coll_adopt_end(order, error ? NULL : record);
+    return error_raise(origin, error);
 }
 
 int communicators_free(const struct origin *origin, MPI_Comm *comm, bool disconnect)
 {
+    if (comm)
+        coll_abandon(*comm);
     return error_raise(origin, BLOCKING(communicator_free(comm, disconnect)));
 }

@@ -16,14 +16,4 @@ int communicators_idup(const struct origin *origin, MPI_Comm comm, const MPI_Inf
 /* MPI_Comm_free, or with `disconnect` MPI_Comm_disconnect. */
 int communicators_free(const struct origin *origin, MPI_Comm *comm, bool disconnect);
 
-static inline int free_for_now(MPI_Comm *comm)
-{
-    return communicators_free(&(struct origin){.call = "MPI_Comm_free"}, comm, false);
-}
-
-static inline int disconnect_for_now(MPI_Comm *comm)
-{
-    return communicators_free(&(struct origin){.call = "MPI_Comm_disconnect"}, comm, true);
-}
-
 #endif

@@ -1,5 +1,6 @@
 #include "intercept/startup.h"
 
+#include "coll/coll.h"
 #include "core/backend.h"
 #include "core/job.h"
 #include "core/quirks.h"
@@ -54,6 +55,7 @@ static void start_layers(void)
         shared_start();
     upkeep_start();
     communicator_start();
+    coll_start();
     p2p_start();
     job.active = true;
 }

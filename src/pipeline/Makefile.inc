@@ -14,6 +14,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/pipeline/engine.h \
     src/pipeline/pack.c \
     src/pipeline/pack.h \
+    src/pipeline/plan.c \
+    src/pipeline/plan.h \
     src/pipeline/progress.c \
     src/pipeline/progress.h \
     src/pipeline/request.c \

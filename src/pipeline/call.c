@@ -15,14 +15,14 @@ struct spot call_scratch(struct call *call, struct context *context, size_t byte
 {
     struct spot spot = {0};
     if (has_images(call))
-        call->error = images_add_scratch(call->staged, context, bytes, &spot);
+        call->error = images_add(call->staged, context, bytes, &spot);
     return spot;
 }
 
-static void add_binding(struct call *call, struct binding *binding)
+static void add_binding(struct call *call, struct binding *binding, const char *at)
 {
     if (has_images(call))
-        call->error = images_add_binding(call->staged, binding);
+        call->error = images_bind(call->staged, binding, at);
     if (call->error) {
         view_close(&binding->view);
         view_close(&binding->shape);
@@ -38,22 +38,22 @@ void call_keep_type(struct call *call, MPI_Datatype type)
 
 void call_bind(struct call *call, struct view *view, struct spot image, enum access access)
 {
-    add_binding(call, &(struct binding){.view = *view, .image = image, .access = access});
+    add_binding(call, &(struct binding){.view = *view, .access = access}, image.at);
     *view = (struct view){0};
 }
 
 void call_bind_shaped(struct call *call, struct view *view, char *base, enum access access)
 {
     struct binding binding = {.view = *view, .access = access};
-    if (view->contiguous && has_images(call)) {
-        binding.image = images_spot(call->staged, base + (view->contiguous - view->base));
+    char *at = NULL;
+    if (view->contiguous) {
+        at = (char *)((uintptr_t)base + (uintptr_t)view->contiguous - (uintptr_t)view->base);
     } else if (view->bytes > 0) {
-        binding.image =
-            call_scratch(call, view_on_device(view) ? view->memory.context : NULL, view->bytes);
+        at = call_scratch(call, view_on_device(view) ? view->memory.context : NULL, view->bytes).at;
         if (!call->error)
             call->error = view_open_as(&binding.shape, "image", base, view->count, view->type);
     }
-    add_binding(call, &binding);
+    add_binding(call, &binding, at);
     *view = (struct view){0};
 }
 
@@ -98,19 +98,18 @@ void call_array(struct call *call, struct array_arg array, size_t length, enum a
     struct binding binding = {.access = access, .is_array = true};
     const struct view *view = &binding.view;
     call->error = open_array(call, array, length, &binding.view);
-    binding.image = call_scratch(call, view->memory.context, view->bytes);
+    struct spot image = call_scratch(call, view->memory.context, view->bytes);
     if (!call->error && (access & ACCESS_READ))
-        call->error = view_fetch(view, 0, view->bytes, binding.image);
+        call->error = view_fetch(view, 0, view->bytes, image);
     if (!call->error)
-        *array.pointer = binding.image.at;
-    add_binding(call, &binding);
+        *array.pointer = image.at;
+    add_binding(call, &binding, image.at);
 }
 
 bool call_begin(struct call *call)
 {
     if (call->error || call->served)
         return false;
-    /* A persistent call too, though each start fills again: MPICH 4.0 reads some buffers now. */
     if (call->staged && !call->staged->filled) {
         call->error = images_fill(call->staged);
         if (call->error)
@@ -128,14 +127,6 @@ static int store_after(struct staged *staged, int host_result)
     return images_store(staged, host_result ? ACCESS_UPDATE : ACCESS_WRITE);
 }
 
-static int start_request(struct request *request)
-{
-    struct staged *staged = (struct staged *)request;
-    images_refresh(staged);
-    TRY(images_fill(staged));
-    return host.Start(&request->handle);
-}
-
 static int finish_request(struct request *request)
 {
     return store_after((struct staged *)request, request->error);
@@ -146,12 +137,6 @@ static void destroy_request(struct request *request)
     images_release((struct staged *)request);
 }
 
-static const struct request_kind staged_request = {
-    .start = start_request,
-    .finish = finish_request,
-    .destroy = destroy_request,
-};
-
 /* The program will never ask again, so this is the last chance to deliver. */
 static void finish_freed_request(struct request *request)
 {
@@ -160,34 +145,20 @@ static void finish_freed_request(struct request *request)
     destroy_request(request);
 }
 
-/* Unlike a collective, a file access may be freed while it is under way. */
-static const struct request_kind file_request = {
-    .finish = finish_request,
-    .abandon = finish_freed_request,
-    .destroy = destroy_request,
-};
-
 static int leave_to_request(const struct call *call)
 {
-    struct request *request = &call->staged->request;
-    request->kind = call->family == FAMILY_IO ? &file_request : &staged_request;
+    static const struct request_kind kind = {
+        .finish = finish_request, .abandon = finish_freed_request, .destroy = destroy_request};
+    call->staged->request.kind = &kind;
     /* If this fails the images are not released, because the host MPI may be using them. */
-    if (call->form == CALL_NONBLOCKING)
-        return request_track_or_finish(request, *call->request);
-    request->persistent = true;
-    int error = request_track(request, *call->request);
-    if (error) {
-        host.Request_free(call->request);
-        images_release(call->staged);
-    }
-    return error;
+    return request_track_or_finish(&call->staged->request, *call->request);
 }
 
 /* Stores the images, hands them on or drops them. Returns an error of gpumpi's own, or 0. */
 static int settle_images(struct call *call, int host_result)
 {
     bool ran = !call->error && !call->served;
-    bool has_request = call->form == CALL_NONBLOCKING || call->form == CALL_PERSISTENT;
+    bool has_request = call->form == CALL_NONBLOCKING;
     if (ran && !host_result && has_request)
         return leave_to_request(call);
     if (ran && !host_result && call->keep) {

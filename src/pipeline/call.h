@@ -6,7 +6,8 @@
  *
  * The description says what the call reads and writes on this rank. Its arguments point at the
  * wrapper's own parameters, so staging swaps in host images and the host MPI gets those. One
- * description thus serves the blocking, nonblocking, persistent and large-count forms.
+ * description thus serves the blocking, nonblocking and large-count forms. Collectives use a call
+ * only to hold their images.
  *
  * Describing a host-only call allocates nothing. After an error the other steps do nothing.
  */
@@ -57,6 +58,7 @@ struct buffer_arg {
     ((struct buffer_arg){#buffer, (void **)&(buffer), (count), &(type)})
 
 enum access {
+    ACCESS_NONE = 0,
     ACCESS_READ = 1,
     ACCESS_WRITE = 2,
     ACCESS_UPDATE = ACCESS_READ | ACCESS_WRITE

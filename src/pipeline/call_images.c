@@ -4,6 +4,7 @@
 
 #include "core/job.h"
 #include "core/report.h"
+#include "datatype/grow.h"
 
 /* Released sets keep their arrays, so that steady state allocates nothing. Under the job lock. */
 static struct staged *spares;
@@ -27,15 +28,15 @@ void images_release(struct staged *staged)
 {
     if (!staged)
         return;
-    for (size_t index = 0; index < staged->binding_count; index++) {
-        view_close(&staged->bindings[index].view);
-        view_close(&staged->bindings[index].shape);
+    while (staged->image_count)
+        image_give(&staged->images[--staged->image_count]);
+    while (staged->binding_count) {
+        struct binding *binding = &staged->bindings[--staged->binding_count];
+        view_close(&binding->view);
+        view_close(&binding->shape);
     }
-    for (size_t index = 0; index < staged->scratch_count; index++)
-        pool_give(&staged->scratch[index].block, staged->scratch[index].bytes);
     while (staged->type_count)
         host.Type_free(&staged->types[--staged->type_count]);
-    staged->binding_count = staged->scratch_count = 0;
     staged->filled = false;
     job_lock();
     staged->next_spare = spares;
@@ -43,66 +44,48 @@ void images_release(struct staged *staged)
     job_unlock();
 }
 
-/* Makes room for entry `count`. */
-static int grow(void **entries, size_t *capacity, size_t count, size_t entry_bytes)
+int images_add(struct staged *staged, struct context *context, size_t bytes, struct spot *spot)
 {
-    if (count < *capacity)
-        return 0;
-    size_t larger = count ? 2 * count : 4;
-    void *moved = reallocarray(*entries, larger, entry_bytes);
-    if (!moved)
-        return fail_no_memory();
-    *entries = moved;
-    *capacity = larger;
-    return 0;
-}
-
-int images_add_scratch(struct staged *staged, struct context *context, size_t bytes,
-                       struct spot *spot)
-{
-    TRY(grow((void **)&staged->scratch, &staged->scratch_capacity, staged->scratch_count,
-             sizeof *staged->scratch));
-    struct scratch *scratch = &staged->scratch[staged->scratch_count];
-    *scratch = (struct scratch){.context = context, .bytes = bytes ? bytes : 1};
-    TRY(pool_take(context, scratch->bytes, &scratch->block));
-    staged->scratch_count++;
-    *spot = scratch->block.spot;
-    return 0;
-}
-
-int images_add_binding(struct staged *staged, const struct binding *binding)
-{
-    TRY(grow((void **)&staged->bindings, &staged->binding_capacity, staged->binding_count,
-             sizeof *staged->bindings));
-    staged->bindings[staged->binding_count++] = *binding;
+    TRY(grow(&staged->images, &staged->image_capacity, staged->image_count,
+             sizeof *staged->images));
+    struct image *image = &staged->images[staged->image_count];
+    TRY(image_take(image, context, bytes));
+    staged->image_count++;
+    *spot = image->block.spot;
     return 0;
 }
 
 int images_add_type(struct staged *staged, MPI_Datatype type)
 {
-    TRY(grow((void **)&staged->types, &staged->type_capacity, staged->type_count,
+    TRY(grow((void *)&staged->types, &staged->type_capacity, staged->type_count,
              sizeof(MPI_Datatype)));
     staged->types[staged->type_count++] = type;
     return 0;
 }
 
-struct spot images_spot(const struct staged *staged, char *at)
+static size_t offset_in(const struct image *image, const char *at)
 {
-    for (size_t index = 0; index < staged->scratch_count; index++) {
-        const struct scratch *scratch = &staged->scratch[index];
-        if ((uintptr_t)at - (uintptr_t)scratch->block.spot.at < scratch->bytes)
-            return (struct spot){at, scratch->block.spot.place};
-    }
-    return (struct spot){at, PLACE_PAGEABLE};
+    return (uintptr_t)at - (uintptr_t)image_at(image);
+}
+
+int images_bind(struct staged *staged, const struct binding *binding, const char *at)
+{
+    TRY(grow(&staged->bindings, &staged->binding_capacity, staged->binding_count,
+             sizeof *staged->bindings));
+    struct binding *added = &staged->bindings[staged->binding_count++];
+    *added = *binding;
+    added->image = staged->image_count - 1;
+    while (added->image &&
+           offset_in(&staged->images[added->image], at) >= staged->images[added->image].bytes)
+        added->image--;
+    added->at = offset_in(&staged->images[added->image], at);
+    return 0;
 }
 
 void images_refresh(struct staged *staged)
 {
-    for (size_t index = 0; index < staged->scratch_count; index++)
-        if (staged->scratch[index].context)
-            pool_refresh(&staged->scratch[index].block, staged->scratch[index].context);
-    for (size_t index = 0; index < staged->binding_count; index++)
-        staged->bindings[index].image = images_spot(staged, staged->bindings[index].image.at);
+    for (size_t index = 0; index < staged->image_count; index++)
+        image_recheck(&staged->images[index]);
 }
 
 static bool moves(const struct binding *binding, enum access access)
@@ -110,73 +93,90 @@ static bool moves(const struct binding *binding, enum access access)
     return (binding->access & access) == access && binding->view.bytes > 0;
 }
 
-static int await_user_work(const struct staged *staged)
+static struct spot packed_bytes(const struct staged *staged, const struct binding *binding)
 {
-    const struct context *awaited = NULL;
+    return spot_plus(staged->images[binding->image].block.spot, binding->at);
+}
+
+static int queue_copy(struct staged *staged, const struct binding *binding,
+                      enum image_direction direction)
+{
+    const struct view *view = &binding->view;
+    if (view_on_device(view) && !binding->is_array)
+        report_transfer(&staged->request.origin, ROUTE_WHOLE, view->bytes);
+    return image_queue(&staged->images[binding->image], direction,
+                       (struct image_part){view, 0, view->bytes, binding->at});
+}
+
+int images_download(struct staged *staged)
+{
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
-        const struct view *view = &binding->view;
-        if (binding->is_array || !view_on_device(view))
-            continue;
-        if (view->scattered || view->memory.context != awaited)
-            TRY(view_await_user_work(view));
-        awaited = view->memory.context;
+        if (moves(binding, ACCESS_READ) && !binding->is_array)
+            TRY(queue_copy(staged, binding, IMAGE_DOWNLOAD));
     }
     return 0;
 }
 
-/* Queues one copy behind those on `*busy`, so that a call with many blocks waits once. */
-static int queue_copy(const struct staged *staged, const struct binding *binding,
-                      enum stream_role role, struct stream **busy)
+int images_downloaded(struct staged *staged)
 {
-    const struct view *view = &binding->view;
-    struct stream *stream = NULL;
-    if (view_on_device(view)) {
-        stream = &view->memory.context->streams[role];
-        if (*busy && *busy != stream)
-            TRY(stream_wait(*busy));
-        *busy = stream;
-        if (!binding->is_array)
-            report_transfer(&staged->request.origin, ROUTE_WHOLE, view->bytes);
-    }
-    if (role == STREAM_DOWN)
-        return view_read(view, 0, view->bytes, binding->image, stream);
-    return view_write(view, 0, view->bytes, binding->image, stream);
-}
-
-static int copy_all(const struct staged *staged, enum access access, enum stream_role role)
-{
-    struct stream *busy = NULL;
-    int error = 0;
-    for (size_t index = 0; !error && index < staged->binding_count; index++) {
-        const struct binding *binding = &staged->bindings[index];
-        if (moves(binding, access) && (role == STREAM_UP || !binding->is_array))
-            error = queue_copy(staged, binding, role, &busy);
-    }
-    /* Even after an error: the images are about to be reused. */
-    int waited = busy ? stream_wait(busy) : 0;
-    return error ? error : waited;
-}
-
-int images_fill(struct staged *staged)
-{
-    TRY(await_user_work(staged));
-    TRY(copy_all(staged, ACCESS_READ, STREAM_DOWN));
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
         if (binding->shape.type && moves(binding, ACCESS_READ))
-            TRY(view_store(&binding->shape, 0, binding->shape.bytes, binding->image));
+            TRY(view_store(&binding->shape, 0, binding->shape.bytes,
+                           packed_bytes(staged, binding)));
     }
     staged->filled = true;
     return 0;
 }
 
-int images_store(struct staged *staged, enum access access)
+int images_upload(struct staged *staged, enum access access)
 {
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
-        if (binding->shape.type && moves(binding, access))
-            TRY(view_fetch(&binding->shape, 0, binding->shape.bytes, binding->image));
+        if (!moves(binding, access))
+            continue;
+        if (binding->shape.type)
+            TRY(view_fetch(&binding->shape, 0, binding->shape.bytes,
+                           packed_bytes(staged, binding)));
+        TRY(queue_copy(staged, binding, IMAGE_UPLOAD));
     }
-    return copy_all(staged, access, STREAM_UP);
+    return 0;
+}
+
+/* Even after an error: the images are about to be reused. */
+static int wait_for_copies(struct staged *staged, int error)
+{
+    for (size_t index = 0; index < staged->image_count; index++)
+        error = error_first(error, image_wait(&staged->images[index]));
+    return error;
+}
+
+int images_advance(struct staged *staged, bool *idle)
+{
+    *idle = true;
+    for (size_t index = 0; index < staged->image_count; index++) {
+        int error = image_advance(&staged->images[index]);
+        if (error) {
+            *idle = true;
+            return wait_for_copies(staged, error);
+        }
+        *idle = *idle && image_is_idle(&staged->images[index]);
+    }
+    return 0;
+}
+
+int images_fill(struct staged *staged)
+{
+    const struct context *awaited = NULL;
+    for (size_t index = 0; index < staged->binding_count; index++)
+        if (!staged->bindings[index].is_array)
+            TRY(view_await_user_work_once(&staged->bindings[index].view, &awaited));
+    TRY(wait_for_copies(staged, images_download(staged)));
+    return images_downloaded(staged);
+}
+
+int images_store(struct staged *staged, enum access access)
+{
+    return wait_for_copies(staged, images_upload(staged, access));
 }

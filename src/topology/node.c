@@ -25,7 +25,7 @@ struct notice *node_own_notice(void)
     return node_notice(job.node_rank);
 }
 
-static uint64_t digest(const struct context *context)
+uint64_t node_gpu_digest(const struct context *context)
 {
     uint64_t halves[2];
     memcpy(halves, &context->gpu, sizeof halves);
@@ -35,7 +35,7 @@ static uint64_t digest(const struct context *context)
 bool node_may_share_gpu(int node_rank, const struct context *context)
 {
     uint64_t gpu = notices ? notices[node_rank].gpu : 0;
-    return gpu == 0 || gpu == digest(context);
+    return gpu == 0 || gpu == node_gpu_digest(context);
 }
 
 void node_announce(struct context *context)
@@ -43,8 +43,8 @@ void node_announce(struct context *context)
     static unsigned announcements;
     if (!notices)
         return;
-    if (node_own_notice()->gpu != digest(context))
-        node_own_notice()->gpu = digest(context);
+    if (node_own_notice()->gpu != node_gpu_digest(context))
+        node_own_notice()->gpu = node_gpu_digest(context);
     if (!context->gpu_is_shared || announcements++ % ANNOUNCEMENTS_PER_SURVEY)
         return;
     for (int rank = 0; rank < job.node_size; rank++)

@@ -26,6 +26,9 @@ void node_use_board(struct notice *board);
 struct notice *node_notice(int node_rank);
 struct notice *node_own_notice(void);
 
+/* A word, never 0, that tells the context's GPU from the node's others. */
+uint64_t node_gpu_digest(const struct context *context);
+
 /* Posts the GPU in use, and updates the context's `gpu_is_shared`. Hold the job lock. */
 void node_announce(struct context *context);
 

@@ -338,15 +338,20 @@ static void small_allreduce_is_right(void)
     for_each_type(check_small);
 }
 
+static unsigned long long transfers_on_the_gpu(void)
+{
+    return test_counter("transfers.ipc") + test_counter("transfers.relay");
+}
+
 static void check_large(const struct type *type, int operation)
 {
     int size;
     MPI_Type_size(type->handle, &size);
-    unsigned long long before = test_counter("transfers.ipc");
+    unsigned long long before = transfers_on_the_gpu();
     if (is_long_double(type) && !host_mpi_reduces(type, operation))
         return;
     allreduce(type, operation, 64 * KIB / size + 3, operation % 2);
-    EXPECT_EQ(test_counter("transfers.ipc") > before, !is_long_double(type));
+    EXPECT_EQ(transfers_on_the_gpu() > before, !is_long_double(type));
 }
 
 static void large_allreduce_is_right_and_runs_on_the_gpu(void)

@@ -182,7 +182,6 @@ static void host_calls_may_run_ahead_of_device_calls(void)
     }
 }
 
-/* More than a process keeps shared memory for at once. */
 static void many_communicators_may_be_alive(void)
 {
     enum {
@@ -190,6 +189,7 @@ static void many_communicators_may_be_alive(void)
     };
     MPI_Comm comms[MANY];
     struct buffer buffer = buffer_new(MEM_DEVICE, 64 * KIB);
+    expect_reuse(&buffer);
     for (int i = 0; i < MANY; i++) {
         MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
         if (test_rank == 0)
@@ -291,6 +291,7 @@ static void mappings_of_freed_buffers_level_off(void)
 {
     for (int round = 0; round < 12; round++) {
         struct buffer buffer = buffer_new(MEM_DEVICE, 2 * MIB);
+        expect_reuse(&buffer);
         if (test_rank == 0)
             buffer_fill(&buffer, round);
         MPI_Bcast(buffer.data, (int)buffer.size, MPI_BYTE, 0, MPI_COMM_WORLD);

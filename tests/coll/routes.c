@@ -1,4 +1,4 @@
-/* Large blocking collectives: the data is right, and it took the route that it should have. */
+/* Large collectives: the data is right, and it took the route that it should have. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,8 +12,11 @@ enum {
 
 static const enum collective regular[] = {BCAST,    GATHER, SCATTER,   ALLGATHER,
                                           ALLTOALL, REDUCE, ALLREDUCE, REDUCE_SCATTER_BLOCK};
-static const enum collective irregular[] = {GATHERV, SCATTERV, ALLGATHERV, ALLTOALLV,
-                                            REDUCE_SCATTER};
+static const enum collective others[] = {GATHERV,   SCATTERV,       ALLGATHERV, ALLTOALLV,
+                                         ALLTOALLW, REDUCE_SCATTER, SCAN,       EXSCAN};
+static const enum collective neighbourly[] = {NEIGHBOR_ALLGATHER, NEIGHBOR_ALLGATHERV,
+                                              NEIGHBOR_ALLTOALL, NEIGHBOR_ALLTOALLV,
+                                              NEIGHBOR_ALLTOALLW};
 
 /* A bit for each route. */
 enum {
@@ -74,8 +77,8 @@ static void run_each(struct trial trial, const enum collective *collectives, int
 
         /* Alltoalls and scattered reductions overwrite their input, so one of their buffers needs a
          * copy. */
-        bool copies = trial.collective >= ALLTOALL && trial.collective != REDUCE &&
-                      trial.collective != ALLREDUCE;
+        bool copies = trial.collective >= ALLTOALL && trial.collective <= REDUCE_SCATTER &&
+                      trial.collective != REDUCE && trial.collective != ALLREDUCE;
         trial.root = test_mpi_is("MPICH 4.0") && trial.collective == REDUCE ? 0 : (i + 2) % size;
         trial.in_place = collective_has_in_place(trial.collective);
         run_by(&trial, routes == IPC && copies ? routes_with_relays() : routes);
@@ -90,7 +93,7 @@ static void run_regular(struct trial trial, unsigned routes)
 static void run_all(struct trial trial, unsigned routes)
 {
     run_regular(trial, routes);
-    run_each(trial, irregular, LENGTH(irregular), routes);
+    run_each(trial, others, LENGTH(others), routes);
 }
 
 static struct trial in_memory(enum mem_kind kind)
@@ -107,21 +110,99 @@ static struct trial with_gaps_on_some_ranks(void)
     return trial;
 }
 
+static void run_on_ring(struct trial trial, unsigned routes)
+{
+    int periodic = true;
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &test_ranks, &periodic, false, &trial.comm);
+    run_each(trial, neighbourly, LENGTH(neighbourly), routes);
+    MPI_Comm_free(&trial.comm);
+}
+
+static void run_in_every_form(struct trial trial, unsigned routes)
+{
+    for (trial.form = 0; trial.form < FORMS; trial.form++) {
+        run_all(trial, routes);
+        run_on_ring(trial, routes);
+        trial.ints += 22;
+    }
+}
+
 static void node_payload_stays_on_the_gpu(void)
 {
-    struct trial trial = in_memory(MEM_DEVICE);
-    run_all(trial, IPC);
-    trial.ints = 17024;
-    trial.form = FORMS > BLOCKING_LARGE ? BLOCKING_LARGE : BLOCKING;
-    run_all(trial, IPC);
+    run_in_every_form(in_memory(MEM_DEVICE), IPC);
+}
+
+static void node_reads_and_writes_gaps_in_place(void)
+{
+    struct trial trial = with_gaps_on_some_ranks();
+    for (trial.form = 0; trial.form <= PERSISTENT; trial.form++) {
+        run_all(trial, IPC);
+        run_on_ring(trial, IPC);
+    }
+}
+
+/* A transpose, with subarrays on one side and block lists on the other. */
+static void node_moves_between_any_two_layouts(void)
+{
+    enum {
+        ROWS = 96,
+        COLUMNS = 64
+    };
+    int width = test_ranks * COLUMNS, ones[MAX_RANKS], zeroes[MAX_RANKS] = {0};
+    size_t bytes = (size_t)ROWS * width * sizeof(double);
+    double *values = test_alloc(bytes), *expected = test_alloc(bytes);
+    MPI_Datatype sent[MAX_RANKS], received[MAX_RANKS];
+    for (int peer = 0; peer < test_ranks; peer++) {
+        int places[ROWS];
+        for (int row = 0; row < ROWS; row++) {
+            places[row] = (row * row % 2 ? row : (row * 37 + 2) % ROWS) * width + peer * COLUMNS;
+            for (int column = 0; column < COLUMNS; column++) {
+                values[row * width + peer * COLUMNS + column] =
+                    ((test_rank * 8 + peer) * 1000 + row) * 1000.0 + column;
+                expected[places[row] + column] =
+                    ((peer * 8 + test_rank) * 1000 + row) * 1000.0 + column;
+            }
+        }
+        MPI_Type_create_subarray(2, (int[]){ROWS, width}, (int[]){ROWS, COLUMNS},
+                                 (int[]){0, peer * COLUMNS}, MPI_ORDER_C, MPI_DOUBLE, &sent[peer]);
+        MPI_Type_create_indexed_block(ROWS, COLUMNS, places, MPI_DOUBLE, &received[peer]);
+        MPI_Type_commit(&sent[peer]);
+        MPI_Type_commit(&received[peer]);
+        ones[peer] = 1;
+    }
+    struct buffer send = buffer_from(MEM_DEVICE, values, bytes),
+                  recv = buffer_new(MEM_DEVICE, bytes);
+    expect_reuse(&send);
+    expect_reuse(&recv);
+    unsigned long long before = test_is_bare() ? 0 : test_counter("bytes.ipc");
+    MPI_Request request;
+    MPI_Ialltoallw(send.data, ones, zeroes, sent, recv.data, ones, zeroes, received, MPI_COMM_WORLD,
+                   &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_CONTENTS(&recv, expected);
+    if (!test_is_bare())
+        EXPECT_EQ(test_counter("bytes.ipc") - before, 2 * bytes);
+    for (int peer = 0; peer < test_ranks; peer++) {
+        MPI_Type_free(&sent[peer]);
+        MPI_Type_free(&received[peer]);
+    }
+    buffer_free(&send);
+    buffer_free(&recv);
+    free(values);
+    free(expected);
 }
 
 static void node_relays_what_peers_cannot_map(void)
 {
     static const enum mem_kind kinds[] = {MEM_POOL, MEM_VMM, MEM_MANAGED};
     struct trial trial = in_memory(kinds[test_rank % LENGTH(kinds)]);
+    for (trial.form = 0; trial.form <= PERSISTENT; trial.form++) {
+        run_all(trial, RELAY);
+        run_on_ring(trial, RELAY);
+    }
+    trial = with_gaps_on_some_ranks();
+    trial.first_use = true;
     run_all(trial, RELAY);
-    run_all(with_gaps_on_some_ranks(), IPC | RELAY);
 }
 
 static void node_relays_on_a_shared_gpu_only_when_large(void)
@@ -139,6 +220,8 @@ static void node_moves_blocks_at_any_address(void)
     struct buffer send = buffer_new(MEM_DEVICE, test_ranks * block);
     struct buffer recv = buffer_new(MEM_DEVICE, send.size);
     char *expected = test_alloc(send.size);
+    expect_reuse(&send);
+    expect_reuse(&recv);
     buffer_fill(&send, test_rank);
     for (int rank = 0; rank < test_ranks; rank++)
         pattern_write(expected + rank * block, rank, test_rank * block, block);
@@ -152,6 +235,13 @@ static void node_moves_blocks_at_any_address(void)
 static void node_serves_any_communicator(void)
 {
     struct trial trial = in_memory(MEM_DEVICE);
+    MPI_Request request;
+    MPI_Comm_idup(MPI_COMM_WORLD, &trial.comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    trial.form = NONBLOCKING;
+    run_regular(trial, IPC);
+    MPI_Comm_free(&trial.comm);
+    trial.form = BLOCKING;
     trial.comm = MPI_COMM_SELF;
     run_regular(trial, IPC);
     MPI_Comm_split(MPI_COMM_WORLD, test_rank == 1, -test_rank, &trial.comm);
@@ -162,7 +252,9 @@ static void node_serves_any_communicator(void)
 
 static void node_stages_whole_when_a_rank_has_host_buffers(void)
 {
-    run_regular(in_memory(test_rank == 1 ? MEM_HOST : MEM_DEVICE), WHOLE);
+    struct trial trial = in_memory(test_rank == 1 ? MEM_HOST : MEM_DEVICE);
+    for (trial.form = 0; trial.form <= PERSISTENT; trial.form++)
+        run_regular(trial, WHOLE);
     run_regular(in_memory(MEM_DEVICE), IPC);
 }
 
@@ -188,7 +280,9 @@ static void one_rank_of_each_gpu_does_the_work(void)
     struct trial trial = in_memory(MEM_DEVICE);
     trial.collective = ALLREDUCE;
     run_by(&trial, IPC);
-    EXPECT_EQ(driver_calls("cuLaunchKernel"), test_rank < 2);
+    long long launches = driver_calls("cuLaunchKernel");
+    run_by(&trial, IPC);
+    EXPECT_EQ(driver_calls("cuLaunchKernel") - launches, test_rank < 2);
     run_all(trial, IPC);
     EXPECT_EQ(driver_calls("cuIpcOpenMemHandle") > 0, test_rank < 2);
 }
@@ -203,6 +297,7 @@ static long long costly_driver_calls(void)
 static void steady_state_allocates_and_maps_nothing(void)
 {
     struct buffer buffer = buffer_new(test_rank == 0 ? MEM_POOL : MEM_DEVICE, INTS * sizeof(int));
+    expect_reuse(&buffer);
     long long settled = 0;
     for (int round = 0; round < 4; round++) {
         MPI_Allreduce(MPI_IN_PLACE, buffer.data, INTS, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
@@ -298,14 +393,18 @@ static void a_slower_route_steps_in(void)
     EXPECT(fallbacks > 0);
 }
 
-TEST_MAIN(
-    TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE_BY_NAME(node_relays_what_peers_cannot_map),
-    TEST_CASE(node_relays_on_a_shared_gpu_only_when_large),
-    TEST_CASE(node_moves_blocks_at_any_address), TEST_CASE(node_serves_any_communicator),
-    TEST_CASE(node_stages_whole_when_a_rank_has_host_buffers),
-    TEST_CASE(node_stages_small_calls_whole), TEST_CASE_BY_NAME(one_rank_of_each_gpu_does_the_work),
-    TEST_CASE_BY_NAME(steady_state_allocates_and_maps_nothing),
-    TEST_CASE_BY_NAME(only_own_buffers_are_exported), TEST_CASE_BY_NAME(all_is_staged_whole),
-    TEST_CASE_BY_NAME(all_goes_in_chunks), TEST_CASE_BY_NAME(network_staging_memory_is_bounded),
-    TEST_CASE_BY_NAME(network_has_a_node_step), TEST_CASE_BY_NAME(network_chunks_any_mix_of_memory),
-    TEST_CASE_BY_NAME(a_slower_route_steps_in))
+TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_reads_and_writes_gaps_in_place),
+          TEST_CASE(node_moves_between_any_two_layouts),
+          TEST_CASE_BY_NAME(node_relays_what_peers_cannot_map),
+          TEST_CASE(node_relays_on_a_shared_gpu_only_when_large),
+          TEST_CASE(node_moves_blocks_at_any_address), TEST_CASE(node_serves_any_communicator),
+          TEST_CASE(node_stages_whole_when_a_rank_has_host_buffers),
+          TEST_CASE(node_stages_small_calls_whole),
+          TEST_CASE_BY_NAME(one_rank_of_each_gpu_does_the_work),
+          TEST_CASE_BY_NAME(steady_state_allocates_and_maps_nothing),
+          TEST_CASE_BY_NAME(only_own_buffers_are_exported), TEST_CASE_BY_NAME(all_is_staged_whole),
+          TEST_CASE_BY_NAME(all_goes_in_chunks),
+          TEST_CASE_BY_NAME(network_staging_memory_is_bounded),
+          TEST_CASE_BY_NAME(network_has_a_node_step),
+          TEST_CASE_BY_NAME(network_chunks_any_mix_of_memory),
+          TEST_CASE_BY_NAME(a_slower_route_steps_in))

@@ -1,5 +1,6 @@
 #include "trial.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,6 +58,14 @@ bool collective_has_in_place(enum collective collective)
     return collective != BCAST && !(collectives[collective].traits & NEIGHBOURS);
 }
 
+void expect_reuse(const struct buffer *buffer)
+{
+    int (*warm_up)(const void *, size_t) = NULL;
+    *(void **)&warm_up = dlsym(RTLD_DEFAULT, "gpumpi_warm_up");
+    if (warm_up && buffer->kind == MEM_DEVICE)
+        warm_up(buffer->data, 0);
+}
+
 /* Ranks are named as in MPI_COMM_WORLD, or MPI_PROC_NULL. */
 struct peers {
     int count;
@@ -73,7 +82,10 @@ struct side {
 };
 
 struct run {
+    struct trial copy;
     const struct trial *trial;
+    MPI_Op op;
+    MPI_Request request;
     unsigned traits, round;
     int rank, root; /* `root` is a world rank, or MPI_PROC_NULL */
     bool sends, receives, in_place;
@@ -240,6 +252,8 @@ static void make_side(const struct run *run, struct side *side, bool sending, in
     size_t bytes =
         (size_t)(ints > least_ints ? ints : least_ints) * side->stride * sizeof(unsigned);
     side->buffer = buffer_new(sending ? trial->send.kind : trial->recv.kind, bytes);
+    if (!trial->first_use)
+        expect_reuse(&side->buffer);
     side->contents = test_alloc(bytes + 1);
     side->argument = (struct argument){.buffer = side->buffer.data,
                                        .count = (each ? trial->ints : side->ints[0]) / side->stride,
@@ -330,8 +344,19 @@ static void prepare_round(struct run *run)
         put_output(run);
 }
 
-static void check_round(const struct run *run)
+static void say_which(const struct trial *trial)
 {
+    test_context("%s, form %d, %d ints, root %d%s, from %s%s to %s%s",
+                 collectives[trial->collective].name, trial->form, trial->ints, trial->root,
+                 trial->in_place ? ", in place" : "", mem_kind_name(trial->send.kind),
+                 trial->send.gaps ? " with gaps" : "", mem_kind_name(trial->recv.kind),
+                 trial->recv.gaps ? " with gaps" : "");
+}
+
+void trial_check(struct run *run)
+{
+    say_which(run->trial);
+    run->round++;
     size_t bytes = run->recv.buffer.size;
     /* MPI leaves the rest of this buffer undefined. */
     if (run->in_place && (run->traits & REDUCES) && (run->traits & SEND_EACH))
@@ -340,7 +365,12 @@ static void check_round(const struct run *run)
     EXPECT_CONTENTS(&run->send.buffer, run->send.contents);
 }
 
-static void run_rounds(struct run *run, MPI_Op op)
+static bool is_persistent(const struct trial *trial)
+{
+    return trial->form % BLOCKING_LARGE == PERSISTENT;
+}
+
+static int invoke(struct run *run)
 {
     struct argument send = run->send.argument, recv = run->recv.argument;
     struct argument *ignored = run->traits & FROM_ROOT ? &recv : &send;
@@ -348,21 +378,15 @@ static void run_rounds(struct run *run, MPI_Op op)
         send.buffer = MPI_IN_PLACE;
     else if (run->in_place)
         *ignored = (struct argument){.buffer = MPI_IN_PLACE, .type = MPI_DATATYPE_NULL};
+    return trial_invoke(run->trial, &send, &recv, run->op, &run->request);
+}
 
-    enum form form = run->trial->form % BLOCKING_LARGE;
-    MPI_Request request = MPI_REQUEST_NULL;
-    if (form == PERSISTENT)
-        EXPECT_EQ(trial_invoke(run->trial, &send, &recv, op, &request), MPI_SUCCESS);
-    for (; run->round < (form == PERSISTENT ? 2 : 1); run->round++) {
-        prepare_round(run);
-        EXPECT_EQ(form == PERSISTENT ? MPI_Start(&request)
-                                     : trial_invoke(run->trial, &send, &recv, op, &request),
-                  MPI_SUCCESS);
-        EXPECT_EQ(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_SUCCESS);
-        check_round(run);
-    }
-    if (form == PERSISTENT)
-        MPI_Request_free(&request);
+MPI_Request *trial_start(struct run *run)
+{
+    say_which(run->trial);
+    prepare_round(run);
+    EXPECT_EQ(is_persistent(run->trial) ? MPI_Start(&run->request) : invoke(run), MPI_SUCCESS);
+    return &run->request;
 }
 
 /* These fail on host buffers without gpumpi. */
@@ -384,35 +408,57 @@ static bool host_mpi_is_faulty(const struct trial *trial)
     MPI_Topo_test(trial->comm, &topology);
     if (topology == MPI_DIST_GRAPH && collective == NEIGHBOR_ALLTOALLW)
         return true;
-    /* MPICH 4.0.2: persistent gathers deliver nothing, and persistent scatters fail to start. */
-    if (trial->form % BLOCKING_LARGE == PERSISTENT)
-        return collective == GATHER || collective == SCATTER || (inter && collective == ALLGATHER);
+    /* MPICH 4.0.2: persistent gathers deliver nothing, nor does MPI_Allgather_init on four ranks,
+     * and persistent scatters fail to start. */
+    if (is_persistent(trial))
+        return collective == GATHER || collective == SCATTER ||
+               ((inter || size == 4) && collective == ALLGATHER);
     /* MPICH 4.0.2: a large MPI_Reduce in place crashes unless the root is rank 0. */
     return collective == REDUCE && trial->in_place && trial->root != 0 && trial->ints > 500;
 }
 
-bool trial_run(const struct trial *trial)
+struct run *trial_begin(const struct trial *trial)
 {
     if (host_mpi_is_faulty(trial))
-        return false;
-    test_context("%s, form %d, %d ints, root %d%s, from %s%s to %s%s",
-                 collectives[trial->collective].name, trial->form, trial->ints, trial->root,
-                 trial->in_place ? ", in place" : "", mem_kind_name(trial->send.kind),
-                 trial->send.gaps ? " with gaps" : "", mem_kind_name(trial->recv.kind),
-                 trial->recv.gaps ? " with gaps" : "");
-    struct run run = {.trial = trial, .traits = collectives[trial->collective].traits};
-    find_roles(&run);
-    make_side(&run, &run.send, true, 0);
-    int input = (int)(run.send.buffer.size / sizeof(unsigned)) / run.send.stride;
-    make_side(&run, &run.recv, false, run.in_place && (run.traits & REDUCES) ? input : 0);
+        return NULL;
+    say_which(trial);
+    struct run *run = test_alloc(sizeof *run);
+    *run = (struct run){.copy = *trial,
+                        .trial = &run->copy,
+                        .op = MPI_SUM,
+                        .request = MPI_REQUEST_NULL,
+                        .traits = collectives[trial->collective].traits};
+    find_roles(run);
+    make_side(run, &run->send, true, 0);
+    int input = (int)(run->send.buffer.size / sizeof(unsigned)) / run->send.stride;
+    make_side(run, &run->recv, false, run->in_place && (run->traits & REDUCES) ? input : 0);
+    if ((run->traits & REDUCES) && trial->send.gaps)
+        MPI_Op_create(compose, false, &run->op);
+    if (is_persistent(trial))
+        EXPECT_EQ(invoke(run), MPI_SUCCESS);
+    return run;
+}
 
-    MPI_Op op = MPI_SUM;
-    if ((run.traits & REDUCES) && trial->send.gaps)
-        MPI_Op_create(compose, false, &op);
-    run_rounds(&run, op);
-    if (op != MPI_SUM)
-        MPI_Op_free(&op);
-    free_side(&run.send);
-    free_side(&run.recv);
+void trial_end(struct run *run)
+{
+    if (is_persistent(run->trial))
+        MPI_Request_free(&run->request);
+    if (run->op != MPI_SUM)
+        MPI_Op_free(&run->op);
+    free_side(&run->send);
+    free_side(&run->recv);
+    free(run);
+}
+
+bool trial_run(const struct trial *trial)
+{
+    struct run *run = trial_begin(trial);
+    if (!run)
+        return false;
+    for (int round = 0; round < (is_persistent(trial) ? 2 : 1); round++) {
+        EXPECT_EQ(MPI_Wait(trial_start(run), MPI_STATUS_IGNORE), MPI_SUCCESS);
+        trial_check(run);
+    }
+    trial_end(run);
     return true;
 }

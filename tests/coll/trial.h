@@ -60,6 +60,7 @@ struct trial {
     int root; /* as MPI takes it */
     int ints; /* in a block; even. The `v` and `w` forms use 0 to 2 times as many. */
     bool in_place;
+    bool first_use; /* Otherwise gpumpi is told to expect the buffers again, and so maps them. */
     struct operand send, recv;
     /* Where the counts, the displacements and the datatypes of `v` and `w` forms are. */
     enum mem_kind counts, displs, types;
@@ -76,6 +77,18 @@ static inline struct trial trial_large(enum collective collective, enum mem_kind
 
 /* False, on every rank, if the host MPI has a fault of its own in this call and nothing was run. */
 bool trial_run(const struct trial *trial);
+
+/* The same in steps, so that several can be in flight. trial_begin makes the buffers, and a
+ * persistent form's request; it returns NULL where trial_run would return false. trial_start makes
+ * the call or starts the request, and gives the request to complete before trial_check. A
+ * persistent trial may be started again. */
+struct run *trial_begin(const struct trial *trial);
+MPI_Request *trial_start(struct run *run);
+void trial_check(struct run *run);
+void trial_end(struct run *run);
+
+/* Has gpumpi map a device buffer from its first use on. */
+void expect_reuse(const struct buffer *buffer);
 
 bool collective_reduces(enum collective collective);
 bool collective_varies(enum collective collective);

@@ -44,6 +44,7 @@ class Row:
     descriptions: list[str] = field(default_factory=list)
     handler: str = ""
     after: str = ""
+    collective: str = ""
     creates: bool = False
     within: bool = False
     origin: tuple[str, str] | None = None
@@ -130,6 +131,8 @@ def add_clause(place: str, row: Row, keyword: str, text: str) -> None:
         row.descriptions.append(text)
     elif keyword == "handle":
         row.handler = text
+    elif keyword == "collective":
+        row.collective = text
     elif keyword == "after":
         row.after = text
     elif keyword == "creates" and text in ("", "within"):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import mpi_header
 import table
+from collectives import Collective
 from mpi_header import Function
 from table import Argument, Role, Row, TableError
 
@@ -34,6 +35,9 @@ class Wrapper:
         for parameter, argument in zip(parameters, arguments):
             if argument.role is not Role.HOST and not parameter.is_pointer:
                 raise TableError(f"{row.place}: {argument.name} of {function.symbol} is no pointer")
+        self.collective = (
+            Collective(self.function, row.collective, row.place) if row.collective else None
+        )
         self.family = f"FAMILY_{row.family.upper()}"
         self.forward = f"host.{function.field}({', '.join(p.name for p in parameters)})"
 
@@ -107,9 +111,11 @@ class Wrapper:
         """Statements that leave the function's return value in `code`."""
         action = (self.row.handler or "FORWARD").replace("FORWARD", self.forward)
         form = self.form()
-        if descriptions := list(self.descriptions()):
+        if self.collective:
+            yield from self.collective.invocation(form, self.family)
+        elif descriptions := list(self.descriptions()):
             fields = f".origin = origin, .family = {self.family}, .form = {form}"
-            if form in ("CALL_NONBLOCKING", "CALL_PERSISTENT"):
+            if form == "CALL_NONBLOCKING":
                 fields += f", .request = {self.function.parameters[-1].name}"
             yield f"struct call call = {{{fields}}};"
             yield from descriptions
@@ -147,6 +153,8 @@ class Wrapper:
 
     def lines(self) -> Iterator[str]:
         function = self.function
+        if self.collective:
+            yield from self.collective.host_call()
         yield f"#undef {function.symbol}"
         yield f"#undef P{function.symbol}"
         yield f"EXPORTED {function.result} P{function.symbol}({function.parameter_list})"

@@ -1,0 +1,60 @@
+#include "coll/algorithm.h"
+
+/* Measured with four ranks on one H100. Only the ratios matter. */
+#define CALL_SECONDS 25e-6    /* of either algorithm, for no data */
+#define SWITCH_SECONDS 145e-6 /* before a GPU works for another process than the last */
+#define STAGED_BYTES_PER_SECOND 3.5e9
+#define STAGED_REDUCED_BYTES_PER_SECOND 0.9e9
+#define DEVICE_BYTES_PER_SECOND 400e9
+
+/* Staging uses only copy engines, so it never meets a switch. A kernel does so whenever the program
+ * has run kernels of its own, which cannot be known here. Below these sizes that risk, or else the
+ * vote, outweighs the gain. */
+#define SMALLEST_MAPPED_ON_SHARED_GPU ((size_t)16 << 10)
+#define SMALLEST_MAPPED ((size_t)8 << 10)
+
+static bool always(const struct coll_facts *facts)
+{
+    (void)facts;
+    return true;
+}
+
+static double whole_cost(const struct coll_facts *facts)
+{
+    return CALL_SECONDS + (double)facts->bytes / (facts->reduces ? STAGED_REDUCED_BYTES_PER_SECOND
+                                                                 : STAGED_BYTES_PER_SECOND);
+}
+
+static bool mapped_applies(const struct coll_facts *facts)
+{
+    return facts->on_node && facts->all_on_device && facts->mappable &&
+           facts->bytes >= (facts->shares_gpu ? SMALLEST_MAPPED_ON_SHARED_GPU : SMALLEST_MAPPED);
+}
+
+static double mapped_cost(const struct coll_facts *facts)
+{
+    return CALL_SECONDS + facts->switches * SWITCH_SECONDS +
+           (double)facts->bytes / DEVICE_BYTES_PER_SECOND;
+}
+
+static const struct {
+    bool (*applies)(const struct coll_facts *facts);
+    double (*cost)(const struct coll_facts *facts);
+} table[ALGORITHM_COUNT] = {
+    [ALGORITHM_WHOLE] = {always, whole_cost},
+    [ALGORITHM_MAPPED] = {mapped_applies, mapped_cost},
+};
+
+double algorithm_cost(enum algorithm algorithm, const struct coll_facts *facts)
+{
+    return table[algorithm].cost(facts);
+}
+
+enum algorithm algorithm_choose(const struct coll_facts *facts)
+{
+    enum algorithm best = ALGORITHM_WHOLE;
+    for (enum algorithm each = best + 1; each < ALGORITHM_COUNT; each++)
+        if (table[each].applies(facts) && table[each].cost(facts) < table[best].cost(facts))
+            best = each;
+    return best;
+}

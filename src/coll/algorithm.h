@@ -1,0 +1,31 @@
+/* The algorithms of a collective, each with its conditions and its cost. The choice is a function
+ * of the facts alone, so ranks that have the same facts choose alike.
+ */
+#ifndef GPUMPI_COLL_ALGORITHM_H
+#define GPUMPI_COLL_ALGORITHM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum algorithm {
+    ALGORITHM_WHOLE,  /* The host MPI does the call, on images of the device buffers. */
+    ALGORITHM_MAPPED, /* One rank of each GPU maps the others' buffers and does the work of all. */
+    ALGORITHM_COUNT
+};
+
+/* What is known of a call on all of its ranks. */
+struct coll_facts {
+    size_t bytes; /* the most that one rank sends or receives */
+    bool reduces;
+    bool on_node, all_on_device;
+    bool mappable; /* Every rank has named its buffers, or relays for them, and the kernels load. */
+    bool shares_gpu;
+    int switches; /* between processes on one GPU, which filling and emptying relays would cost */
+};
+
+enum algorithm algorithm_choose(const struct coll_facts *facts);
+
+/* The expected time of an algorithm that applies, in seconds. */
+double algorithm_cost(enum algorithm algorithm, const struct coll_facts *facts);
+
+#endif

@@ -1,0 +1,84 @@
+/* One collective under way on this rank: its descriptor, its plan, and what the plan's steps keep.
+ * That of a blocking call is on the caller's stack, and any other belongs to its request.
+ */
+#ifndef GPUMPI_COLL_EXECUTION_H
+#define GPUMPI_COLL_EXECUTION_H
+
+#include "coll/order.h"
+#include "coll/whole.h"
+#include "coll/worker.h"
+#include "core/report.h"
+#include "pipeline/background.h"
+#include "pipeline/plan.h"
+
+/* For the steps of mapped_plan.c. */
+struct mapped_state {
+    struct listed_buffers buffers;
+    struct worker worker;
+    struct mark relayed;
+    bool facts_hold;      /* All have joined, and staging whole would not be quicker. */
+    bool cannot_work;     /* for this round */
+    unsigned parts_taken; /* a bit for each */
+    double away_since, draining_since;
+    struct background_wait wait;
+    /* A persistent request that its ranks have agreed on has a vote of its own for each start, and
+     * keeps the mappings open. */
+    struct ballot kept_ballot;
+    struct worker kept_mappings;
+};
+
+/* For the steps of whole_plan.c. */
+struct whole_state {
+    bool laid_out;
+    enum loss loss;
+    MPI_Request request; /* the host's */
+};
+
+struct execution {
+    struct plan plan; /* first, so that steps find the rest */
+    struct request request;
+    struct collective c;
+    struct call call;      /* holds the scratch memory and the images */
+    struct coll_args args; /* as the host MPI is to get them */
+    struct order *order;
+    struct turn turn;
+    struct vote vote;   /* Its ballot is NULL where there is none. */
+    enum detour detour; /* why, if it is staged whole */
+    /* The program's GPU work that comes first. */
+    struct context *context;
+    struct mark user_work;
+    const struct step *restart; /* the plan for each start of a persistent request */
+    struct mapped_state mapped;
+    struct whole_state whole;
+};
+
+static inline struct execution *execution_of(struct plan *plan)
+{
+    return (struct execution *)plan;
+}
+
+/* Has the plan follow the program's work on a view. Call on the program's thread, at the start. */
+void execution_follow(struct execution *e, const struct view *view);
+
+/* The step that waits for that work. */
+bool execution_await_user_work(struct plan *plan);
+
+/* The error of a rank whose own part went well. */
+int execution_peer_failed(void);
+
+/* mapped_plan.c. If the call is to join the vote, mapped_prepare lists its buffers and returns
+ * true. The plan goes on with `whole_steps` unless all ranks agree. For a persistent call it only
+ * holds the vote, and on success sets `restart`; mapped_rearm then comes before each start. */
+extern const struct step mapped_steps[];
+bool mapped_prepare(struct execution *e);
+void mapped_rearm(struct execution *e);
+void mapped_release(struct execution *e);
+
+/* whole_plan.c. whole_prepare lays out the images of a call that will abstain. Outside the engine,
+ * the plan of a call that has a request ends once the host MPI has that call: a nonblocking one
+ * goes on with `whole_later_steps`, and a persistent one has set `restart`. */
+extern const struct step whole_steps[], whole_later_steps[];
+void whole_prepare(struct execution *e);
+void whole_rearm(struct execution *e);
+
+#endif

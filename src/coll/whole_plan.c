@@ -1,0 +1,207 @@
+/* The plan of a collective that is staged whole: download, the host MPI's own call, upload. A rank
+ * that fails on the way still makes that call, so that the others are not left waiting.
+ */
+#include "coll/execution.h"
+#include "pipeline/call_images.h"
+#include "pipeline/progress.h"
+
+static void lay_out_images(struct execution *e)
+{
+    e->whole.laid_out = true;
+    e->call.error = 0;
+    if (e->whole.loss != LOSS_CALL)
+        e->whole.loss = whole_lay_out(&e->c, &e->call, &e->args);
+    e->plan.error = error_first(e->plan.error, e->call.error);
+}
+
+static void follow_bindings(struct execution *e)
+{
+    const struct staged *images = e->call.staged;
+    for (size_t index = 0; images && index < images->binding_count; index++)
+        if (!images->bindings[index].is_array)
+            execution_follow(e, &images->bindings[index].view);
+}
+
+void whole_prepare(struct execution *e)
+{
+    lay_out_images(e);
+    follow_bindings(e);
+}
+
+void whole_rearm(struct execution *e)
+{
+    if (e->call.staged)
+        images_refresh(e->call.staged);
+    follow_bindings(e);
+}
+
+static bool abstain(struct plan *plan)
+{
+    struct vote vote = execution_of(plan)->vote;
+    if (!vote.ballot || ballot_voter(vote.ballot, vote.ballot->team.rank)->passed >= vote.number)
+        return true;
+    if (!ballot_is_next(vote.ballot, vote.number))
+        return false;
+    ballot_abstain(vote.ballot, vote.number);
+    return true;
+}
+
+/* The steps after this one call the host MPI, so the progress thread leaves the plan here. */
+static bool lay_out(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    if (plan->in_engine)
+        engine_set_background(&plan->operation, BACKGROUND_OFF);
+    if (!progress_may_call_host())
+        return false;
+    if (!e->whole.laid_out)
+        lay_out_images(e);
+    return true;
+}
+
+static void report_reason(const struct execution *e)
+{
+    const struct staged *images = e->call.staged;
+    size_t bytes = 0;
+    for (size_t index = 0; index < images->binding_count; index++)
+        if (images->bindings[index].access && view_on_device(&images->bindings[index].view))
+            bytes += images->bindings[index].view.bytes;
+    if (e->detour != DETOUR_STAGED_WHOLE)
+        report_detour(&e->call.origin, e->detour, bytes);
+}
+
+static bool download(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    if (!e->call.staged)
+        return true;
+    report_reason(e);
+    int error = images_download(e->call.staged);
+    plan_note(plan, error);
+    if ((error || (plan->error && !e->whole.loss)) && e->whole.loss < LOSS_INPUT)
+        e->whole.loss = LOSS_INPUT;
+    return true;
+}
+
+static bool await_download(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    bool idle = true;
+    int error = e->call.staged ? images_advance(e->call.staged, &idle) : 0;
+    if (!error && idle && e->call.staged)
+        error = images_downloaded(e->call.staged);
+    plan_note(plan, error);
+    if (error && e->whole.loss < LOSS_INPUT)
+        e->whole.loss = LOSS_INPUT;
+    return idle;
+}
+
+static bool await_turn(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    return order_is_turn(e->order, &e->turn);
+}
+
+/* An error that will end the job does so before any peer can get a false result. */
+static void own_up_to_loss(struct execution *e)
+{
+    if (e->whole.loss >= LOSS_INPUT && error_is_fatal_on(e->c.comm->handle))
+        error_deliver(&e->call.origin, e->plan.error);
+    if (e->whole.loss == LOSS_INPUT && e->vote.ballot)
+        ballot_round(e->vote.ballot, e->vote.number)->lost_input = e->vote.number;
+}
+
+static bool await_host(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    int done = 1, result = MPI_SUCCESS;
+    if (e->whole.request != MPI_REQUEST_NULL)
+        result = host.Test(&e->whole.request, &done, MPI_STATUS_IGNORE);
+    plan_note(plan, result);
+    return done || result != MPI_SUCCESS;
+}
+
+static bool upload(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    if (!plan->error && e->vote.ballot &&
+        ballot_round(e->vote.ballot, e->vote.number)->lost_input == e->vote.number)
+        plan_note(plan, execution_peer_failed());
+    if (!plan->error && e->call.staged)
+        plan_note(plan, images_upload(e->call.staged, ACCESS_WRITE));
+    return true;
+}
+
+static bool await_upload(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    bool idle = true;
+    if (e->call.staged)
+        plan_note(plan, images_advance(e->call.staged, &idle));
+    return idle;
+}
+
+static bool release_peers(struct plan *plan)
+{
+    plan_set_depended_on(plan, false);
+    return true;
+}
+
+const struct step whole_later_steps[] = {
+    {release_peers, NULL},
+    {await_host, "the host MPI's collective"},
+    {upload, NULL},
+    {await_upload, "an upload"},
+    {0},
+};
+
+static bool start_in_host(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    own_up_to_loss(e);
+    e->whole.loss = LOSS_NONE;
+    plan_note(plan, host.Start(&e->whole.request));
+    return plan_switch(plan, whole_later_steps);
+}
+
+static const struct step restart_steps[] = {
+    {execution_await_user_work, "the program's GPU work"},
+    {download, NULL},
+    {await_download, "a download"},
+    {start_in_host, NULL},
+    {0},
+};
+
+static bool call_host(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    const struct coll_function *function = e->c.function;
+    own_up_to_loss(e);
+    if (e->whole.loss != LOSS_CALL) {
+        int result = function->form == CALL_BLOCKING ? BLOCKING(function->host(&e->args, NULL))
+                                                     : function->host(&e->args, &e->whole.request);
+        if (result != MPI_SUCCESS)
+            e->whole.request = MPI_REQUEST_NULL;
+        plan_note(plan, result);
+    }
+    order_leave(e->order, &e->turn);
+    if (function->form == CALL_PERSISTENT) {
+        e->vote.ballot = NULL;
+        e->restart = restart_steps;
+    }
+    return function->form == CALL_BLOCKING || plan->in_engine ? plan_switch(plan, whole_later_steps)
+                                                              : true;
+}
+
+/* A persistent call downloads too, though each start does so again: MPICH 4.0 reads some buffers
+ * when the request is made. */
+const struct step whole_steps[] = {
+    {abstain, "earlier collectives on the communicator"},
+    {lay_out, NULL},
+    {execution_await_user_work, "the program's GPU work"},
+    {download, NULL},
+    {await_download, "a download"},
+    {await_turn, "earlier collectives on the communicator"},
+    {call_host, NULL},
+    {0},
+};

@@ -1,0 +1,238 @@
+/* Collectives in flight: many at once, with ranks that are late, on host memory or blocked. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "trial.h"
+
+enum {
+    MANY = 21, /* more than one communicator's vote holds at once */
+    INTS = 6000
+};
+
+static unsigned long long staged_so_far(void)
+{
+    return test_is_bare() ? 0 : test_counter("transfers.whole");
+}
+
+static struct trial on_device(enum collective collective, enum form form, MPI_Comm comm)
+{
+    struct trial trial = trial_large(collective, MEM_DEVICE);
+    trial.form = form;
+    trial.comm = comm;
+    trial.ints = INTS;
+    return trial;
+}
+
+static void finish(struct run *run, MPI_Request *request)
+{
+    EXPECT_EQ(MPI_Wait(request, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    trial_check(run);
+}
+
+/* Each rank starts the communicators' calls in its own order, and completes them in another. With
+ * `mixed`, some are small and in some one rank has host buffers. */
+static void fly_many(bool mixed)
+{
+    MPI_Comm comms[2];
+    struct run *runs[2][MANY];
+    MPI_Request *requests[2][MANY];
+    for (int c = 0; c < 2; c++) {
+        MPI_Comm_split(MPI_COMM_WORLD, 0, c ? -test_rank : 0, &comms[c]);
+        for (int i = 0; i < MANY; i++) {
+            struct trial trial = on_device((i + c) % (EXSCAN + 1), NONBLOCKING, comms[c]);
+            if (mixed && i % 4 == 1)
+                trial.ints = 10;
+            if (mixed && (i + c) % 5 == test_rank)
+                trial.send.kind = trial.recv.kind = MEM_HOST;
+            runs[c][i] = trial_begin(&trial);
+        }
+    }
+    test_sleep(0.003 * test_rank);
+    for (int turn = 0; turn < 2; turn++)
+        for (int i = 0, c = (turn + test_rank) % 2; i < MANY; i++)
+            requests[c][i] = trial_start(runs[c][i]);
+    for (int turn = 0; turn < 2 * MANY; turn++) {
+        int index = test_rank % 2 ? turn : 2 * MANY - 1 - turn;
+        finish(runs[index % 2][index / 2], requests[index % 2][index / 2]);
+    }
+    for (int c = 0; c < 2; c++) {
+        for (int i = 0; i < MANY; i++)
+            trial_end(runs[c][i]);
+        MPI_Comm_free(&comms[c]);
+    }
+}
+
+static void many_in_flight_stay_on_the_gpu(void)
+{
+    unsigned long long before = staged_so_far();
+    fly_many(false);
+    EXPECT_EQ(staged_so_far(), before);
+}
+
+static void many_in_flight_may_take_different_routes(void)
+{
+    fly_many(true);
+}
+
+/* Rank 0 blocks in the host MPI with its call unfinished. The others start theirs only after that,
+ * and must finish before they let it go. */
+static void finish_around_blocked_rank(struct trial trial)
+{
+    MPI_Comm other;
+    MPI_Comm_dup(MPI_COMM_WORLD, &other);
+    struct run *run = trial_begin(&trial);
+    MPI_Request *request = test_rank == 0 ? trial_start(run) : NULL;
+    MPI_Barrier(other);
+    if (test_rank != 0)
+        finish(run, trial_start(run));
+    MPI_Barrier(other);
+    if (test_rank == 0)
+        finish(run, request);
+    trial_end(run);
+    MPI_Comm_free(&other);
+}
+
+static void peers_finish_while_a_rank_is_blocked(void)
+{
+    for (enum form form = NONBLOCKING; form <= PERSISTENT; form++) {
+        struct trial trial = on_device(ALLREDUCE, form, MPI_COMM_WORLD);
+        finish_around_blocked_rank(trial);
+        if (test_rank == 1)
+            trial.send.kind = trial.recv.kind = MEM_HOST;
+        finish_around_blocked_rank(trial);
+        trial.ints = 2;
+        finish_around_blocked_rank(trial);
+    }
+}
+
+static void a_persistent_call_with_a_blocked_rank_stays_on_the_gpu(void)
+{
+    unsigned long long before = staged_so_far();
+    finish_around_blocked_rank(on_device(ALLTOALL, PERSISTENT, MPI_COMM_WORLD));
+    EXPECT_EQ(staged_so_far(), before);
+}
+
+static void a_late_rank_behind_a_barrier_keeps_the_call_on_the_gpu(void)
+{
+    struct trial trial = on_device(ALLREDUCE, NONBLOCKING, MPI_COMM_WORLD);
+    unsigned long long before = staged_so_far();
+    struct run *run = trial_begin(&trial);
+    if (test_rank == 1)
+        test_sleep(0.05);
+    MPI_Request *request = trial_start(run);
+    MPI_Barrier(MPI_COMM_WORLD);
+    finish(run, request);
+    trial_end(run);
+    EXPECT_EQ(staged_so_far(), before);
+}
+
+static void persistent_requests_start_in_any_order(void)
+{
+    enum {
+        COUNT = 4
+    };
+    struct run *runs[COUNT];
+    MPI_Request *requests[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        struct trial trial = on_device(i % 2 ? ALLREDUCE : ALLGATHER, PERSISTENT, MPI_COMM_WORLD);
+        trial.ints = i == 3 ? 10 : INTS;
+        runs[i] = trial_begin(&trial);
+    }
+    for (int round = 0; round < 10; round++) {
+        for (int turn = 0, i = (round + test_rank) % COUNT; turn < COUNT;
+             turn++, i = (i + 1) % COUNT)
+            requests[i] = trial_start(runs[i]);
+        for (int i = 0; i < COUNT; i++)
+            finish(runs[i], requests[i]);
+    }
+    for (int i = 0; i < COUNT; i++)
+        trial_end(runs[i]);
+}
+
+/* The host's own collectives follow one that has yet to reach it, on one rank only. */
+static void starting_does_not_wait_for_the_gpu(void)
+{
+    if (test_skip_if_bare())
+        return;
+    const size_t sizes[] = {8, 256 * KIB};
+    for (int i = 0; i < LENGTH(sizes); i++) {
+        struct buffer buffer = buffer_new(MEM_DEVICE, sizes[i]);
+        int count = (int)buffer.size, mine = test_rank + 1, sum = 0;
+        MPI_Request requests[3];
+        MPI_Status statuses[3];
+        expect_reuse(&buffer);
+        MPI_Bcast(buffer.data, count, MPI_BYTE, 0, MPI_COMM_WORLD);
+        struct hold *hold = test_rank == 0 ? stream_hold(cudaStreamLegacy, 10) : NULL;
+        if (hold)
+            CUDA_OK(cudaMemsetAsync(buffer.data, 7, buffer.size, cudaStreamLegacy));
+        MPI_Ibcast(buffer.data, count, MPI_BYTE, 0, MPI_COMM_WORLD, &requests[0]);
+        MPI_Ibarrier(MPI_COMM_WORLD, &requests[1]);
+        MPI_Iallreduce(&mine, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[2]);
+        if (hold)
+            EXPECT(stream_release(hold));
+        MPI_Waitall(3, requests, statuses);
+        void *expected = memset(test_alloc(buffer.size), 7, buffer.size);
+        EXPECT_CONTENTS(&buffer, expected);
+        EXPECT_EQ(sum, test_ranks * (test_ranks + 1) / 2);
+        free(expected);
+        buffer_free(&buffer);
+    }
+}
+
+static void take_larger(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    for (int i = 0; i < 2 * *count; i++)
+        if (((int *)in)[i] > ((int *)inout)[i])
+            ((int *)inout)[i] = ((int *)in)[i];
+}
+
+static void handles_may_be_freed_once_the_call_has_started(void)
+{
+    int values[] = {test_rank, -test_rank}, expected[] = {test_ranks - 1, 0};
+    struct buffer buffer = buffer_from(MEM_DEVICE, values, sizeof values);
+    MPI_Comm comm, duplicate;
+    MPI_Datatype pair;
+    MPI_Op op;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Type_contiguous(2, MPI_INT, &pair);
+    MPI_Type_commit(&pair);
+    MPI_Op_create(take_larger, true, &op);
+    if (!test_is_bare())
+        stream_delay(cudaStreamLegacy, 0.01 * test_rank);
+    MPI_Iallreduce(MPI_IN_PLACE, buffer.data, 1, pair, op, comm, &requests[0]);
+    MPI_Op_free(&op);
+    MPI_Type_free(&pair);
+    MPI_Comm_idup(comm, &duplicate, &requests[1]);
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    MPI_Comm_free(&comm);
+    MPI_Waitall(2, requests, statuses);
+    EXPECT_CONTENTS(&buffer, expected);
+    MPI_Comm_free(&duplicate);
+    buffer_free(&buffer);
+}
+
+static void a_persistent_request_outlives_its_communicator(void)
+{
+    for (int ints = 10; ints <= INTS; ints += INTS - 10) {
+        struct trial trial = on_device(ALLREDUCE, PERSISTENT, MPI_COMM_NULL);
+        trial.ints = ints;
+        MPI_Comm_dup(MPI_COMM_WORLD, &trial.comm);
+        struct run *run = trial_begin(&trial);
+        MPI_Comm_free(&trial.comm);
+        finish(run, trial_start(run));
+        trial_end(run);
+    }
+}
+
+TEST_MAIN(TEST_CASE(many_in_flight_stay_on_the_gpu),
+          TEST_CASE(many_in_flight_may_take_different_routes),
+          TEST_CASE(peers_finish_while_a_rank_is_blocked),
+          TEST_CASE(a_persistent_call_with_a_blocked_rank_stays_on_the_gpu),
+          TEST_CASE(a_late_rank_behind_a_barrier_keeps_the_call_on_the_gpu),
+          TEST_CASE(persistent_requests_start_in_any_order),
+          TEST_CASE(starting_does_not_wait_for_the_gpu),
+          TEST_CASE(handles_may_be_freed_once_the_call_has_started),
+          TEST_CASE(a_persistent_request_outlives_its_communicator))
