@@ -15,7 +15,7 @@ tests_tools_libmpi_binding_la_SOURCES = tests/tools/mpi_binding.c
 tests_tools_libmpi_binding_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 tests_tools_libmpi_binding_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
 
-EXTRA_DIST += tests/tools/test_tools.py tests/tools/script_cases.py tests/tools/bench_runner.py \
+EXTRA_DIST += tests/tools/test_tools.py tests/tools/script_cases.py tests/tools/test_bench.py \
     tests/tools/installed.py tests/tools/test_check.py tests/tools/test_report.py \
     tests/tools/test_release.py tests/tools/release_functions.txt tests/tools/test_speed.py \
     tests/tools/test_manual.py \

@@ -2,7 +2,6 @@ from runner.runs import Runs
 
 run = Runs(__file__)
 
-run("bench_runner.py", ranks=0, only="sim", mpi="mpich")
 run("../../bench/bench-p2p",
     args="--sizes 8,1M --seconds 0 latency latency:by-hand latency:pool latency:vmm concurrent "
          "download-upload device-copy call-stack call-heap call-mapped",
