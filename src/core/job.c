@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "core/error.h"
+#include "core/quirks.h"
 #include "core/rollcall.h"
 #include "core/settings.h"
 #include "core/watchdog.h"
@@ -49,11 +50,11 @@ void job_stop(void)
         host.Comm_free(&job.node);
         host.Comm_free(&job.world);
     }
-    job.agreed = false;
+    job.agreed = job.has_world = false;
 }
 
-/* MPI_Finalize deletes the attributes of MPI_COMM_SELF first, newest first. So this runs after the
- * program's own callbacks, which may communicate, and while MPI is whole. */
+/* MPI_Finalize begins by deleting attributes, the newest first. So this runs after the program's
+ * own callbacks, which may communicate, and while MPI is whole. */
 static int finalize(MPI_Comm comm, int key, void *value, void *extra)
 {
     (void)comm, (void)key, (void)value, (void)extra;
@@ -84,6 +85,7 @@ static void agree(void)
 void job_start(void)
 {
     int level;
+    job.has_world = true;
     host.Query_thread(&level);
     job.threaded = job.multiple = level == MPI_THREAD_MULTIPLE;
     if (job.threaded)
@@ -96,12 +98,16 @@ void job_start(void)
     for (enum family family = 0; family < FAMILY_OTHER && !job.agreed; family++)
         if (family_cooperates(family))
             agree();
+    pthread_atfork(NULL, NULL, deactivate);
+}
 
+void job_stop_in_finalize(void)
+{
     int key;
     host.Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finalize, &key, NULL);
-    host.Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    host.Comm_set_attr(quirks.finalize_deletes_world_attributes ? MPI_COMM_WORLD : MPI_COMM_SELF,
+                       key, NULL);
     host.Comm_free_keyval(&key);
-    pthread_atfork(NULL, NULL, deactivate);
 }
 
 void job_start_alone(MPI_Group world, MPI_Comm self)

@@ -9,12 +9,13 @@
 #include "core/host.h"
 
 struct job {
-    bool active;   /* Wrappers only forward while this is false. */
-    bool threaded; /* Several of the program's threads may be in MPI at once. */
-    bool multiple; /* The host has granted MPI_THREAD_MULTIPLE, so gpumpi's threads may call it. */
-    bool shared;   /* Several threads, the program's or gpumpi's, may be in the library. */
-    bool agreed;   /* The roll call ran: all of MPI_COMM_WORLD has gpumpi and the same settings. */
-    int rank;      /* in MPI_COMM_WORLD; -1 before start-up */
+    bool active;    /* Wrappers only forward while this is false. */
+    bool threaded;  /* Several of the program's threads may be in MPI at once. */
+    bool multiple;  /* The host has granted MPI_THREAD_MULTIPLE, so gpumpi's threads may call it. */
+    bool shared;    /* Several threads, the program's or gpumpi's, may be in the library. */
+    bool has_world; /* It was started by MPI_Init, and not by a session. */
+    bool agreed;    /* The roll call ran: all of MPI_COMM_WORLD has gpumpi and the same settings. */
+    int rank;       /* in MPI_COMM_WORLD; -1 before start-up */
     int size;
     MPI_Comm self; /* private; returns errors */
     /* The rest is set only when `agreed`. */
@@ -29,8 +30,11 @@ extern struct job job;
 /* Call after the host's MPI_Init succeeds. Stops the job if the roll call fails. */
 void job_start(void);
 
+/* Has MPI_Finalize call job_stop. Call after job_start, once the host's quirks are known. */
+void job_stop_in_finalize(void);
+
 /* For a process without MPI_COMM_WORLD, which agrees nothing with the others. `self` becomes
- * job.self. End it with job_stop, which MPI_Finalize calls by itself after job_start. */
+ * job.self. End it with job_stop. */
 void job_start_alone(MPI_Group world, MPI_Comm self);
 void job_stop(void);
 

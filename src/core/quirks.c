@@ -35,6 +35,7 @@ static const struct {
     {QUIRK(objectless_errors_go_to_world), LINEAGE_OPEN_MPI, 0, V(6, 0)},
     {QUIRK(objectless_errors_fall_back_to_world), LINEAGE_MPICH, V(4, 1), EVER},
     {QUIRK(completion_errors_go_to_world), LINEAGE_MPICH, 0, V(4, 1)},
+    {QUIRK(finalize_deletes_world_attributes), LINEAGE_MPICH, 0, EVER},
     {QUIRK(truncation_overruns), LINEAGE_OPEN_MPI | LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(rget_completes_early), LINEAGE_MPICH | LINEAGE_UNKNOWN, 0, V(4, 1)},
     {QUIRK(repeated_neighbours_misordered), LINEAGE_MPICH, 0, V(5, 0)},

@@ -21,6 +21,9 @@ struct quirks {
     bool objectless_errors_fall_back_to_world;
     /* The errors of MPI_Test and MPI_Wait go to MPI_COMM_WORLD, not the request's communicator. */
     bool completion_errors_go_to_world;
+    /* MPI_Finalize deletes the attributes of MPI_COMM_WORLD too, after those of MPI_COMM_SELF and
+     * while MPI still works. */
+    bool finalize_deletes_world_attributes;
     /* It copies the whole of a long message into a contiguous buffer however short. It does check a
      * buffer that has a gap. */
     bool truncation_overruns;

@@ -23,6 +23,9 @@ static void forget_analysis(struct datatype *type)
     layout_free(atomic_exchange(&type->layout, NULL));
     if (type->gapless != MPI_DATATYPE_NULL)
         datatype_free(&type->gapless);
+    MPI_Datatype bytewise = atomic_exchange(&type->bytewise, MPI_DATATYPE_NULL);
+    if (bytewise != MPI_DATATYPE_NULL && bytewise != type->handle)
+        host.Type_free(&bytewise);
 }
 
 static int destroy(struct datatype *type)
@@ -67,7 +70,10 @@ static bool host_accepts(MPI_Datatype handle)
 static int measure(MPI_Datatype handle, struct datatype *type)
 {
     MPI_Count size = 0;
-    *type = (struct datatype){.handle = handle, .references = 1, .gapless = MPI_DATATYPE_NULL};
+    *type = (struct datatype){.handle = handle,
+                              .references = 1,
+                              .gapless = MPI_DATATYPE_NULL,
+                              .bytewise = MPI_DATATYPE_NULL};
     TRY(host.Type_size_x(handle, &size));
     TRY(host.Type_get_extent_x(handle, &type->lower_bound, &type->extent));
     TRY(host.Type_get_true_extent_x(handle, &type->true_lower_bound, &type->true_extent));

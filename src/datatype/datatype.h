@@ -22,6 +22,7 @@ struct datatype {
     _Atomic(struct layout *) layout;
     struct table *tables;
     MPI_Datatype gapless;
+    _Atomic(MPI_Datatype) bytewise;
 };
 
 /* Call once, after job_start. */
@@ -44,5 +45,15 @@ int datatype_element(struct datatype *type, MPI_Datatype *element);
 /* A committed type with the same signature whose data fills [0, size) in order and whose extent is
  * its size. It describes a packed image under the caller's own count. The record owns it. */
 int datatype_gapless(struct datatype *type, MPI_Datatype *gapless);
+
+/* A committed type with the same layout through which any bytes pass unchanged, however many. Most
+ * types are their own; for the rest it is made of MPI_BYTE, and the record owns it. */
+MPI_Datatype datatype_learn_bytewise(struct datatype *type);
+
+static inline MPI_Datatype datatype_bytewise(struct datatype *type)
+{
+    MPI_Datatype known = type->bytewise;
+    return known != MPI_DATATYPE_NULL ? known : datatype_learn_bytewise(type);
+}
 
 #endif

@@ -79,7 +79,7 @@ static int receive_into_bounce(struct task *task, struct p2p_args args)
         return p2p_own_recv_init(&task->request.origin, &args, &task->inner);
     }
     args.count = 1;
-    TRY(truncation_guarded_type(room, &args.type));
+    TRY(truncation_bytes_type(room, true, &args.type));
     int error = p2p_own_recv_init(&task->request.origin, &args, &task->inner);
     datatype_free(&args.type);
     return error;

@@ -1,6 +1,7 @@
 #include "intercept/communicators.h"
 
 #include "coll/coll.h"
+#include "p2p/p2p.h"
 #include "pipeline/progress.h"
 #include "topology/communicator.h"
 
@@ -10,6 +11,9 @@ int communicators_made(const struct origin *origin, int result, MPI_Comm parent,
     struct communicator *record;
     if (result != MPI_SUCCESS || !made || *made == MPI_COMM_NULL)
         return result;
+    /* It may have been given a handler at birth. */
+    if (parent == MPI_COMM_NULL && !error_is_fatal_on(*made))
+        p2p_expect_handlers();
     int error = communicator_create(*made, parent, false, &record);
     return error_raise(origin, error ? error : coll_adopt(record));
 }

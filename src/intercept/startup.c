@@ -68,6 +68,7 @@ static int open_world(int host_result)
     if (should_start()) {
         job_start();
         start_layers();
+        job_stop_in_finalize();
     }
     pthread_mutex_unlock(&mutex);
     return 0;

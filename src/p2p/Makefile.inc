@@ -1,34 +1,39 @@
 libgpumpi_wrap_la_SOURCES += \
-    src/p2p/claim.c \
-    src/p2p/claim.h \
+    src/p2p/copy_batch.c \
+    src/p2p/copy_batch.h \
+    src/p2p/handoff.c \
     src/p2p/handoff.h \
-    src/p2p/held.c \
-    src/p2p/held.h \
     src/p2p/inbound.c \
     src/p2p/inbound.h \
-    src/p2p/intake.c \
-    src/p2p/intake.h \
     src/p2p/lifetime.c \
-    src/p2p/node.c \
-    src/p2p/node.h \
+    src/p2p/network.c \
+    src/p2p/network.h \
+    src/p2p/network_receiver.c \
+    src/p2p/network_receiver.h \
+    src/p2p/network_sender.c \
+    src/p2p/network_sender.h \
+    src/p2p/node_receiver.c \
+    src/p2p/node_receiver.h \
+    src/p2p/node_sender.c \
+    src/p2p/node_sender.h \
     src/p2p/offer.h \
     src/p2p/outbound.c \
     src/p2p/outbound.h \
     src/p2p/p2p.h \
-    src/p2p/parcels.c \
-    src/p2p/parcels.h \
     src/p2p/partitioned.c \
     src/p2p/posting.c \
     src/p2p/posting.h \
     src/p2p/probe.c \
     src/p2p/receive.c \
     src/p2p/receive.h \
+    src/p2p/route.c \
     src/p2p/route.h \
     src/p2p/send.c \
+    src/p2p/send_queue.c \
+    src/p2p/send_queue.h \
+    src/p2p/sender.h \
     src/p2p/sendrecv.c \
-    src/p2p/supply.c \
-    src/p2p/supply.h \
-    src/p2p/trial.c \
-    src/p2p/trial.h \
     src/p2p/truncation.c \
-    src/p2p/truncation.h
+    src/p2p/truncation.h \
+    src/p2p/unexpected.c \
+    src/p2p/unexpected.h

@@ -1,11 +1,9 @@
-/* The record in the sender's shared memory through which one transfer on a node changes hands.
- * docs/architecture.md draws the phases.
+/* The record in the sender's shared memory through which one payload on a node changes hands, and
+ * the ring slots that go with it. docs/point-to-point.md draws the phases, and
+ * tests/model/handoff.pml checks them. Hold the job lock.
  *
- * `state` holds the record's serial number, the phase, and how many chunks the receiver has
- * claimed. It changes only by compare-and-swap, so each chunk is either claimed or diverted, never
- * both. The sender may reuse a record that it has diverted, so the receiver trusts the other fields
- * only if `state` is the same after it has read them, and takes a strange serial to mean
- * "diverted".
+ * Each field has one writer, except `phase`, which changes by compare-and-swap wherever both sides
+ * have a move. The record is not reused until the receiver has left it.
  */
 #ifndef GPUMPI_P2P_HANDOFF_H
 #define GPUMPI_P2P_HANDOFF_H
@@ -13,63 +11,69 @@
 #include <stdatomic.h>
 
 #include "device/ipc.h"
+#include "p2p/sender.h"
 
-/* Chunks in flight for one transfer, on any route. */
-#define WINDOW 4
+/* Chunks in flight for one payload, on any route. */
+#define P2P_WINDOW 4
 
-enum phase {
-    PHASE_WAITING,  /* The sender will choose a medium once the offer has matched. */
-    PHASE_RING,     /* Chunks appear in the sender's ring. */
-    PHASE_DEVICE,   /* Chunks appear in the device memory named by `source`. */
-    PHASE_REFUSED,  /* The receiver cannot use `source`. */
-    PHASE_INVITING, /* The receiver is writing `target`; the sender leaves the record alone. */
-    PHASE_INVITED,  /* The receiver asks the sender to copy into `target`. */
-    PHASE_PUSHING,  /* The sender is doing so. */
-    PHASE_DIVERTED, /* What is unclaimed comes on the private communicator. */
+enum handoff_phase {
+    HANDOFF_WAITING, /* The sender has yet to say where the bytes will be. */
+    HANDOFF_RING,    /* Chunks appear in `slots`. */
+    HANDOFF_DEVICE,  /* Chunks appear in `source`, which the sender may still take back. */
+    HANDOFF_PULLING, /* The receiver is copying from `source`. */
+    HANDOFF_REFUSED, /* The receiver cannot use `source`. */
+    HANDOFF_INVITED, /* The receiver asks the sender to copy into `target`. */
+    HANDOFF_PUSHING, /* The sender is doing so. */
+    HANDOFF_PUSHED,
 };
 
-/* The value of `ready` once a push has ended. Only single-chunk transfers are pushed. */
-#define READY_PUSHED 2
-
 struct handoff {
-    _Alignas(64) _Atomic uint64_t state;
-    _Atomic uint32_t ready;    /* chunks that can be read; the sender or its GPU writes it */
-    _Atomic uint32_t consumed; /* chunks that have been read; the receiver or its GPU writes it */
-    _Atomic uint32_t seen;     /* a hint: the serial, once the receiver has found the record */
+    _Atomic enum handoff_phase phase;
+    /* The sender's. */
+    _Atomic uint32_t ready;  /* chunks that can be read; its GPU may write this */
+    _Atomic uint32_t queued; /* what `ready` will reach without the sender's CPU */
+    atomic_bool failed;
+    bool through_relay;
     /* Chunks take turns in the slots, except that a single slot holds all of them in a row. */
     uint32_t slot_count;
     uint64_t chunk;
-    uint32_t slots[WINDOW]; /* offsets into the ring, or from `source` */
-    struct ipc_name source;
+    uint64_t slots[P2P_WINDOW]; /* names in shared memory, or offsets from `source` */
+    /* The receiver's. */
+    _Alignas(64) _Atomic enum receiver_state receiver;
+    _Atomic uint32_t consumed; /* chunks that have been read */
+    bool to_host;              /* Set before RECEIVER_READY: no device copy would serve. */
     struct ipc_name target;
+    struct ipc_name source; /* the sender's */
 };
 
-static inline uint64_t state_of(uint32_t serial, enum phase phase, uint32_t claimed)
+static inline bool handoff_move(struct handoff *handoff, enum handoff_phase from,
+                                enum handoff_phase to)
 {
-    return (uint64_t)serial << 32 | (uint64_t)phase << 28 | claimed;
+    return atomic_compare_exchange_strong(&handoff->phase, &from, to);
 }
 
-static inline enum phase state_phase(uint64_t state, uint32_t serial)
-{
-    return state >> 32 == serial ? (enum phase)(state >> 28 & 0xf) : PHASE_DIVERTED;
-}
-
-static inline uint32_t state_claimed(uint64_t state)
-{
-    return state & 0xfffffff;
-}
-
-static inline bool handoff_move(struct handoff *handoff, uint64_t from, enum phase phase,
-                                uint32_t claimed)
-{
-    return atomic_compare_exchange_strong(&handoff->state, &from,
-                                          state_of((uint32_t)(from >> 32), phase, claimed));
-}
-
-static inline size_t handoff_offset(const struct handoff *handoff, uint32_t index)
+static inline uint64_t handoff_slot(const struct handoff *handoff, size_t index)
 {
     uint32_t count = handoff->slot_count;
     return count > 1 ? handoff->slots[index % count] : handoff->slots[0] + index * handoff->chunk;
 }
+
+/* The sender's hold on a record and its slots. */
+struct handoff_hold;
+
+/* A blank record, or NULL if shared memory has none. */
+struct handoff *handoff_take(struct handoff_hold **hold);
+
+/* Gives the record one slot for a whole eager payload, if there is room. */
+bool handoff_take_eager_slot(struct handoff_hold *hold, size_t bytes);
+
+/* Gives it slots for chunks of at most `chunk` bytes, and sets their size. Call only once the
+ * receiver is ready. False means that others are in use which will come free without any program's
+ * help. */
+bool handoff_take_slots(struct handoff_hold *hold, size_t chunk);
+
+/* Takes back the record and its slots, as soon as the receiver has left. The sender and its GPU
+ * must have finished with them. */
+void handoff_retire(struct handoff_hold *hold);
 
 #endif

@@ -3,38 +3,57 @@
 #include <string.h>
 
 #include "core/recycler.h"
-#include "p2p/intake.h"
+#include "core/sizes.h"
+#include "p2p/network.h"
+#include "p2p/network_receiver.h"
+#include "p2p/node_receiver.h"
 #include "p2p/route.h"
 #include "p2p/truncation.h"
+#include "pipeline/progress.h"
+#include "staging/image.h"
+#include "topology/node.h"
 
 /* Receives that wait for a match leave the rest of the pinned limit to data that is moving. */
 #define MOST_PINNED_FOR_ENVELOPES ((size_t)16 << 20)
 
-struct inbound {
-    struct operation operation;
-    struct view view;
-    struct mark user_work;
-    MPI_Request envelope; /* the receive on the program's communicator */
-    struct block image;   /* where that puts the bytes, unless it uses the program's buffer */
-    size_t pinned;        /* counted in `pinned_for_envelopes` */
-    MPI_Status status;
-    int error;
-    bool raises_itself; /* See truncation_would_be_fatal. */
-    bool taking_in;
-    struct intake intake;
+enum receive_state {
+    RECEIVE_PROBING,      /* It waits for a message to appear, and is posted only then. */
+    RECEIVE_POSTED,       /* The host MPI has it. */
+    RECEIVE_IN_IMAGE,     /* The payload has come whole, and waits for the program's GPU work. */
+    RECEIVE_UPLOADING,    /* It is leaving the image. */
+    RECEIVE_FROM_NODE,    /* An offer has come with a hand-off. */
+    RECEIVE_FROM_NETWORK, /* One has come without. */
+    RECEIVE_COMPLETE
 };
 
+struct inbound {
+    struct operation operation;
+    enum receive_state state;
+    struct view view;
+    struct mark user_work;
+    const bool *is_being_sent; /* The buffer is not written while this holds. May be NULL. */
+    MPI_Request envelope;      /* the receive on the program's communicator */
+    struct image image;        /* where that puts the bytes, unless it uses the program's buffer */
+    size_t pinned;             /* counted in `pinned_for_envelopes` */
+    size_t bytes;              /* that the view gets */
+    MPI_Status status;
+    int error;
+    TAILQ_ENTRY(inbound) link; /* while it is probing */
+    /* The rest is set once an offer has come. */
+    union {
+        struct node_receiver node;
+        struct network_receiver network;
+    };
+};
+
+atomic_bool inbound_hosts_get_offers;
+
 static struct recycler spare_inbounds;
-static atomic_bool hosts_get_offers;
+static TAILQ_HEAD(, inbound) probing = TAILQ_HEAD_INITIALIZER(probing);
 static size_t pinned_for_envelopes;
 
 /* Whether the last large message for a device buffer was a payload rather than an offer. */
 static bool large_payloads_come;
-
-bool inbound_hosts_get_offers(void)
-{
-    return atomic_load_explicit(&hosts_get_offers, memory_order_relaxed);
-}
 
 static void note_error(struct inbound *receive, int error)
 {
@@ -44,7 +63,8 @@ static void note_error(struct inbound *receive, int error)
 static void check_fit(struct inbound *receive, size_t bytes)
 {
     size_t capacity = receive->view.bytes;
-    host.Status_set_elements_x(&receive->status, MPI_BYTE, (MPI_Count)smaller(bytes, capacity));
+    receive->bytes = smaller(bytes, capacity);
+    host.Status_set_elements_x(&receive->status, MPI_BYTE, (MPI_Count)receive->bytes);
     if (bytes > capacity)
         note_error(receive, fail(MPI_ERR_TRUNCATE,
                                  "buf: a message of %zu bytes was truncated to the %zu that fit; "
@@ -52,173 +72,96 @@ static void check_fit(struct inbound *receive, size_t bytes)
                                  bytes, capacity));
 }
 
+static void drop_image(struct inbound *receive, size_t used)
+{
+    receive->image.used = used;
+    image_give(&receive->image);
+}
+
+/* Tells the node's ranks whether a large message from host memory is worth an offer. */
+static void post_destination(size_t bytes, bool on_device)
+{
+    struct notice *notice = node_own_notice();
+    if (notice && bytes > LARGEST_EAGER && notice->receives_on_device != on_device)
+        notice->receives_on_device = on_device;
+}
+
+static void open_receiver(struct inbound *receive, const struct offer *offer)
+{
+    receive->state = offer->handoff ? RECEIVE_FROM_NODE : RECEIVE_FROM_NETWORK;
+    if (offer->handoff)
+        node_receiver_open(&receive->node, &receive->operation.origin, &receive->view, offer);
+    else
+        network_receiver_open(&receive->network, &receive->operation.origin, &receive->view, offer);
+}
+
 static void accept_offer(struct inbound *receive, const struct offer *offer)
 {
     check_fit(receive, offer->bytes);
-    if (view_on_device(&receive->view))
+    if (view_on_device(&receive->view)) {
         node_announce(receive->view.memory.context);
-    else
-        hosts_get_offers = true;
+    } else {
+        inbound_hosts_get_offers = true;
+        post_destination(offer->bytes, false);
+    }
     if (receive->view.bytes > LARGEST_WHOLE)
         large_payloads_come = false;
-    intake_open_offer(&receive->intake, &receive->operation.origin, &receive->view, offer);
-    receive->taking_in = true;
+    open_receiver(receive, offer);
 }
 
-/* A small upload from pageable memory is synchronous, and on a shared GPU costs a switch. */
 static void accept_image(struct inbound *receive, size_t bytes)
 {
-    struct block pinned;
-    if (bytes > LARGEST_WHOLE) {
+    receive->bytes = smaller(bytes, receive->view.bytes);
+    if (bytes > receive->view.bytes)
+        check_fit(receive, bytes);
+    receive->image.used = smaller(bytes, receive->image.bytes);
+    receive->state = RECEIVE_IN_IMAGE;
+    if (!view_on_device(&receive->view))
+        return;
+    if (bytes > LARGEST_WHOLE)
         large_payloads_come = true;
-    } else if (bytes && view_on_device(&receive->view) &&
-               receive->image.spot.place == PLACE_PAGEABLE &&
-               pool_take_pinned(receive->view.memory.context, bytes, &pinned)) {
-        memcpy(pinned.spot.at, receive->image.spot.at, bytes);
-        pool_give(&receive->image, bytes);
-        receive->image = pinned;
-    }
-    intake_open_image(&receive->intake, &receive->operation.origin, &receive->view, &receive->image,
-                      bytes);
-    receive->taking_in = true;
+    else
+        image_repin(&receive->image, receive->view.memory.context, receive->bytes);
+    post_destination(bytes, true);
 }
 
-static bool find_offer(struct inbound *receive, struct offer *offer)
+/* An offer is wiped from the program's buffer, in case no payload follows. */
+static bool take_offer(struct inbound *receive, struct offer *offer)
 {
-    if ((!receive->image.slab && receive->view.bytes < OFFER_BYTES) ||
+    static const struct offer blank;
+    const struct view *view = &receive->view;
+    if ((!image_exists(&receive->image) && view->bytes < OFFER_BYTES) ||
         !offer_is_possible(&receive->status))
         return false;
-    int error = 0;
-    if (receive->image.slab)
-        memcpy(offer, receive->image.spot.at, OFFER_BYTES);
-    else
-        error = view_fetch(&receive->view, 0, OFFER_BYTES,
-                           (struct spot){(char *)offer, PLACE_PAGEABLE});
-    note_error(receive, error);
-    return !error && offer_is_genuine(offer);
+    if (image_exists(&receive->image)) {
+        memcpy(offer, image_at(&receive->image), OFFER_BYTES);
+        return offer_is_genuine(offer);
+    }
+    if (view_fetch(view, 0, OFFER_BYTES, (struct spot){(char *)offer, PLACE_PAGEABLE}) != 0 ||
+        !offer_is_genuine(offer))
+        return false;
+    (void)view_store(view, 0, OFFER_BYTES, (struct spot){(char *)&blank, PLACE_PAGEABLE});
+    return true;
 }
 
 /* The host MPI has delivered something, with `receive->status`. */
 static void accept(struct inbound *receive, int host_result)
 {
     int cancelled = 0;
-    int class = -host_result;
+    int class = MPI_SUCCESS;
     struct offer offer;
-    if (host_result > 0)
+    if (host_result != MPI_SUCCESS)
         host.Error_class(host_result, &class);
     host.Test_cancelled(&receive->status, &cancelled);
+    receive->state = RECEIVE_COMPLETE;
     if (cancelled || (class != MPI_SUCCESS && class != MPI_ERR_TRUNCATE))
         return;
-    if (class == MPI_SUCCESS && find_offer(receive, &offer)) {
-        pool_give(&receive->image, 0);
+    if (class == MPI_SUCCESS && take_offer(receive, &offer)) {
+        drop_image(receive, 0);
         accept_offer(receive, &offer);
-    } else if (receive->image.slab) {
-        size_t bytes = (size_t)status_bytes(&receive->status);
-        if (bytes > receive->view.bytes)
-            check_fit(receive, bytes);
-        accept_image(receive, smaller(bytes, receive->view.bytes));
+    } else if (image_exists(&receive->image)) {
+        accept_image(receive, (size_t)status_bytes(&receive->status));
     }
-}
-
-static bool envelope_has_arrived(struct inbound *receive)
-{
-    int done = 0;
-    if (receive->envelope == MPI_REQUEST_NULL)
-        return true;
-    int result = (receive->raises_itself ? truncation_test : host.Test)(&receive->envelope, &done,
-                                                                        &receive->status);
-    if (!done && result == MPI_SUCCESS)
-        return false;
-    /* An adopted request that is persistent is still there. */
-    if (receive->envelope != MPI_REQUEST_NULL && receive->operation.freed)
-        host.Request_free(&receive->envelope);
-    receive->envelope = MPI_REQUEST_NULL;
-    note_error(receive, result);
-    accept(receive, result);
-    return true;
-}
-
-static bool advance(struct operation *operation, bool draining)
-{
-    (void)draining;
-    struct inbound *receive = (struct inbound *)operation;
-    note_error(receive, mark_poll(&receive->user_work));
-    if (!envelope_has_arrived(receive))
-        return false;
-
-    operation->arriving = operation->freed;
-    if (receive->taking_in) {
-        if (mark_passed(&receive->user_work) && operation->owner &&
-            intake_is_short_upload(&receive->intake))
-            operation->owner->landing = true;
-        if (!mark_passed(&receive->user_work) || !intake_advance(&receive->intake))
-            return false;
-        receive->error = receive->error ? receive->error : receive->intake.error;
-    }
-    engine_report(operation, &receive->status, receive->error);
-    return true;
-}
-
-static void cancel(struct operation *operation)
-{
-    struct inbound *receive = (struct inbound *)operation;
-    if (receive->envelope != MPI_REQUEST_NULL)
-        host.Cancel(&receive->envelope);
-}
-
-static void destroy(struct operation *operation)
-{
-    struct inbound *receive = (struct inbound *)operation;
-    pinned_for_envelopes -= receive->pinned;
-    mark_drop(&receive->user_work);
-    pool_give(&receive->image, 0);
-    view_close(&receive->view);
-    recycler_give(&spare_inbounds, receive);
-}
-
-static const char *state(const struct operation *operation)
-{
-    const struct inbound *receive = (const struct inbound *)operation;
-    if (!receive->taking_in)
-        return "waiting for a matching send";
-    if (!mark_passed(&receive->user_work))
-        return "matched, and waiting for the program's GPU work";
-    return "matched, and waiting for the payload";
-}
-
-static void describe(const struct operation *operation, char *text, size_t capacity)
-{
-    posting_describe(operation, state(operation), text, capacity);
-}
-
-static const struct operation_kind inbound_kind = {advance, cancel, destroy, describe};
-
-/* Ends a start that began with `begin`, and releases the lock. */
-static int commit(struct inbound *receive, struct posting *posting, int error)
-{
-    if (!error)
-        engine_add(&receive->operation, &posting->request);
-    else if (receive)
-        destroy(&receive->operation);
-    job_unlock();
-    return error;
-}
-
-/* Returns with the lock held, even on failure. */
-static int begin(const struct posting *posting, struct inbound **started)
-{
-    job_lock();
-    struct inbound *receive = *started = recycler_take(&spare_inbounds, sizeof *receive);
-    if (!receive)
-        return fail_no_memory();
-    job_unlock();
-    memset(receive, 0, offsetof(struct inbound, intake));
-    receive->operation =
-        (struct operation){.kind = &inbound_kind, .origin = posting->request.origin};
-    receive->envelope = MPI_REQUEST_NULL;
-    int error = posting_view(posting, &receive->view, &receive->user_work);
-    job_lock();
-    return error;
 }
 
 static int post_into(struct inbound *receive, const struct posting *posting, MPI_Message *message,
@@ -230,79 +173,313 @@ static int post_into(struct inbound *receive, const struct posting *posting, MPI
                              posting->communicator->handle, &receive->envelope);
 }
 
+static int post_as_bytes(struct inbound *receive, const struct posting *posting,
+                         MPI_Message *message, size_t bytes, bool guarded)
+{
+    char *image = image_at(&receive->image);
+    MPI_Datatype type;
+    if (!guarded && bytes <= INT_MAX)
+        return post_into(receive, posting, message, image, (MPI_Count)bytes, MPI_BYTE);
+    TRY(truncation_bytes_type(bytes, guarded, &type));
+    int error = post_into(receive, posting, message, image, 1, type);
+    host.Type_free(&type);
+    return error;
+}
+
 /* A large image is usually left untouched, since an offer comes instead, so it is pinned only while
  * large payloads are what comes. */
-static int post(struct inbound *receive, const struct posting *posting, MPI_Message *message)
+static int take_image(struct inbound *receive, size_t room, size_t guard)
 {
-    const struct view *view = &receive->view;
-    MPI_Datatype type = posting->type->handle;
-    receive->raises_itself = truncation_would_be_fatal(posting->communicator->handle);
-    if (!view_on_device(view))
-        return post_into(receive, posting, message, posting->buffer, posting->count, type);
-
-    /* Even the smallest image has room for an offer, so that a truncated transfer is still ended.
-     */
-    bool widened = offers_in_use && view->bytes < OFFER_BYTES;
-    size_t room = widened ? OFFER_BYTES : view->bytes;
-    bool guarded = truncation_can_overrun(posting->communicator->handle);
     bool pin =
         !offers_in_use || (room > LARGEST_WHOLE ? large_payloads_come
                                                 : pinned_for_envelopes < MOST_PINNED_FOR_ENVELOPES);
     receive->pinned = pin && room <= LARGEST_WHOLE ? room : 0;
     pinned_for_envelopes += receive->pinned;
-    TRY(pool_take(pin ? view->memory.context : NULL, room + (guarded ? TRUNCATION_GUARD_BYTES : 0),
-                  &receive->image));
-    char *image = receive->image.spot.at;
-    if (guarded) {
-        TRY(truncation_guarded_type(room, &type));
-        int error = post_into(receive, posting, message, image, 1, type);
-        host.Type_free(&type);
-        return error;
-    }
-    if (widened)
-        return post_into(receive, posting, message, image, OFFER_BYTES, MPI_BYTE);
-    TRY(datatype_gapless(view->type, &type));
-    return post_into(receive, posting, message, image, posting->count, type);
+    return image_take(&receive->image, pin ? receive->view.memory.context : NULL, room + guard);
 }
 
-static int receive_held(struct inbound *receive, const struct posting *posting, struct held *held)
+/* `room` is what must fit even if the view is smaller: an offer, or a message of known size.
+ * `may_overrun` says that a longer one may come. */
+static int post(struct inbound *receive, const struct posting *posting, MPI_Message *message,
+                size_t room, bool may_overrun)
 {
-    if (held->message != MPI_MESSAGE_NULL)
-        return post(receive, posting, &held->message);
-    receive->status = held->status;
-    if (offer_is_genuine(&held->content)) {
-        accept_offer(receive, &held->content);
+    const struct view *view = &receive->view;
+    MPI_Datatype type = posting->type->handle;
+    MPI_Datatype bytewise = offers_in_use && !message ? datatype_bytewise(posting->type) : type;
+    if (!view_on_device(view) && room <= view->bytes)
+        return post_into(receive, posting, message, posting->buffer, posting->count, bytewise);
+
+    bool guarded = may_overrun && truncation_can_overrun(posting->communicator->handle);
+    room = room > view->bytes ? room : view->bytes;
+    TRY(take_image(receive, room, guarded ? TRUNCATION_GUARD_BYTES : 0));
+    if (guarded || room > view->bytes || bytewise != type)
+        return post_as_bytes(receive, posting, message, room, guarded);
+    TRY(datatype_gapless(view->type, &type));
+    return post_into(receive, posting, message, image_at(&receive->image), posting->count, type);
+}
+
+static int receive_unexpected(struct inbound *receive, const struct posting *posting,
+                              struct unexpected *record)
+{
+    TRY(unexpected_examine(record));
+    if (record->message != MPI_MESSAGE_NULL)
+        return post(receive, posting, &record->message, (size_t)status_bytes(&record->status),
+                    false);
+    receive->status = record->status;
+    if (offer_is_genuine(&record->content)) {
+        if (!record->content.handoff)
+            network_notify(&record->content);
+        accept_offer(receive, &record->content);
         return 0;
     }
-    TRY(pool_take(receive->view.memory.context, OFFER_BYTES, &receive->image));
-    memcpy(receive->image.spot.at, &held->content, OFFER_BYTES);
-    check_fit(receive, OFFER_BYTES);
+    TRY(image_take(&receive->image, receive->view.memory.context, OFFER_BYTES));
+    memcpy(image_at(&receive->image), &record->content, OFFER_BYTES);
     accept_image(receive, OFFER_BYTES);
     return 0;
+}
+
+/* Takes the record out of the queue, unless it fails. */
+static int take_unexpected(struct inbound *receive, const struct posting *posting,
+                           struct unexpected *record)
+{
+    TRY(receive_unexpected(receive, posting, record));
+    unexpected_remove(record);
+    unexpected_destroy(record);
+    return 0;
+}
+
+static const struct posting *posting_of(const struct inbound *receive)
+{
+    return (const struct posting *)receive->operation.owner;
+}
+
+static void stop_probing(struct inbound *receive, enum receive_state next)
+{
+    TAILQ_REMOVE(&probing, receive, link);
+    receive->state = next;
+}
+
+/* The oldest receive that a message matches gets the earliest of its own. */
+static void give_to_oldest(const struct communicator *communicator, const MPI_Status *status)
+{
+    struct inbound *oldest = TAILQ_FIRST(&probing);
+    const struct posting *posting;
+    while (!(posting = posting_of(oldest)) || posting->communicator != communicator ||
+           !status_matches(status, posting->peer, posting->tag))
+        oldest = TAILQ_NEXT(oldest, link);
+    stop_probing(oldest, RECEIVE_POSTED);
+    int error = take_unexpected(oldest, posting,
+                                unexpected_find(communicator->handle, posting->peer, posting->tag));
+    note_error(oldest, error);
+    if (error)
+        oldest->state = RECEIVE_COMPLETE;
+}
+
+static void advance_probe(struct inbound *receive)
+{
+    const struct posting *posting = posting_of(receive);
+    MPI_Comm comm = posting ? posting->communicator->handle : MPI_COMM_NULL;
+    struct unexpected *record = posting ? unexpected_find(comm, posting->peer, posting->tag) : NULL;
+    int found = 0, error = 0;
+    MPI_Status status;
+    if (posting && !record &&
+        !(error = host.Iprobe(posting->peer, posting->tag, comm, &found, &status)) && found)
+        error = unexpected_collect(comm, &status, &record);
+    note_error(receive, error);
+    if (error || !posting)
+        stop_probing(receive, RECEIVE_COMPLETE);
+    else if (record)
+        give_to_oldest(posting->communicator, &record->status);
+}
+
+static void advance_envelope(struct inbound *receive)
+{
+    int done = 0;
+    int result = host.Test(&receive->envelope, &done, &receive->status);
+    if (!done && result == MPI_SUCCESS)
+        return;
+    /* An adopted request that is persistent is still there. */
+    if (receive->envelope != MPI_REQUEST_NULL && receive->operation.freed)
+        host.Request_free(&receive->envelope);
+    note_error(receive, result);
+    accept(receive, result);
+}
+
+static int advance_upload(struct inbound *receive)
+{
+    struct request *owner = receive->operation.owner;
+    if (receive->state == RECEIVE_IN_IMAGE) {
+        receive->state = RECEIVE_UPLOADING;
+        if (owner && receive->bytes <= LARGEST_WHOLE)
+            owner->landing = true;
+        image_recheck(&receive->image);
+        TRY(image_queue(&receive->image, IMAGE_UPLOAD,
+                        (struct image_part){&receive->view, .bytes = receive->bytes}));
+    }
+    return image_advance(&receive->image);
+}
+
+static void finish_payload(struct inbound *receive, enum route route, int error)
+{
+    receive->state = RECEIVE_COMPLETE;
+    receive->error = error_first(receive->error, error);
+    if (view_on_device(&receive->view) && !error)
+        report_transfer(&receive->operation.origin, route, receive->bytes);
+}
+
+static void advance_payload(struct inbound *receive)
+{
+    int error = 0;
+    switch (receive->state) {
+    case RECEIVE_IN_IMAGE:
+    case RECEIVE_UPLOADING:
+        error_keep(&receive->operation.origin, &error, advance_upload(receive));
+        if (image_is_idle(&receive->image))
+            finish_payload(receive, ROUTE_WHOLE, error);
+        break;
+    case RECEIVE_FROM_NODE:
+        if (node_receiver_advance(&receive->node))
+            finish_payload(receive, receive->node.route, receive->node.error);
+        break;
+    case RECEIVE_FROM_NETWORK:
+        if (network_receiver_advance(&receive->network))
+            finish_payload(receive, ROUTE_MESSAGES, receive->network.error);
+        break;
+    default:
+        break;
+    }
+}
+
+/* A sender on the node relies on a receiver that has begun. */
+static void update_needs(struct inbound *receive)
+{
+    if (receive->state == RECEIVE_FROM_NODE &&
+        !engine_set_background(&receive->operation, BACKGROUND_ON))
+        engine_set_depended_on(&receive->operation, true);
+}
+
+static bool advance(struct operation *operation, bool draining)
+{
+    (void)draining;
+    struct inbound *receive = (struct inbound *)operation;
+    note_error(receive, mark_poll(&receive->user_work));
+    if (receive->state == RECEIVE_PROBING)
+        advance_probe(receive);
+    if (receive->state == RECEIVE_POSTED)
+        advance_envelope(receive);
+    if (receive->state <= RECEIVE_POSTED)
+        return false;
+    operation->arriving = operation->freed;
+    if (mark_passed(&receive->user_work) && !(receive->is_being_sent && *receive->is_being_sent))
+        advance_payload(receive);
+    update_needs(receive);
+    if (receive->state == RECEIVE_COMPLETE)
+        engine_report(operation, &receive->status, receive->error);
+    return receive->state == RECEIVE_COMPLETE;
+}
+
+static void cancel(struct operation *operation)
+{
+    struct inbound *receive = (struct inbound *)operation;
+    if (receive->state == RECEIVE_POSTED)
+        host.Cancel(&receive->envelope);
+    if (receive->state != RECEIVE_PROBING)
+        return;
+    stop_probing(receive, RECEIVE_COMPLETE);
+    host.Status_set_cancelled(&receive->status, 1);
+}
+
+static void destroy(struct operation *operation)
+{
+    struct inbound *receive = (struct inbound *)operation;
+    pinned_for_envelopes -= receive->pinned;
+    mark_drop(&receive->user_work);
+    drop_image(receive, receive->state == RECEIVE_POSTED ? 0 : receive->image.used);
+    view_close(&receive->view);
+    recycler_give(&spare_inbounds, receive);
+}
+
+static void describe(const struct operation *operation, char *text, size_t capacity)
+{
+    const struct inbound *receive = (const struct inbound *)operation;
+    const char *state = "matched, and waiting for the payload";
+    if (receive->state <= RECEIVE_POSTED)
+        state = "waiting for a matching send";
+    else if (!mark_passed(&receive->user_work))
+        state = "matched, and waiting for the program's GPU work";
+    posting_describe(operation, state, text, capacity);
+}
+
+static const struct operation_kind inbound_kind = {advance, cancel, destroy, describe};
+
+static struct inbound *take_inbound(const struct origin *origin)
+{
+    job_lock();
+    struct inbound *receive = recycler_take(&spare_inbounds, sizeof *receive);
+    job_unlock();
+    if (!receive)
+        return NULL;
+    memset(receive, 0, offsetof(struct inbound, node));
+    receive->operation = (struct operation){.kind = &inbound_kind, .origin = *origin};
+    receive->state = RECEIVE_POSTED;
+    receive->envelope = MPI_REQUEST_NULL;
+    return receive;
+}
+
+/* Returns with the lock held, even on failure. */
+static int begin(const struct posting *posting, struct inbound **started)
+{
+    struct inbound *receive = *started = take_inbound(&posting->request.origin);
+    int error =
+        receive ? posting_view(posting, &receive->view, &receive->user_work) : fail_no_memory();
+    job_lock();
+    if (!error && view_on_device(&receive->view)) {
+        receive->is_being_sent = posting->replaces ? &posting->replaces->is_reading : NULL;
+        route_note_receive();
+    }
+    return error;
+}
+
+/* Ends a start that began with `begin`, and releases the lock. */
+static int commit(struct inbound *receive, struct posting *posting, int error)
+{
+    if (!error) {
+        engine_add(&receive->operation, &posting->request);
+        update_needs(receive);
+    } else if (receive) {
+        destroy(&receive->operation);
+    }
+    job_unlock();
+    return error;
 }
 
 int inbound_start(struct posting *posting)
 {
     struct inbound *receive;
     int error = begin(posting, &receive);
-    struct held *held = held_find(posting->communicator->handle, posting->peer, posting->tag);
-    if (!error)
-        error = held ? receive_held(receive, posting, held) : post(receive, posting, NULL);
-    if (!error && held) {
-        held_remove(held);
-        held_destroy(held);
+    struct unexpected *record =
+        unexpected_find(posting->communicator->handle, posting->peer, posting->tag);
+    if (!error && posting->probes_first) {
+        receive->state = RECEIVE_PROBING;
+        TAILQ_INSERT_TAIL(&probing, receive, link);
+    } else if (!error) {
+        error = record ? take_unexpected(receive, posting, record)
+                       : post(receive, posting, NULL, offers_in_use ? OFFER_BYTES : 0, true);
     }
     return commit(receive, posting, error);
 }
 
-int inbound_start_matched(struct posting *posting, MPI_Message *message, struct held *held)
+int inbound_start_matched(struct posting *posting, MPI_Message *message, struct unexpected *record)
 {
     struct inbound *receive;
     int error = begin(posting, &receive);
     if (!error)
-        error = held ? receive_held(receive, posting, held) : post(receive, posting, message);
-    if (held)
-        held_destroy(held);
+        error = record ? receive_unexpected(receive, posting, record)
+                       : post(receive, posting, message, 0, false);
+    if (record) {
+        *message = record->message;
+        unexpected_destroy(record);
+    }
     return commit(receive, posting, error);
 }
 
@@ -324,4 +501,24 @@ int inbound_resume(struct posting *posting, const MPI_Status *status)
         accept(receive, MPI_SUCCESS);
     }
     return commit(receive, posting, error);
+}
+
+/* Chunks between nodes are received into an empty view, for nobody. */
+void inbound_decline(const struct offer *offer, size_t bytes)
+{
+    static const struct origin origin = {.call = "a truncated receive"};
+    if (bytes >= offsetof(struct offer, bytes) && offer->handoff) {
+        node_receiver_announce(offer->handoff, RECEIVER_GONE);
+        return;
+    }
+    struct inbound *receive =
+        bytes >= offsetof(struct offer, synchronous) ? take_inbound(&origin) : NULL;
+    if (!receive)
+        return;
+    struct request nobody = {0};
+    job_lock();
+    open_receiver(receive, offer);
+    engine_add(&receive->operation, &nobody);
+    receive->operation.owner = NULL;
+    job_unlock();
 }

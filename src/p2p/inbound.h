@@ -4,14 +4,14 @@
 #ifndef GPUMPI_P2P_INBOUND_H
 #define GPUMPI_P2P_INBOUND_H
 
-#include "p2p/held.h"
 #include "p2p/posting.h"
+#include "p2p/unexpected.h"
 
-/* Matches a held message, or else posts a receive in the host MPI. */
+/* Matches an unexpected message, or else posts a receive in the host MPI. */
 int inbound_start(struct posting *posting);
 
-/* Receives a matched message. `held` is what held_redeem gave for it, and is taken over. */
-int inbound_start_matched(struct posting *posting, MPI_Message *message, struct held *held);
+/* Receives a matched message. `record` is what unexpected_redeem gave for it, and is taken over. */
+int inbound_start_matched(struct posting *posting, MPI_Message *message, struct unexpected *record);
 
 /* Takes over the host's receive into the posting's own buffer, and frees it in the end. */
 int inbound_adopt(struct posting *posting, MPI_Request request);
@@ -19,8 +19,11 @@ int inbound_adopt(struct posting *posting, MPI_Request request);
 /* Carries on from the host's completed receive into the posting's own buffer. */
 int inbound_resume(struct posting *posting, const MPI_Status *status);
 
+/* Lets the sender finish, for an offer of which a truncated receive got the first `bytes`. */
+void inbound_decline(const struct offer *offer, size_t bytes);
+
 /* Whether an offer has ever landed in a host buffer here. From then on, large host receives are
  * driven too, so that their senders need not spill while this rank waits for something else. */
-bool inbound_hosts_get_offers(void);
+extern atomic_bool inbound_hosts_get_offers;
 
 #endif

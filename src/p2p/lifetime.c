@@ -1,64 +1,45 @@
-/* Starts point to point, and winds it down in MPI_Finalize. */
+/* Starts point to point, and winds it down in MPI_Finalize. A rank waits there only for those that
+ * it has device data for, or has had some from on another node.
+ */
 #include "core/settings.h"
-#include "p2p/node.h"
-#include "p2p/p2p.h"
-#include "p2p/parcels.h"
-#include "pipeline/engine.h"
+#include "p2p/network.h"
+#include "p2p/outbound.h"
+#include "p2p/truncation.h"
 #include "pipeline/progress.h"
 #include "staging/import.h"
 #include "staging/pool.h"
+#include "topology/node.h"
+
+/* How long a freed receive is given to be matched. After that it is the host MPI's affair. */
+#define LAST_RECEIVE_SECONDS 1.0
 
 bool offers_in_use;
 
-static void meet_everyone(void (*meanwhile)(void))
+static void finish_receives(void)
 {
-    MPI_Request barrier;
-    int done = 0;
-    host.Ibarrier(job.world, &barrier);
-    for (unsigned turns = 0; !done; progress_turn(&turns)) {
-        if (host.Test(&barrier, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
-            return;
-        if (meanwhile)
-            meanwhile();
-    }
-}
-
-/* After the first barrier no rank starts anything. Chunks are synchronous sends, so once every rank
- * has seen its own taken and has reached the second barrier, none is left anywhere. */
-static void finish_transfers(void)
-{
-    meet_everyone(NULL);
-    progress_settle();
-    engine_cancel_freed();
-    for (unsigned turns = 0; progress.freed;)
+    double deadline = job_clock() + LAST_RECEIVE_SECONDS;
+    for (unsigned turns = 0; progress.freed && job_clock() < deadline;)
         progress_turn(&turns);
-
-    /* Chunks may be discarded only now that this rank wants no more of them. */
-    for (unsigned turns = 0; parcels_any_in_flight(); progress_turn(&turns))
-        parcels_discard_one();
-    meet_everyone(parcels_discard_one);
+    progress_settle();
+    if (node_own_notice())
+        node_own_notice()->finalized = true;
 }
 
-/* Every mapping is closed before any rank frees the device memory behind it. */
 static void finish(void)
 {
+    finish_receives();
+    outbound_finish();
     if (offers_in_use)
-        finish_transfers();
-    else
-        progress_settle();
-    ipc_close_idle();
+        network_finish();
     import_close_all();
-    if (job.agreed)
-        meet_everyone(NULL);
     peer_close_all();
-    node_close();
     pool_unpin();
 }
 
 void p2p_start(void)
 {
     offers_in_use = job.agreed && family_cooperates(FAMILY_P2P);
-    if (offers_in_use)
-        node_open();
+    if (!job.has_world || !error_is_fatal_on(MPI_COMM_WORLD))
+        p2p_expect_handlers();
     job_on_finalize(finish);
 }

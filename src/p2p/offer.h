@@ -1,10 +1,12 @@
-/* An offer travels on the program's communicator and tag in place of a payload, so that the host
- * MPI does all the matching. It tells the receiver the true size and where the bytes are.
+/* An offer, a request to send, travels on the program's communicator and tag in place of a payload,
+ * so that the host MPI does all the matching. It tells the receiver the true size and where the
+ * bytes are. No payload is shorter than its offer, so the one overwrites the other.
  */
 #ifndef GPUMPI_P2P_OFFER_H
 #define GPUMPI_P2P_OFFER_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "core/job.h"
@@ -12,16 +14,18 @@
 /* Any basic type divides it, and programs seldom send this many bytes. */
 #define OFFER_BYTES 352
 
+/* It begins and ends with the halves of the job's token, so no part of one passes for a whole. */
 struct offer {
-    uint64_t token[2];
+    uint64_t opening;
+    uint64_t handoff; /* the name of the sender's record in shared memory, or 0 */
     uint64_t bytes;
-    uint64_t chunk;        /* size of the chunks on the private communicator */
-    int32_t sender;        /* rank in MPI_COMM_WORLD */
-    int32_t tag;           /* of those chunks */
-    int32_t handoff;       /* the sender's record in shared memory, or -1 */
-    uint32_t serial;       /* of that record */
-    bool lends_own_memory; /* for the report: device memory in the record is not a relay */
+    /* Without a record, chunks of this size come under this tag on the private communicator. */
+    uint64_t chunk;
+    int32_t sender; /* rank in MPI_COMM_WORLD */
+    int32_t tag;
+    bool synchronous;
     char padding[OFFER_BYTES - 49];
+    uint64_t closing;
 };
 
 _Static_assert(sizeof(struct offer) == OFFER_BYTES, "an offer has a fixed size");
@@ -45,7 +49,7 @@ static inline bool offer_is_possible(const MPI_Status *status)
 
 static inline bool offer_is_genuine(const struct offer *offer)
 {
-    return offer->token[0] == job.token[0] && offer->token[1] == job.token[1];
+    return offer->opening == job.token[0] && offer->closing == job.token[1];
 }
 
 #endif

@@ -1,45 +1,65 @@
 #include "p2p/outbound.h"
 
-#include "core/recycler.h"
-#include "p2p/parcels.h"
-#include "p2p/route.h"
-#include "p2p/supply.h"
-#include "pipeline/progress.h"
-#include "staging/pool.h"
+#include <string.h>
 
-/* How long a receiver may stand still before its payload is spilled: about as long as the spill
- * would take, so that guessing wrong at most doubles the cost. A receiver known to be inside gpumpi
- * is only being slow, and a rank about to block keeps its own program waiting. */
-#define PATIENCE 2e-3
-#define PATIENCE_WHEN_ATTENDED 0.25
-#define PATIENCE_WHEN_DRAINING 2e-4
+#include "core/recycler.h"
+#include "p2p/network_sender.h"
+#include "p2p/node_sender.h"
+#include "p2p/route.h"
+#include "pipeline/progress.h"
+#include "topology/node.h"
+
+/* How long a receiver may stand still before a send goes on without it, besides about as long as a
+ * spill would take, so that guessing wrong at most doubles the cost. One that has begun is probably
+ * only slow. A buffered send, and a rank about to block, keep their own program waiting. */
+#define PATIENCE_WHEN_POSTED 0.25
+#define PATIENCE_IN_HASTE 2e-4
 #define SPILL_BYTES_PER_SECOND 2e9
 #define DRAIN_HASTE 4
 
+/* An idle GPU passes a mark within this time. */
+#define IDLE_GPU_SECONDS 15e-6
+
+/* How long MPI_Finalize waits for a rank on another node to match a send at all. */
+#define LAST_MATCH_SECONDS 2.0
+
+enum send_state {
+    SEND_AFTER_WORK,  /* A whole image waits for the program's GPU work. */
+    SEND_DOWNLOADING, /* It is being filled. */
+    SEND_QUEUED,      /* The image or the offer waits for an earlier send. */
+    SEND_POSTED,      /* The host MPI has it. */
+    SEND_MATCHED,     /* The host MPI has completed it. */
+    SEND_COMPLETE     /* The program has been told. A spilled payload may still be on its way. */
+};
+
 struct outbound {
     struct operation operation;
+    enum send_state state;
+    enum send_mode mode; /* of the envelope */
+    bool is_buffered, cancelled;
     struct view view;
-    struct peer *peer;    /* set if an offer goes to it, rather than a whole image */
-    MPI_Request envelope; /* the send on the program's communicator */
+    struct mark user_work;
+    /* The send on the program's communicator. One that has been queued is a persistent request. */
+    MPI_Request envelope;
+    struct send_place place;
     MPI_Status status;
     int error;
-    bool read; /* The program's buffer is no longer needed. */
-    bool cancelled;
-    bool streaming; /* counted in `streaming` */
-    struct block image;
-    struct mark user_work;
-    struct supply supply;
-    struct parcels parcels;
-    uint64_t steps;
-    double stepped_at;
+    struct image image;
+    struct sender *sender; /* NULL for a whole image */
+    LIST_ENTRY(outbound) link;
+    /* The rest is set only with `sender`. */
+    union {
+        struct node_sender node;
+        struct network_sender network;
+    };
     struct offer offer;
 };
 
-static struct recycler spare_outbounds;
+unsigned senders_downloading_later;
 
-/* Sends that will queue more downloads later, and their bytes. */
-static int streaming;
-static size_t streaming_bytes;
+static struct recycler spare_outbounds;
+static LIST_HEAD(, outbound) offered;
+static size_t incomplete_bytes; /* of those */
 
 int outbound_post_in_host(enum send_mode mode, const struct p2p_args *args, MPI_Request *request)
 {
@@ -48,147 +68,187 @@ int outbound_post_in_host(enum send_mode mode, const struct p2p_args *args, MPI_
                                                           args->comm, request);
 }
 
-static void set_streaming(struct outbound *send, bool value)
+int outbound_init_in_host(enum send_mode mode, const struct p2p_args *args, MPI_Request *request)
 {
-    if (send->streaming == value)
-        return;
-    send->streaming = value;
-    streaming += value ? 1 : -1;
-    streaming_bytes =
-        value ? streaming_bytes + send->view.bytes : streaming_bytes - send->view.bytes;
+    return HOST_SEND(mode, Send_init, Bsend_init, Ssend_init,
+                     Rsend_init)(args->buffer, (host_count)args->count, args->type, args->peer,
+                                 args->tag, args->comm, request);
 }
 
-static void open_parcels(struct outbound *send, size_t offset)
+static bool is_on_node(const struct outbound *send)
 {
-    parcels_open(&send->parcels, &send->view, &send->offer, send->peer->rank, offset);
+    return send->sender && send->offer.handoff;
 }
 
-/* Moves what the receiver has not claimed to the private communicator. */
-static void divert(struct outbound *send)
+static int advance_download(struct outbound *send)
 {
-    if (send->parcels.view || !send->supply.handoff || send->supply.diverted)
-        return;
-    size_t offset = supply_divert(&send->supply);
-    if (offset < send->view.bytes)
-        open_parcels(send, offset);
-}
-
-static void spill(struct outbound *send)
-{
-    divert(send);
-    if (parcels_are_posted(&send->parcels) || send->parcels.spilling)
-        return;
-    send->parcels.spilling = true;
-    report_fallback(FALLBACK_SPILL);
-}
-
-/* The receiver is told, so that it fails too instead of waiting for ever. */
-static void give_up(struct outbound *send, int error)
-{
-    error_keep(&send->operation.origin, &send->error, error);
-    mark_drop(&send->user_work);
-    divert(send);
-    supply_abort(&send->supply);
-    parcels_abort(&send->parcels);
-}
-
-static bool stands_alone(const struct outbound *send)
-{
-    return parcels_are_posted(&send->parcels) &&
-           (!send->supply.handoff || supply_stands_alone(&send->supply));
-}
-
-static double patience(const struct outbound *send, bool draining)
-{
-    double spill_time = (double)streaming_bytes / SPILL_BYTES_PER_SECOND;
-    if (send->supply.handoff && supply_is_attended(&send->supply))
-        return PATIENCE_WHEN_ATTENDED + spill_time;
-    return draining ? PATIENCE_WHEN_DRAINING + spill_time / DRAIN_HASTE : PATIENCE + spill_time;
-}
-
-/* Spills once it is the receiver's turn and the receiver has stood still for too long. */
-static int watch_for_stall(struct outbound *send, bool matched, bool draining)
-{
-    struct supply *supply = &send->supply;
-    uint64_t steps = (supply->handoff ? supply_steps(supply) : 0) + send->parcels.steps + matched;
-    double now = job_clock();
-    if (steps != send->steps || send->stepped_at == 0 || send->parcels.unsent) {
-        send->steps = steps;
-        send->stepped_at = now;
+    if (send->state == SEND_AFTER_WORK) {
+        TRY(mark_poll(&send->user_work));
+        if (!mark_passed(&send->user_work))
+            return 0;
+        TRY(image_queue(&send->image, IMAGE_DOWNLOAD, image_all_of(&send->view)));
+        send->state = SEND_DOWNLOADING;
     }
-    double still = now - send->stepped_at;
-
-    if (supply->handoff && supply_is_working(supply)) {
-        send->stepped_at = now;
-        return stream_check(supply->stream);
-    }
-    if (supply->buffered)
+    TRY(image_advance(&send->image));
+    if (!image_is_idle(&send->image))
         return 0;
-    bool waited_for = draining && send->operation.depended_on;
-    if (send->cancelled || ((matched || waited_for) && still > patience(send, waited_for)))
-        spill(send);
+    mark_drop(&send->user_work);
+    if (view_on_device(&send->view))
+        report_transfer(&send->operation.origin, ROUTE_WHOLE, send->view.bytes);
+    send->state = SEND_QUEUED;
     return 0;
 }
 
-static int advance_transfer(struct outbound *send, bool matched, bool draining)
+static void end_envelope(struct outbound *send)
 {
-    struct supply *supply = &send->supply;
-    TRY(mark_poll(&send->user_work));
-    if (!mark_passed(&send->user_work))
-        return 0;
+    if (send->envelope != MPI_REQUEST_NULL)
+        host.Request_free(&send->envelope);
+    if (send->state == SEND_POSTED)
+        send->state = SEND_MATCHED;
+}
 
-    if (supply->handoff) {
-        TRY(supply_advance(supply, matched));
-        if (supply->starved)
-            divert(send);
-        if (supply_is_over(supply))
-            supply_close(supply);
+static void fail_send(struct outbound *send, int error)
+{
+    if (error && send->sender)
+        send->sender->kind->abort(send->sender, error);
+    else
+        error_keep(&send->operation.origin, &send->error, error);
+    if (error)
+        mark_drop(&send->user_work);
+}
+
+/* A whole image that has failed or been cancelled never leaves. */
+static void advance_in_queue(struct outbound *send)
+{
+    bool dropped = !send->sender && (send->error || send->cancelled);
+    if (!dropped && send->state < SEND_QUEUED) {
+        fail_send(send, mark_poll(&send->user_work));
+        fail_send(send, send->error ? 0 : advance_download(send));
     }
-    if (supply->handoff || !parcels_are_posted(&send->parcels))
-        TRY(watch_for_stall(send, matched, draining));
-    return matched || send->parcels.spilling ? parcels_advance(&send->parcels) : 0;
-}
-
-static void note_if_read(struct outbound *send)
-{
-    if (send->read || send->supply.handoff || !parcels_are_posted(&send->parcels))
+    if (!progress_may_call_host() || (!dropped && (send->state < SEND_QUEUED || send->place.ahead)))
         return;
-    send->read = true;
-    set_streaming(send, false);
-    if (!send->error)
-        report_transfer(&send->operation.origin,
-                        send->parcels.view ? ROUTE_MESSAGES : send->supply.route, send->view.bytes);
+    send_queue_leave(&send->place);
+    int result = dropped ? 0 : host.Start(&send->envelope);
+    send->state = SEND_POSTED;
+    fail_send(send, result);
+    if (dropped || result)
+        end_envelope(send);
+    if (dropped)
+        host.Status_set_cancelled(&send->status, !send->error);
 }
 
-static void update_dependence(struct outbound *send)
+static void advance_envelope(struct outbound *send)
 {
-    bool other_process = send->peer && send->peer->rank != job.rank;
-    engine_set_depended_on(&send->operation, other_process && !stands_alone(send));
+    int done = 0;
+    int result = progress_may_call_host() ? host.Test(&send->envelope, &done, &send->status) : 0;
+    fail_send(send, result);
+    if (done || result)
+        end_envelope(send);
+}
+
+static void advance_payload(struct outbound *send)
+{
+    fail_send(send, mark_poll(&send->user_work));
+    if (mark_passed(&send->user_work))
+        send->sender->kind->advance(send->sender, send->state >= SEND_POSTED &&
+                                                      send->envelope == MPI_REQUEST_NULL);
+}
+
+static double spill_seconds(void)
+{
+    return (double)incomplete_bytes / SPILL_BYTES_PER_SECOND;
+}
+
+static bool has_stalled(const struct outbound *send, enum receiver_state receiver)
+{
+    double patience = receiver >= RECEIVER_POSTED ? PATIENCE_WHEN_POSTED
+                      : send->is_buffered         ? PATIENCE_IN_HASTE
+                                                  : send->sender->kind->patience;
+    return send->cancelled || send->sender->stalled_for > patience + spill_seconds();
+}
+
+/* Whether MPI lets the send complete. If so and the program is waiting for that, it does not wait
+ * for ever on a receiver that may be blocked inside the host MPI: it spills. */
+static bool offer_may_complete(struct outbound *send)
+{
+    struct sender *sender = send->sender;
+    const struct request *owner = send->operation.owner;
+    if (send->state != SEND_MATCHED && !(send->cancelled && send->state == SEND_POSTED))
+        return false;
+    enum receiver_state receiver = sender->kind->receiver(sender);
+    if (receiver == RECEIVER_PROBED && send->mode == SEND_SYNCHRONOUS && !send->cancelled)
+        return false;
+    if (sender->state >= SENDER_DETACHED)
+        return true;
+    if (!owner || !owner->awaited || !mark_passed(&send->user_work) || !has_stalled(send, receiver))
+        return false;
+    sender->kind->spill(sender);
+    return sender->state != SENDER_READING;
+}
+
+static void complete(struct outbound *send)
+{
+    const struct sender *sender = send->sender;
+    if (sender) {
+        incomplete_bytes -= send->view.bytes;
+        send->error = sender->error;
+        if (!send->error && view_on_device(&send->view))
+            report_transfer(&send->operation.origin, sender->route, send->view.bytes);
+    }
+    send->state = SEND_COMPLETE;
+    engine_report(&send->operation, &send->status, send->error);
+}
+
+/* Chunks between nodes need host calls, so they are all posted before this rank blocks. */
+static void drain_if_stalled(struct outbound *send)
+{
+    if (send->sender && !is_on_node(send) && send->state >= SEND_POSTED &&
+        mark_passed(&send->user_work) &&
+        send->sender->stalled_for > PATIENCE_IN_HASTE + spill_seconds() / DRAIN_HASTE)
+        send->sender->kind->spill(send->sender);
+}
+
+static void update_needs(struct outbound *send)
+{
+    bool queued = send->state < SEND_POSTED;
+    bool in_chunks = send->sender && !is_on_node(send) && send->sender->state != SENDER_DONE;
+    enum background background = BACKGROUND_OFF;
+    if (job.multiple && (queued || in_chunks))
+        background = BACKGROUND_WITH_HOST;
+    else if (is_on_node(send) && !node_sender_stands_alone(&send->node))
+        background = BACKGROUND_ON;
+    bool needs_host = queued || (in_chunks && send->sender->state == SENDER_READING &&
+                                 send->sender->peer->rank != job.rank);
+    bool covered = engine_set_background(&send->operation, background) && job.multiple;
+    engine_set_depended_on(&send->operation, needs_host && !covered);
+}
+
+/* A cancelled send may leave a download behind. */
+static bool has_ended(struct outbound *send)
+{
+    (void)image_advance(&send->image);
+    return send->envelope == MPI_REQUEST_NULL && image_is_idle(&send->image) &&
+           (!send->sender || send->sender->state == SENDER_DONE);
 }
 
 static bool advance(struct operation *operation, bool draining)
 {
     struct outbound *send = (struct outbound *)operation;
-    if (send->envelope != MPI_REQUEST_NULL) {
-        int done = 0;
-        int result = host.Test(&send->envelope, &done, &send->status);
-        if (result != MPI_SUCCESS) {
-            send->envelope = MPI_REQUEST_NULL;
-            give_up(send, result);
-        }
-    }
-    bool matched = send->envelope == MPI_REQUEST_NULL;
-
-    if (send->peer) {
-        int error = advance_transfer(send, matched, draining);
-        if (error)
-            give_up(send, error);
-        note_if_read(send);
-        update_dependence(send);
-    }
-    if (send->read && (matched || (send->peer && send->cancelled)))
-        engine_report(operation, &send->status, send->error);
-    return send->read && matched && parcels_are_delivered(&send->parcels);
+    if (send->state < SEND_POSTED)
+        advance_in_queue(send);
+    if (send->state >= SEND_QUEUED && operation->owner)
+        ((struct posting *)operation->owner)->is_reading = false;
+    if (send->state >= SEND_POSTED && send->envelope != MPI_REQUEST_NULL)
+        advance_envelope(send);
+    if (send->sender)
+        advance_payload(send);
+    if (draining && operation->depended_on)
+        drain_if_stalled(send);
+    if (progress_may_call_host() &&
+        (send->sender ? offer_may_complete(send) : send->state == SEND_MATCHED))
+        complete(send);
+    update_needs(send);
+    return send->state == SEND_COMPLETE && has_ended(send);
 }
 
 /* An offer cannot be called back, so the send completes instead, without waiting for its peer. */
@@ -196,191 +256,256 @@ static void cancel(struct operation *operation)
 {
     struct outbound *send = (struct outbound *)operation;
     send->cancelled = true;
-    if (!send->peer && send->envelope != MPI_REQUEST_NULL)
+    if (!send->sender && send->state == SEND_POSTED)
         host.Cancel(&send->envelope);
 }
 
 static void destroy(struct operation *operation)
 {
     struct outbound *send = (struct outbound *)operation;
-    set_streaming(send, false);
-    if (send->offer.tag)
-        parcels_give_tag(send->offer.tag);
+    if (send->sender) {
+        bool unsent = send->state != SEND_COMPLETE;
+        incomplete_bytes -= unsent ? send->view.bytes : 0;
+        send->sender->kind->close(send->sender, unsent);
+        LIST_REMOVE(send, link);
+    }
     mark_drop(&send->user_work);
-    pool_give(&send->image, send->view.bytes);
+    image_give(&send->image);
     view_close(&send->view);
     recycler_give(&spare_outbounds, send);
 }
 
-static const char *state(const struct operation *operation)
-{
-    const struct outbound *send = (const struct outbound *)operation;
-    if (!send->read && !mark_passed(&send->user_work))
-        return "waiting for the program's GPU work";
-    if (send->envelope != MPI_REQUEST_NULL)
-        return "waiting for a matching receive";
-    return "matched, and waiting for the receiver to take the payload";
-}
-
 static void describe(const struct operation *operation, char *text, size_t capacity)
 {
-    posting_describe(operation, state(operation), text, capacity);
+    static const char *const states[] = {
+        [SEND_AFTER_WORK] = "waiting for the program's GPU work",
+        [SEND_DOWNLOADING] = "waiting for its download",
+        [SEND_QUEUED] = "waiting for an earlier send",
+        [SEND_POSTED] = "waiting for a matching receive",
+        [SEND_MATCHED] = "matched, and waiting for the receiver to take the payload",
+        [SEND_COMPLETE] = "complete"};
+    const struct outbound *send = (const struct outbound *)operation;
+    posting_describe(operation,
+                     states[mark_passed(&send->user_work) ? send->state : SEND_AFTER_WORK], text,
+                     capacity);
 }
 
 static const struct operation_kind outbound_kind = {advance, cancel, destroy, describe};
 
-/* Other types come back damaged from, or fail in, some hosts when an offer lands in them. */
-static int survives_as_offer(struct datatype *type, bool *survives)
+static bool receives_on_device(const struct peer *peer)
 {
-    MPI_Datatype element;
-    TRY(datatype_element(type, &element));
-    const MPI_Datatype unfit[] = {
-        MPI_DATATYPE_NULL,
-        MPI_PACKED,
-        MPI_LONG_DOUBLE,
-        MPI_C_LONG_DOUBLE_COMPLEX,
-        MPI_CXX_LONG_DOUBLE_COMPLEX,
-        MPI_FLOAT_INT,
-        MPI_DOUBLE_INT,
-        MPI_LONG_INT,
-        MPI_SHORT_INT,
-        MPI_LONG_DOUBLE_INT,
-    };
-    *survives = true;
-    for (size_t index = 0; index < sizeof unfit / sizeof(MPI_Datatype); index++)
-        *survives = *survives && element != unfit[index];
-    return 0;
+    const struct notice *notice = node_notice(peer->node_rank);
+    return notice && notice->receives_on_device;
 }
 
-/* Sets `send->peer` if an offer is to be sent. */
-static int plan_offer(struct outbound *send, struct posting *posting)
+/* A buffered send that does not fit the attached buffer is left for the host MPI to refuse. */
+static bool may_be_offered(const struct outbound *send, const struct posting *posting)
 {
-    const struct view *view = &send->view;
-    struct peer *peer = NULL;
-    bool survives = false;
-    TRY(survives_as_offer(view->type, &survives));
-    if (survives)
-        TRY(communicator_peer(posting->communicator, posting->peer, &peer));
-    if (!peer || (peer->node_rank < 0 && view->bytes <= LARGEST_WHOLE))
+    size_t bytes = send->view.bytes;
+    return offers_in_use && !posting->needs_snapshot && bytes >= OFFER_BYTES &&
+           (!send->is_buffered || p2p_fits_attached_buffer(bytes));
+}
+
+static bool open_on_node(struct outbound *send, struct sender sender, struct route_request *request)
+{
+    if (view_on_device(&send->view))
+        node_announce(send->view.memory.context);
+    sender.route = route_choose(request);
+    send->node = (struct node_sender){.sender = sender};
+    return node_sender_open(&send->node, &send->offer);
+}
+
+/* Sets `send->sender` if an offer is to be sent. */
+static int open_sender(struct outbound *send, const struct posting *posting)
+{
+    struct sender sender = {&send->operation.origin, &send->view, .route = ROUTE_MESSAGES};
+    TRY(communicator_peer(posting->communicator, posting->peer, &sender.peer));
+    if (!sender.peer || (!view_on_device(&send->view) &&
+                         (send->view.bytes <= LARGEST_EAGER || !receives_on_device(sender.peer))))
         return 0;
-
-    send->offer = (struct offer){.token = {job.token[0], job.token[1]},
-                                 .bytes = view->bytes,
-                                 .chunk = route_chunk(view->bytes),
-                                 .sender = job.rank};
-    TRY(parcels_take_tag(&send->offer.tag));
-    if (view->bytes > LARGEST_THROUGH_HOST)
-        TRY(mark_poll(&send->user_work));
-    if (!supply_open(&send->supply, view, mark_passed(&send->user_work), peer, &send->offer))
-        send->offer.handoff = -1;
-    if (send->supply.handoff || view->bytes > LARGEST_WHOLE)
-        send->peer = peer;
+    send->offer = (struct offer){.opening = job.token[0],
+                                 .bytes = send->view.bytes,
+                                 .sender = job.rank,
+                                 .synchronous = posting->mode == SEND_SYNCHRONOUS,
+                                 .closing = job.token[1]};
+    struct route_request request = {&send->view, sender.peer, !posting->is_blocking,
+                                    node_notice(sender.peer->node_rank) && background_start()};
+    if (request.has_handoff && open_on_node(send, sender, &request)) {
+        send->sender = &send->node.sender;
+        return 0;
+    }
+    if (sender.peer->node_rank >= 0 && !node_notice(sender.peer->node_rank))
+        report_fallback(FALLBACK_SHARED_MEMORY);
+    request.has_handoff = false;
+    if (route_choose(&request) == ROUTE_WHOLE)
+        return 0;
+    send->network = (struct network_sender){.sender = sender};
+    TRY(network_sender_open(&send->network, &send->offer));
+    send->sender = &send->network.sender;
     return 0;
 }
 
-/* A buffered send lets the GPU wait for the program's work, so it finishes with no further call.
- * That is not done ahead of an earlier send's chunks, which need not wait for that work. */
-static int send_offer(struct outbound *send, struct posting *posting)
+/* The offer of a send that completes without a receive counts as matched once it has left. */
+static int prepare_offer(struct outbound *send, struct p2p_args *args)
 {
-    struct supply *supply = &send->supply;
-    if (supply->buffered && send->view.contiguous && !streaming) {
-        TRY(stream_follow(supply_download_stream(supply), &send->user_work));
-        mark_drop(&send->user_work);
-    }
-    TRY(mark_poll(&send->user_work));
-    if (!supply->handoff)
-        open_parcels(send, 0);
-    else if (mark_passed(&send->user_work))
-        TRY(supply_advance(supply, false));
-    set_streaming(send, !supply->buffered);
-    /* These two complete without a receive, so their offers count as matched once sent. */
-    bool eager = supply->buffered || supply->on_trial;
-    return outbound_post_in_host(eager ? SEND_STANDARD : SEND_SYNCHRONOUS,
-                                 P2P_ARGS(&send->offer, OFFER_BYTES, MPI_BYTE, posting->peer,
-                                          posting->tag, posting->communicator->handle),
-                                 &send->envelope);
+    LIST_INSERT_HEAD(&offered, send, link);
+    incomplete_bytes += send->view.bytes;
+    bool eager = send->is_buffered || (is_on_node(send) && send->view.bytes <= LARGEST_EAGER &&
+                                       send->mode != SEND_SYNCHRONOUS);
+    send->mode = eager ? SEND_STANDARD : SEND_SYNCHRONOUS;
+    send->state = SEND_QUEUED;
+    *args =
+        (struct p2p_args){&send->offer, OFFER_BYTES, MPI_BYTE, args->peer, args->tag, args->comm};
+    if (!is_on_node(send))
+        return 0;
+    TRY(node_sender_follow(&send->node, &send->user_work));
+    advance_payload(send);
+    return 0;
 }
 
-static int download(struct outbound *send)
+/* Where the GPU can wait for the program's work, the download is queued at once. */
+static int prepare_image(struct outbound *send, const struct posting *posting,
+                         struct p2p_args *args)
 {
     const struct view *view = &send->view;
-    if (!view_on_device(view))
-        return view_fetch(view, 0, view->bytes, send->image.spot);
-    struct stream *stream = &view->memory.context->streams[STREAM_DOWN];
-    struct mark downloaded;
-    TRY(view->contiguous ? stream_follow(stream, &send->user_work)
-                         : progress_await(&send->user_work));
-    int error = view_read(view, 0, view->bytes, send->image.spot, stream);
-    if (!error)
-        error = stream_mark(stream, &downloaded);
-    if (!error)
-        error = progress_await(&downloaded);
+    send->state = SEND_QUEUED;
+    if (!view->bytes || (!view_on_device(view) && !posting->needs_snapshot))
+        return 0;
+    TRY(datatype_gapless(view->type, &args->type));
+    TRY(image_take(&send->image, view->memory.context, view->bytes));
+    args->buffer = image_at(&send->image);
+    send->state = SEND_AFTER_WORK;
+    if (!view->contiguous || send->image.block.spot.place != PLACE_PINNED ||
+        senders_downloading_later)
+        return 0;
+    TRY(stream_follow(&view->memory.context->streams[STREAM_DOWN], &send->user_work));
+    send->state = SEND_DOWNLOADING;
+    return image_queue(&send->image, IMAGE_DOWNLOAD, image_all_of(view));
+}
+
+/* Only the program's own calls can give an image to the host MPI, and it may make none for a long
+ * time. So a download that nothing holds up, some microseconds, is seen through here. */
+static int download_if_prompt(struct outbound *send, const struct posting *posting)
+{
+    double deadline = send_queue_length ? 0 : job_clock() + IDLE_GPU_SECONDS;
+    for (unsigned turns = 0;; progress_turn(&turns)) {
+        bool late = !posting->is_blocking && job_clock() > deadline;
+        if (!posting->is_blocking)
+            TRY(mark_poll(&send->user_work));
+        if (late && !mark_passed(&send->user_work))
+            return 0;
+        TRY(advance_download(send));
+        if (send->state == SEND_QUEUED)
+            return 0;
+    }
+}
+
+/* The host MPI checks the arguments now, even of a send that it will start later. */
+static int post_or_queue(struct outbound *send, const struct p2p_args *args)
+{
+    if (send->state == SEND_QUEUED && !send_queue_holds(args->comm, args->peer)) {
+        TRY(outbound_post_in_host(send->mode, args, &send->envelope));
+        send->state = SEND_POSTED;
+        return 0;
+    }
+    TRY(outbound_init_in_host(send->mode, args, &send->envelope));
+    send->place = (struct send_place){.operation = &send->operation, .user_work = &send->user_work};
+    int error = send_queue_join(&send->place, args->comm, args->peer);
     if (error)
-        stream_wait(stream); /* before the image goes back to the pool */
-    else
-        report_transfer(&send->operation.origin, ROUTE_WHOLE, view->bytes);
+        host.Request_free(&send->envelope);
     return error;
 }
 
-static int send_whole(struct outbound *send, struct posting *posting, bool snapshot)
+static int prepare(struct outbound *send, const struct posting *posting, struct p2p_args *args)
 {
-    const struct view *view = &send->view;
-    struct p2p_args args = {posting->buffer, posting->count, posting->type->handle,
-                            posting->peer,   posting->tag,   posting->communicator->handle};
-    if ((view_on_device(view) || snapshot) && view->bytes) {
-        TRY(datatype_gapless(view->type, &args.type));
-        TRY(pool_take(view->memory.context, view->bytes, &send->image));
-        TRY(download(send));
-        args.buffer = send->image.spot.at;
-    }
-    send->read = true;
-    return outbound_post_in_host(posting->mode, &args, &send->envelope);
-}
-
-static int start(struct outbound *send, struct posting *posting, bool snapshot)
-{
-    const struct view *view = &send->view;
     TRY(posting_view(posting, &send->view, &send->user_work));
-
-    /* A synchronous send must not complete on a probe, which takes an offer off the host's queue.
-     */
-    bool standard = posting->mode == SEND_STANDARD || posting->mode == SEND_READY;
-    if (offers_in_use && standard && !snapshot && view_on_device(view) &&
-        view->bytes >= SMALLEST_OFFERED) {
-        job_lock();
-        int error = plan_offer(send, posting);
-        if (!error && send->peer)
-            error = send_offer(send, posting);
-        job_unlock();
-        if (error || send->peer)
-            return error;
-    }
-    return send_whole(send, posting, snapshot);
+    *args = posting_args(posting);
+    send_queue_hurry();
+    job_lock();
+    int error = may_be_offered(send, posting) ? open_sender(send, posting) : 0;
+    if (!error)
+        error = send->sender ? prepare_offer(send, args) : prepare_image(send, posting, args);
+    job_unlock();
+    return error || send->state == SEND_QUEUED ? error : download_if_prompt(send, posting);
 }
 
-int outbound_start(struct posting *posting, bool snapshot)
+int outbound_start(struct posting *posting)
 {
+    struct p2p_args args;
     job_lock();
     struct outbound *send = recycler_take(&spare_outbounds, sizeof *send);
     job_unlock();
     if (!send)
         return fail_no_memory();
-    *send = (struct outbound){
-        .operation = {.kind = &outbound_kind, .origin = posting->request.origin},
-        .envelope = MPI_REQUEST_NULL,
-    };
+    memset(send, 0, offsetof(struct outbound, node));
+    send->operation = (struct operation){.kind = &outbound_kind, .origin = posting->request.origin};
+    send->mode = posting->mode;
+    send->is_buffered = posting->mode == SEND_BUFFERED;
+    send->envelope = MPI_REQUEST_NULL;
 
-    int error = start(send, posting, snapshot);
+    int error = prepare(send, posting, &args);
     job_lock();
-    if (error) {
-        supply_abort(&send->supply);
+    if (error || (error = post_or_queue(send, &args))) {
         destroy(&send->operation);
     } else {
+        posting->is_reading = send->state < SEND_QUEUED;
         engine_add(&send->operation, &posting->request);
-        update_dependence(send);
+        update_needs(send);
     }
     job_unlock();
     if (!error)
         engine_cover_blocked_threads();
     return error;
+}
+
+static bool is_for_a_device(const struct p2p_args *args, struct datatype *held)
+{
+    struct datatype *found = NULL;
+    struct communicator *communicator = NULL;
+    struct peer *peer = NULL;
+    if (!held)
+        (void)datatype_get(args->type, &found);
+    const struct datatype *type = held ? held : found;
+    bool large = type && (double)type->size * (double)args->count > (double)LARGEST_EAGER;
+    datatype_release(found);
+    if (large && (communicator = communicator_find(args->comm)))
+        (void)communicator_peer(communicator, args->peer, &peer);
+    return peer && receives_on_device(peer);
+}
+
+bool outbound_examine_host_send(const struct p2p_args *args, struct datatype *type)
+{
+    if (args->peer == MPI_PROC_NULL)
+        return false;
+    send_queue_hurry();
+    job_lock();
+    bool driven =
+        send_queue_holds(args->comm, args->peer) ||
+        (offers_in_use && args->count >= OUTBOUND_LARGE_COUNT && is_for_a_device(args, type));
+    job_unlock();
+    return driven;
+}
+
+static bool any_is_undelivered(bool wait_for_matches)
+{
+    job_lock();
+    const struct outbound *send = LIST_FIRST(&offered);
+    while (send && (send->sender->state == SENDER_DONE ||
+                    (!is_on_node(send) && !send->network.matched && !wait_for_matches)))
+        send = LIST_NEXT(send, link);
+    job_unlock();
+    return send != NULL;
+}
+
+/* The drain posts the chunks of sends that nothing has matched, for their receivers to drop. */
+void outbound_finish(void)
+{
+    double deadline = job_clock() + LAST_MATCH_SECONDS;
+    for (unsigned turns = 0; send_queue_length || any_is_undelivered(job_clock() < deadline);
+         progress_turn(&turns)) {
+        progress_block();
+        progress_unblock();
+        if (offers_in_use)
+            network_discard();
+    }
 }

@@ -5,6 +5,7 @@
 #define GPUMPI_P2P_P2P_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "core/error.h"
 
@@ -28,8 +29,15 @@ struct p2p_args {
 #define P2P_ARGS(buffer, count, type, peer, tag, comm)                                             \
     (&(const struct p2p_args){(void *)(buffer), (count), (type), (peer), (tag), (comm)})
 
-/* Collective over MPI_COMM_WORLD when the job has agreed. Call once, after datatype_start. */
+/* Call once, after datatype_start and shared_start. */
 void p2p_start(void);
+
+/* Call when the program gives a communicator an error handler. */
+void p2p_expect_handlers(void);
+
+/* The size of the process's buffer for buffered sends, or 0 once it is detached. */
+void p2p_note_attached_buffer(MPI_Count bytes);
+bool p2p_fits_attached_buffer(size_t bytes);
 
 int p2p_send(const struct origin *origin, enum send_mode mode, const struct p2p_args *args);
 int p2p_isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "core/recycler.h"
-#include "p2p/offer.h"
 #include "pipeline/progress.h"
 #include "staging/admit.h"
 
@@ -54,6 +53,18 @@ void posting_destroy(struct request *request)
     job_unlock();
 }
 
+int posting_follow_user_work(const struct posting *posting)
+{
+    struct view view;
+    bool stage;
+    if (!posting->passes_through)
+        return 0;
+    TRY(view_open_as(&view, "buf", posting->buffer, posting->count, posting->type));
+    int error = admit(&posting->request.origin, FAMILY_P2P, "buf", &view, &stage);
+    view_close(&view);
+    return error;
+}
+
 int posting_view(const struct posting *posting, struct view *view, struct mark *user_work)
 {
     if (!posting->type)
@@ -87,6 +98,7 @@ int posting_persist(struct posting **posting, const struct origin *origin,
     int error = posting_create(posting, origin, kind, args);
     if (!error) {
         (*posting)->request.persistent = true;
+        (*posting)->passes_through = !view_would_be_host(args->buffer, args->count, args->type);
         if ((error = request_track(&(*posting)->request, *handle)))
             posting_destroy(&(*posting)->request);
     }
@@ -124,12 +136,8 @@ void posting_abandon(struct request *request)
     posting_destroy(request);
 }
 
-int posting_leave_to_host(const struct origin *origin, const struct p2p_args *args, bool *leave)
+int posting_admit(const struct origin *origin, const struct p2p_args *args, bool *leave)
 {
-    *leave =
-        args->peer == MPI_PROC_NULL || view_would_be_host(args->buffer, args->count, args->type);
-    if (*leave || offers_in_use)
-        return 0;
     struct view view;
     bool stage = false;
     TRY(view_open(&view, "buf", args->buffer, args->count, args->type));

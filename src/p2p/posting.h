@@ -5,6 +5,7 @@
 #define GPUMPI_P2P_POSTING_H
 
 #include "datatype/view.h"
+#include "p2p/offer.h"
 #include "p2p/p2p.h"
 #include "pipeline/engine.h"
 #include "topology/communicator.h"
@@ -17,9 +18,19 @@ struct posting {
     int peer;
     int tag;
     struct communicator *communicator;
+    bool passes_through; /* In a round that is left to it, the host MPI gets device memory. */
+    /* A send's. */
     enum send_mode mode;
+    bool is_blocking;
+    bool needs_snapshot; /* It goes whole, so that the buffer is free without any receiver. */
+    bool is_reading;     /* That image has yet to be filled. */
+    /* A receive's. */
+    bool probes_first; /* It learns the size, so that the host MPI never finds it too long. */
+    const struct posting *replaces; /* the send from the same buffer, or NULL */
+    struct small_buffer *small;     /* see p2p/truncation.h */
 };
 
+/* The program may have freed the type, so the handle is only for the host MPI. */
 static inline struct p2p_args posting_args(const struct posting *posting)
 {
     return (struct p2p_args){posting->buffer, posting->count, posting->type->handle,
@@ -35,6 +46,9 @@ void posting_clear(struct posting *posting);
 /* The same for one that lives until posting_destroy. */
 int posting_create(struct posting **posting, const struct origin *origin,
                    const struct request_kind *kind, const struct p2p_args *args);
+
+/* For a round that the host MPI does: if it gets device memory, waits for the program's work. */
+int posting_follow_user_work(const struct posting *posting);
 
 /* Opens the buffer for a round, and marks the GPU work of the program's that must come first. */
 int posting_view(const struct posting *posting, struct view *view, struct mark *user_work);
@@ -61,6 +75,14 @@ void posting_abandon(struct request *request);
 void posting_destroy(struct request *request);
 
 /* Whether the host MPI is to have the program's own buffer, as far as memory and policy go. */
-int posting_leave_to_host(const struct origin *origin, const struct p2p_args *args, bool *leave);
+int posting_admit(const struct origin *origin, const struct p2p_args *args, bool *leave);
+
+static inline int posting_leave_to_host(const struct origin *origin, const struct p2p_args *args,
+                                        bool *leave)
+{
+    *leave =
+        args->peer == MPI_PROC_NULL || view_would_be_host(args->buffer, args->count, args->type);
+    return *leave || offers_in_use ? 0 : posting_admit(origin, args, leave);
+}
 
 #endif

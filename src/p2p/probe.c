@@ -1,6 +1,6 @@
 /* Probes, which report the size of the payload and never that of its offer. */
-#include "p2p/held.h"
-#include "p2p/p2p.h"
+#include "p2p/truncation.h"
+#include "p2p/unexpected.h"
 #include "pipeline/progress.h"
 #include "pipeline/request.h"
 
@@ -11,30 +11,34 @@ struct probe {
     MPI_Message *message; /* NULL unless it is a matched probe */
 };
 
-/* Leaves `*held` NULL for a message that is certainly not an offer. */
-static int ask_host(const struct probe *probe, int *found, MPI_Status *status, struct held **held)
+/* Leaves `*record` NULL for a message that is certainly not an offer, unless its receive may need
+ * its size and communicator to report a truncation. */
+static int ask_host(const struct probe *probe, int *found, MPI_Status *status,
+                    struct unexpected **record)
 {
     if (!probe->message) {
         TRY(host.Iprobe(probe->source, probe->tag, probe->comm, found, status));
-        return *found && offer_is_possible(status) ? held_collect(probe->comm, status, held) : 0;
+        return *found && offer_is_possible(status) ? unexpected_collect(probe->comm, status, record)
+                                                   : 0;
     }
     TRY(host.Improbe(probe->source, probe->tag, probe->comm, found, probe->message, status));
-    return *found && offer_is_possible(status)
-               ? held_add(probe->comm, *probe->message, status, held)
+    return *found && probe->source != MPI_PROC_NULL &&
+                   (truncation_is_survivable() || offer_is_possible(status))
+               ? unexpected_add(probe->comm, *probe->message, status, record)
                : 0;
 }
 
 static int look_locked(const struct probe *probe, int *found, MPI_Status *status)
 {
-    struct held *held = held_find(probe->comm, probe->source, probe->tag);
-    if (!held)
-        TRY(ask_host(probe, found, status, &held));
-    if (!held)
+    struct unexpected *record = unexpected_find(probe->comm, probe->source, probe->tag);
+    if (!record)
+        TRY(ask_host(probe, found, status, &record));
+    if (!record)
         return 0;
-    TRY(held_examine(held));
+    TRY(unexpected_examine(record));
     *found = 1;
-    *status = held->status;
-    return probe->message ? held_match(held, probe->message) : 0;
+    *status = record->status;
+    return probe->message ? unexpected_match(record, probe->message) : 0;
 }
 
 static int look(const struct probe *probe, int *found, MPI_Status *status)
@@ -49,7 +53,8 @@ static int look(const struct probe *probe, int *found, MPI_Status *status)
     return error;
 }
 
-/* With threads, another could move the message to the held queue while this one is in the host. */
+/* With threads, another could move the message to the unexpected queue while this one is in the
+ * host. */
 static int wait_for(const struct probe *probe, MPI_Status *status)
 {
     int found = 0;
@@ -68,7 +73,8 @@ int p2p_mprobe(const struct origin *origin, int source, int tag, MPI_Comm comm, 
 {
     const struct probe probe = {source, tag, comm, message};
     int error = flag ? look(&probe, flag, status) : wait_for(&probe, status);
-    progress_settle();
+    if (!flag || *flag)
+        progress_settle();
     return error_raise(origin, error);
 }
 

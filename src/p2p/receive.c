@@ -3,16 +3,32 @@
  */
 #include "p2p/receive.h"
 
+#include "core/recycler.h"
 #include "p2p/inbound.h"
 #include "p2p/route.h"
 #include "p2p/truncation.h"
 #include "pipeline/completion.h"
 #include "pipeline/progress.h"
 
+/* Above this, a device copy outlasts the calls that set up the next one. */
+#define LONG_COPY ((size_t)8 << 20)
+
+static struct recycler spare_small_buffers; /* under the job lock */
+
 static int start_driven(struct request *request)
 {
     request->driven = true;
     return inbound_start((struct posting *)request);
+}
+
+static void destroy(struct request *request)
+{
+    struct posting *posting = (struct posting *)request;
+    job_lock();
+    if (posting->small)
+        recycler_give(&spare_small_buffers, posting->small);
+    posting_destroy(request);
+    job_unlock();
 }
 
 static void abandon(struct request *request)
@@ -25,10 +41,12 @@ static void abandon(struct request *request)
             host.Request_free(&request->handle);
     }
     job_lock();
-    if (posting->request.operation)
-        engine_set_freed(posting->request.operation, true);
+    if (request->operation) {
+        engine_set_freed(request->operation, true);
+        request->operation->owner = NULL;
+    }
     job_unlock();
-    posting_abandon(request);
+    destroy(request);
 }
 
 static const struct request_kind driven_kind = {
@@ -45,20 +63,54 @@ static size_t capacity_of(const struct datatype *type, MPI_Count count)
     return __builtin_mul_overflow(type->size, (size_t)count, &bytes) ? SIZE_MAX : bytes;
 }
 
+void receive_prepare(struct host_receive *receive, const struct p2p_args *args)
+{
+    receive->record = NULL;
+    receive->type = args->type;
+    receive->capacity = 0;
+    if (offers_in_use && args->peer != MPI_PROC_NULL && args->count > 0)
+        (void)datatype_get(args->type, &receive->record);
+    if (!receive->record)
+        return;
+    receive->capacity = capacity_of(receive->record, args->count);
+    if (receive->capacity >= OFFER_BYTES)
+        receive->type = datatype_bytewise(receive->record);
+}
+
+/* An offer cannot land in a smaller buffer; the host MPI reports that as the truncation it is. */
+static bool needs_saving(size_t capacity)
+{
+    return truncation_is_survivable() && capacity > 0 && capacity < OFFER_BYTES;
+}
+
 /* Call with the lock held. */
 static bool must_be_driven(size_t capacity, int source, int tag, MPI_Comm comm)
 {
-    return held_find(comm, source, tag) ||
-           (capacity > LARGEST_THROUGH_HOST && inbound_hosts_get_offers());
+    return unexpected_find(comm, source, tag) ||
+           (capacity > LARGEST_THROUGH_HOST && inbound_hosts_get_offers);
+}
+
+static int save_if_small(struct posting *posting)
+{
+    if (!offers_in_use || !needs_saving(capacity_of(posting->type, posting->count)))
+        return 0;
+    if (!posting->small &&
+        !(posting->small = recycler_take(&spare_small_buffers, sizeof *posting->small)))
+        return fail_no_memory();
+    truncation_save(posting->small, posting->buffer, posting->count, posting->type);
+    return 0;
 }
 
 static int start_hosted(struct request *request)
 {
     struct posting *posting = (struct posting *)request;
+    TRY(posting_follow_user_work(posting));
     job_lock();
     request->driven = must_be_driven(capacity_of(posting->type, posting->count), posting->peer,
                                      posting->tag, posting->communicator->handle);
-    int result = request->driven ? 0 : host.Start(&request->handle);
+    int result = request->driven ? 0 : save_if_small(posting);
+    if (!request->driven && !result)
+        result = host.Start(&request->handle);
     job_unlock();
     return request->driven ? inbound_start(posting) : result;
 }
@@ -66,9 +118,11 @@ static int start_hosted(struct request *request)
 /* The transfer runs on a posting of its own, since this one must not seem done before it is. */
 static int finish_hosted(struct request *request)
 {
+    const struct posting *posting = (struct posting *)request;
+    if (request->error && posting->small)
+        truncation_restore(posting->small, posting->buffer, posting->count, posting->type);
     if (request->error || !offer_is_possible(&request->status))
         return 0;
-    const struct posting *posting = (struct posting *)request;
     struct posting round = {.request = {.kind = &driven_kind, .origin = request->origin},
                             .buffer = posting->buffer,
                             .count = posting->count,
@@ -80,36 +134,56 @@ static int finish_hosted(struct request *request)
     return 0;
 }
 
+static bool may_need_driving(const struct request *request, bool among_many)
+{
+    const struct posting *posting = (const struct posting *)request;
+    return offers_in_use && capacity_of(posting->type, posting->count) >= OFFER_BYTES &&
+           (!among_many || inbound_hosts_get_offers);
+}
+
+static bool take_over(struct request *request, const MPI_Status *status)
+{
+    if (!offer_is_possible(status))
+        return false;
+    int error = inbound_resume((struct posting *)request, status);
+    error_print(&request->origin, error);
+    if (error)
+        request_complete(request, error);
+    return true;
+}
+
 static const struct request_kind hosted_kind = {
     .start = start_hosted,
     .finish = finish_hosted,
+    .may_need_driving = may_need_driving,
+    .take_over = take_over,
     .advance = engine_advance_request,
     .cancel = engine_cancel_request,
     .abandon = abandon,
-    .destroy = posting_destroy,
+    .destroy = destroy,
 };
 
-static int host_irecv(const struct p2p_args *args, MPI_Request *request)
+static int host_irecv(const struct p2p_args *args, MPI_Datatype type, MPI_Request *request)
 {
-    return HOST_LARGE(Irecv)(args->buffer, (host_count)args->count, args->type, args->peer,
-                             args->tag, args->comm, request);
+    return HOST_LARGE(Irecv)(args->buffer, (host_count)args->count, type, args->peer, args->tag,
+                             args->comm, request);
 }
 
-/* An offer cannot land in a smaller buffer; the host MPI reports that as the truncation it is. */
-static int host_irecv_watched(const struct origin *origin, const struct p2p_args *args,
-                              size_t capacity, MPI_Request *request)
+static __attribute__((noinline)) int host_irecv_watched(const struct origin *origin,
+                                                        const struct p2p_args *args,
+                                                        MPI_Datatype type, MPI_Request *request)
 {
     struct posting *posting;
-    if (capacity < OFFER_BYTES)
-        return host_irecv(args, request);
-    TRY(posting_create(&posting, origin, &hosted_kind, args));
-    int error = host_irecv(args, request);
-    if (!error && (error = request_track(&posting->request, *request))) {
+    struct origin raised_on = truncation_origin_of_request(origin);
+    TRY(posting_create(&posting, &raised_on, &hosted_kind, args));
+    int error = save_if_small(posting);
+    if (!error && !(error = host_irecv(args, type, request)) &&
+        (error = request_track(&posting->request, *request))) {
         host.Cancel(request);
         host.Request_free(request);
     }
     if (error)
-        posting_destroy(&posting->request);
+        destroy(&posting->request);
     return error;
 }
 
@@ -117,33 +191,26 @@ static int host_irecv_watched(const struct origin *origin, const struct p2p_args
 static int try_host_irecv(const struct origin *origin, const struct p2p_args *args,
                           MPI_Request *request, bool *driven)
 {
-    struct datatype *type = NULL;
-    *driven = false;
-    if (offers_in_use && args->peer != MPI_PROC_NULL && args->count >= 0)
-        TRY(datatype_get(args->type, &type));
-    if (!type)
-        return host_irecv(args, request);
-    size_t capacity = capacity_of(type, args->count);
-    datatype_release(type);
-
+    struct host_receive receive;
+    int error = 0;
+    receive_prepare(&receive, args);
     job_lock();
-    *driven = must_be_driven(capacity, args->peer, args->tag, args->comm);
-    int error = *driven ? 0 : host_irecv_watched(origin, args, capacity, request);
+    *driven = must_be_driven(receive.capacity, args->peer, args->tag, args->comm);
+    if (!*driven)
+        error = receive.capacity >= OFFER_BYTES || needs_saving(receive.capacity)
+                    ? host_irecv_watched(origin, args, receive.type, request)
+                    : host_irecv(args, receive.type, request);
     job_unlock();
+    datatype_release(receive.record);
     return error;
 }
 
-static int irecv(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
+static __attribute__((noinline)) int irecv_driven(const struct origin *origin,
+                                                  const struct p2p_args *args, MPI_Request *request)
 {
-    bool leave;
-    bool driven = true;
     struct posting *posting;
-    TRY(posting_leave_to_host(origin, args, &leave));
-    if (leave)
-        TRY(try_host_irecv(origin, args, request, &driven));
-    if (!driven)
-        return 0;
-    TRY(posting_create(&posting, origin, &driven_kind, args));
+    struct origin raised_on = truncation_origin_of_request(origin);
+    TRY(posting_create(&posting, &raised_on, &driven_kind, args));
     bool is_long = posting->type && capacity_of(posting->type, posting->count) > LONG_COPY;
     TRY(posting_launch(posting, start_driven, request));
     /* The GPU can get on with earlier ones while the program posts the rest. */
@@ -154,26 +221,52 @@ static int irecv(const struct origin *origin, const struct p2p_args *args, MPI_R
 
 int p2p_irecv(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
 {
-    return error_raise(origin, irecv(origin, args, request));
+    bool leave;
+    bool driven = true;
+    int error = posting_leave_to_host(origin, args, &leave);
+    if (!error && leave)
+        error = try_host_irecv(origin, args, request, &driven);
+    if (!error && driven)
+        error = irecv_driven(origin, args, request);
+    return error_raise(origin, error);
 }
 
-/* With threads, another could move the message to the held queue while this one is in the host. */
+/* With threads, another could move the message to the unexpected queue while this one is in the
+ * host. */
 bool receive_may_block(const struct p2p_args *args)
 {
     return progress_is_idle() &&
-           (!offers_in_use || (!job.threaded && !held_find(args->comm, args->peer, args->tag)));
+           (!offers_in_use ||
+            (!job.threaded && !unexpected_find(args->comm, args->peer, args->tag)));
 }
 
-int receive_conclude(const struct origin *origin, const struct p2p_args *args, int host_result,
-                     const MPI_Status *arrived, MPI_Status *status)
+void receive_save(struct host_receive *receive, const struct p2p_args *args)
 {
-    if (host_result != MPI_SUCCESS || !offer_is_possible(arrived)) {
-        status_deliver(status, arrived);
-        return host_result;
-    }
+    if (needs_saving(receive->capacity))
+        truncation_save(&receive->small, args->buffer, args->count, receive->record);
+}
+
+static __attribute__((noinline)) int resume(const struct origin *origin,
+                                            const struct p2p_args *args, const MPI_Status *arrived,
+                                            MPI_Status *status)
+{
     struct posting posting;
     int error = posting_fill(&posting, origin, &driven_kind, args);
     return posting_conclude(&posting, error ? error : inbound_resume(&posting, arrived), status);
+}
+
+int receive_conclude(const struct origin *origin, struct host_receive *receive,
+                     const struct p2p_args *args, int host_result, const MPI_Status *arrived,
+                     MPI_Status *status)
+{
+    if (host_result != MPI_SUCCESS && needs_saving(receive->capacity))
+        truncation_restore(&receive->small, args->buffer, args->count, receive->record);
+    datatype_release(receive->record);
+    if (host_result == MPI_SUCCESS && receive->capacity >= OFFER_BYTES &&
+        offer_is_possible(arrived))
+        return resume(origin, args, arrived, status);
+    status_deliver(status, arrived);
+    return host_result;
 }
 
 int receive_from_nobody(const struct p2p_args *args, MPI_Status *status)
@@ -182,47 +275,67 @@ int receive_from_nobody(const struct p2p_args *args, MPI_Status *status)
                             args->tag, args->comm, status);
 }
 
-/* Sets `*driven` as try_host_irecv does. */
-static int try_host_recv(const struct origin *origin, const struct p2p_args *args,
-                         MPI_Status *status, bool *driven)
+static int host_recv(const struct origin *origin, const struct p2p_args *args, MPI_Status *status)
 {
-    int result;
+    struct host_receive receive;
     MPI_Status arrived = {0};
-    if (args->peer == MPI_PROC_NULL) {
-        *driven = false;
-        return receive_from_nobody(args, status);
-    }
-    if (receive_may_block(args)) {
-        *driven = false;
-        result = BLOCKING(HOST_LARGE(Recv)(args->buffer, (host_count)args->count, args->type,
+    receive_prepare(&receive, args);
+    receive_save(&receive, args);
+    int result = BLOCKING(HOST_LARGE(Recv)(args->buffer, (host_count)args->count, receive.type,
                                            args->peer, args->tag, args->comm, &arrived));
-    } else {
-        MPI_Request request;
-        job_lock();
-        *driven =
-            held_find(args->comm, args->peer, args->tag) || truncation_would_be_fatal(args->comm);
-        result = *driven ? 0 : host_irecv(args, &request);
-        job_unlock();
-        if (*driven || result != MPI_SUCCESS)
-            return result;
-        result = progress_wait(&request, &arrived);
+    return receive_conclude(origin, &receive, args, result, &arrived, status);
+}
+
+/* Sets `*driven` as try_host_irecv does. */
+static int try_host_recv_polling(const struct origin *origin, const struct p2p_args *args,
+                                 MPI_Status *status, bool *driven)
+{
+    struct host_receive receive;
+    MPI_Request request;
+    MPI_Status arrived = {0};
+    receive_prepare(&receive, args);
+    receive_save(&receive, args);
+    job_lock();
+    *driven = unexpected_find(args->comm, args->peer, args->tag);
+    int result = *driven ? 0 : host_irecv(args, receive.type, &request);
+    job_unlock();
+    if (*driven || result != MPI_SUCCESS) {
+        datatype_release(receive.record);
+        return result;
     }
-    return receive_conclude(origin, args, result, &arrived, status);
+    result = progress_wait(&request, &arrived);
+    return receive_conclude(origin, &receive, args, result, &arrived, status);
+}
+
+static __attribute__((noinline)) int recv_polling(const struct origin *origin,
+                                                  const struct p2p_args *args, bool is_hosts,
+                                                  MPI_Status *status)
+{
+    bool driven = true;
+    bool probes_first = truncation_needs_blocking_call(args->comm);
+    if (probes_first && is_hosts && !offers_in_use)
+        return host_recv(origin, args, status);
+    int error =
+        is_hosts && !probes_first ? try_host_recv_polling(origin, args, status, &driven) : 0;
+    if (error || !driven)
+        return error;
+    struct posting posting;
+    error = posting_fill(&posting, origin, &driven_kind, args);
+    posting.probes_first = probes_first;
+    return posting_conclude(&posting, error ? error : inbound_start(&posting), status);
 }
 
 int p2p_recv(const struct origin *origin, const struct p2p_args *args, MPI_Status *status)
 {
     bool leave;
-    bool driven = true;
     int error = posting_leave_to_host(origin, args, &leave);
-    if (!error && leave)
-        error = try_host_recv(origin, args, status, &driven);
-    if (error || !driven)
+    if (error)
         return error_raise(origin, error);
-
-    struct posting posting;
-    error = posting_fill(&posting, origin, &driven_kind, args);
-    return posting_conclude(&posting, error ? error : inbound_start(&posting), status);
+    if (args->peer == MPI_PROC_NULL)
+        return receive_from_nobody(args, status);
+    if (leave && receive_may_block(args))
+        return host_recv(origin, args, status);
+    return recv_polling(origin, args, leave, status);
 }
 
 /* The host's request checks the arguments and is the handle. For device data it is never started.
@@ -231,12 +344,18 @@ static int recv_init(const struct origin *origin, const struct p2p_args *args, M
 {
     bool leave;
     struct posting *posting;
+    struct host_receive receive = {.type = args->type};
+    struct origin raised_on = truncation_origin_of_request(origin);
     TRY(posting_leave_to_host(origin, args, &leave));
-    TRY(HOST_LARGE(Recv_init)(args->buffer, (host_count)args->count, args->type, args->peer,
+    if (leave)
+        receive_prepare(&receive, args);
+    datatype_release(receive.record);
+    TRY(HOST_LARGE(Recv_init)(args->buffer, (host_count)args->count, receive.type, args->peer,
                               args->tag, args->comm, request));
-    if (leave && (!offers_in_use || args->peer == MPI_PROC_NULL))
+    if (args->peer == MPI_PROC_NULL)
         return 0;
-    return posting_persist(&posting, origin, leave ? &hosted_kind : &driven_kind, args, request);
+    return posting_persist(&posting, &raised_on, leave ? &hosted_kind : &driven_kind, args,
+                           request);
 }
 
 int p2p_recv_init(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
@@ -244,48 +363,56 @@ int p2p_recv_init(const struct origin *origin, const struct p2p_args *args, MPI_
     return error_raise(origin, recv_init(origin, args, request));
 }
 
-/* A matched probe has already looked for an offer, so the host MPI's own messages hold none. Leaves
- * `*posting` NULL for those, if they go to host memory. */
-static int start_matched(const struct origin *origin, void *buffer, MPI_Count count,
-                         MPI_Datatype type, MPI_Message *message, struct posting **posting)
+/* Takes over the record. */
+static int start_matched(const struct origin *origin, const struct p2p_args *args,
+                         MPI_Message *message, struct unexpected *record, MPI_Request *request)
 {
-    bool leave;
-    bool real = message && *message != MPI_MESSAGE_NO_PROC && *message != MPI_MESSAGE_NULL;
-    struct p2p_args args = {buffer,      count,        type, real ? MPI_ANY_SOURCE : MPI_PROC_NULL,
-                            MPI_ANY_TAG, MPI_COMM_NULL};
-    *posting = NULL;
-    TRY(posting_leave_to_host(origin, &args, &leave));
-    job_lock();
-    struct held *held = real ? held_redeem(message) : NULL;
-    job_unlock();
-    if (leave && !held)
-        return 0;
-
-    struct origin raised_on = *origin;
-    if (held) {
-        args.comm = raised_on.comm = held->communicator->handle;
-        raised_on.kind = ORIGIN_COMM;
+    struct posting *posting;
+    int error = posting_create(&posting, origin, &driven_kind, args);
+    if (!error && (error = request_lend_handle(&posting->request)))
+        posting_destroy(&posting->request);
+    if (error && record) {
+        job_lock();
+        unexpected_destroy(record);
+        job_unlock();
     }
-    TRY(posting_create(posting, &raised_on, &driven_kind, &args));
-    int error = request_lend_handle(&(*posting)->request);
-    if (!error && (error = inbound_start_matched(*posting, message, held)))
-        request_untrack(&(*posting)->request);
-    if (error)
-        posting_destroy(&(*posting)->request);
+    TRY(error);
+    if ((error = inbound_start_matched(posting, message, record))) {
+        request_untrack(&posting->request);
+        posting_destroy(&posting->request);
+    } else {
+        *request = posting->request.handle;
+    }
     return error;
 }
 
+/* A matched probe has already looked for an offer, so the host MPI's own messages hold none. */
 int p2p_imrecv(const struct origin *origin, void *buffer, MPI_Count count, MPI_Datatype type,
                MPI_Message *message, MPI_Request *request)
 {
-    struct posting *posting;
-    int error = start_matched(origin, buffer, count, type, message, &posting);
+    bool leave;
+    bool real = message && *message != MPI_MESSAGE_NO_PROC && *message != MPI_MESSAGE_NULL;
+    struct p2p_args args = {buffer,      count,   type, real ? MPI_ANY_SOURCE : MPI_PROC_NULL,
+                            MPI_ANY_TAG, job.self};
+    struct origin raised_on = *origin;
+    job_lock();
+    struct unexpected *record = real ? unexpected_redeem(message) : NULL;
+    if (record) {
+        raised_on.kind = ORIGIN_COMM;
+        args.comm = raised_on.comm = record->communicator->handle;
+    }
+    job_unlock();
+    raised_on = truncation_origin_of_request(&raised_on);
+    int error = posting_leave_to_host(origin, &args, &leave);
+    if (!error && (!leave || (record && record->message == MPI_MESSAGE_NULL)))
+        return error_raise(&raised_on, start_matched(&raised_on, &args, message, record, request));
+    job_lock();
+    if (record)
+        unexpected_destroy(record);
+    job_unlock();
     if (error)
-        return error_raise(origin, error);
-    if (!posting)
-        return HOST_LARGE(Imrecv)(buffer, (host_count)count, type, message, request);
-    *request = posting->request.handle;
-    return MPI_SUCCESS;
+        return error_raise(&raised_on, error);
+    return HOST_LARGE(Imrecv)(buffer, (host_count)count, type, message, request);
 }
 
 int p2p_mrecv(const struct origin *origin, void *buffer, MPI_Count count, MPI_Datatype type,
@@ -301,8 +428,13 @@ int p2p_own_recv_init(const struct origin *origin, const struct p2p_args *args,
 {
     TRY(p2p_recv_init(origin, args, request));
     struct request *record = request_find(*request);
-    if (record && truncation_would_be_fatal(args->comm))
+    if (!record)
+        return MPI_SUCCESS;
+    record->origin = *origin;
+    if (truncation_needs_blocking_call(args->comm)) {
         record->kind = &driven_kind;
+        ((struct posting *)record)->probes_first = true;
+    }
     return MPI_SUCCESS;
 }
 

@@ -1,42 +1,37 @@
-/* The sizes at which a send changes route. outbound.c chooses between a whole image and an offer,
- * and supply.c the medium behind an offer. docs/performance.md gives the costs behind the sizes.
- */
+/* Chooses how a send's payload travels, from a table of routes with their conditions and costs. */
 #ifndef GPUMPI_P2P_ROUTE_H
 #define GPUMPI_P2P_ROUTE_H
 
-#include "core/settings.h"
-#include "core/sizes.h"
-
-/* Below this a payload is hardly larger than its offer. */
-#define SMALLEST_OFFERED ((size_t)512)
+#include "core/report.h"
+#include "datatype/view.h"
+#include "topology/peer.h"
 
 /* Up to this, a send with no room on the node goes as one ordinary message. It is above the eager
  * limit of host MPIs, so a send that they would complete unmatched completes here too. */
 #define LARGEST_WHOLE ((size_t)256 << 10)
 
-/* Up to this, a send takes one ring slot for all of its bytes and does not wait for a match. On a
- * shared GPU that beats a device copy, which may first wait 145 us for a process switch. */
-#define LARGEST_BUFFERED ((size_t)1 << 20)
+/* Up to this, a send on a node is eager: it completes without a matching receive. */
+#define LARGEST_EAGER ((size_t)1 << 20)
 
-/* Above this, a device copy wins where there is no switch, or many messages to share one. */
+/* Up to this, a message on its own is always left in the ring, where it needs no receiver. */
 #define LARGEST_THROUGH_HOST ((size_t)64 << 10)
 
-/* Bytes queued for the ring that take about as long to move as a switch does. */
-#define LONG_BACKLOG ((size_t)2 << 20)
+struct route_request {
+    const struct view *view;
+    const struct peer *peer;
+    bool nonblocking;
+    bool has_handoff; /* A record in shared memory can be had for the peer. */
+};
 
-/* Above this, a device copy outlasts the calls that set up the next one. */
-#define LONG_COPY ((size_t)8 << 20)
+/* The cheapest route that applies. Hold the job lock. */
+enum route route_choose(const struct route_request *request);
 
-#define RELAY_CHUNK ((size_t)64 << 20)
+/* What the costs depend on: the bytes that wait to enter the ring, and whether this rank both
+ * sends and receives. Hold the job lock. */
+extern size_t route_ring_backlog;
+void route_note_receive(void);
 
-/* A chunk costs about 4 us beyond its bytes, and the first and last overlap with nothing. So a
- * message is cut into about 8, but none smaller than is worth that cost. */
-static inline size_t route_chunk(size_t bytes)
-{
-    size_t chunk = (size_t)512 << 10;
-    while (chunk < bytes / 8 && chunk < settings.chunk_size)
-        chunk *= 2;
-    return chunk < settings.chunk_size ? chunk : settings.chunk_size;
-}
+/* The size of the chunks of a message that goes through host memory. */
+size_t route_chunk(size_t bytes);
 
 #endif

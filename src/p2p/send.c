@@ -1,18 +1,64 @@
-/* Sends. One from host memory goes straight to the host MPI. */
+/* Sends. One from host memory goes straight to the host MPI, as a rule. */
 #include "p2p/outbound.h"
 #include "pipeline/progress.h"
 
-static int start(struct request *request)
+static _Atomic size_t attached_bytes;
+
+void p2p_note_attached_buffer(MPI_Count bytes)
 {
-    request->driven = true;
-    return outbound_start((struct posting *)request, false);
+    attached_bytes = bytes > 0 ? (size_t)bytes : 0;
 }
 
-static const struct request_kind send_kind = {
-    .start = start,
+bool p2p_fits_attached_buffer(size_t bytes)
+{
+    return bytes + MPI_BSEND_OVERHEAD <= attached_bytes;
+}
+
+static int leave_to_host(const struct origin *origin, const struct p2p_args *args, bool *leave)
+{
+    TRY(posting_leave_to_host(origin, args, leave));
+    *leave = *leave && !outbound_takes_host_send(args, NULL);
+    return 0;
+}
+
+static int start_driven(struct request *request)
+{
+    request->driven = true;
+    return outbound_start((struct posting *)request);
+}
+
+static const struct request_kind driven_kind = {
+    .start = start_driven,
     .advance = engine_advance_request,
     .cancel = engine_cancel_request,
     .abandon = posting_abandon,
+    .destroy = posting_destroy,
+};
+
+static int start_hosted(struct request *request)
+{
+    struct posting *posting = (struct posting *)request;
+    struct p2p_args args = posting_args(posting);
+    request->driven = outbound_takes_host_send(&args, posting->type);
+    if (request->driven)
+        return outbound_start(posting);
+    TRY(posting_follow_user_work(posting));
+    return host.Start(&request->handle);
+}
+
+static void abandon_hosted(struct request *request)
+{
+    if (!request->driven)
+        host.Request_free(&request->handle);
+    posting_abandon(request);
+}
+
+/* A persistent send that the host MPI does by itself, unless a round must be driven. */
+static const struct request_kind hosted_kind = {
+    .start = start_hosted,
+    .advance = engine_advance_request,
+    .cancel = engine_cancel_request,
+    .abandon = abandon_hosted,
     .destroy = posting_destroy,
 };
 
@@ -27,17 +73,24 @@ static int host_send(enum send_mode mode, const struct p2p_args *args)
         args->buffer, (host_count)args->count, args->type, args->peer, args->tag, args->comm));
 }
 
+static __attribute__((noinline)) int send_driven(const struct origin *origin, enum send_mode mode,
+                                                 const struct p2p_args *args)
+{
+    struct posting posting;
+    int error = posting_fill(&posting, origin, &driven_kind, args);
+    posting.mode = mode;
+    posting.is_blocking = true;
+    return posting_conclude(&posting, error ? error : start_driven(&posting.request),
+                            MPI_STATUS_IGNORE);
+}
+
 int p2p_send(const struct origin *origin, enum send_mode mode, const struct p2p_args *args)
 {
     bool leave;
-    int error = posting_leave_to_host(origin, args, &leave);
-    if (error || leave)
-        return error ? error_raise(origin, error) : host_send(mode, args);
-
-    struct posting posting;
-    error = posting_fill(&posting, origin, &send_kind, args);
-    posting.mode = mode;
-    return posting_conclude(&posting, error ? error : start(&posting.request), MPI_STATUS_IGNORE);
+    int error = leave_to_host(origin, args, &leave);
+    if (error)
+        return error_raise(origin, error);
+    return leave ? host_send(mode, args) : send_driven(origin, mode, args);
 }
 
 static int isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
@@ -45,12 +98,12 @@ static int isend(const struct origin *origin, enum send_mode mode, const struct 
 {
     bool leave;
     struct posting *posting;
-    TRY(posting_leave_to_host(origin, args, &leave));
+    TRY(leave_to_host(origin, args, &leave));
     if (leave)
         return outbound_post_in_host(mode, args, request);
-    TRY(posting_create(&posting, origin, &send_kind, args));
+    TRY(posting_create(&posting, origin, &driven_kind, args));
     posting->mode = mode;
-    return posting_launch(posting, start, request);
+    return posting_launch(posting, start_driven, request);
 }
 
 int p2p_isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
@@ -67,12 +120,10 @@ static int send_init(const struct origin *origin, enum send_mode mode, const str
     bool leave;
     struct posting *posting;
     TRY(posting_leave_to_host(origin, args, &leave));
-    TRY(HOST_SEND(mode, Send_init, Bsend_init, Ssend_init,
-                  Rsend_init)(args->buffer, (host_count)args->count, args->type, args->peer,
-                              args->tag, args->comm, request));
-    if (leave)
+    TRY(outbound_init_in_host(mode, args, request));
+    if (args->peer == MPI_PROC_NULL)
         return 0;
-    TRY(posting_persist(&posting, origin, &send_kind, args, request));
+    TRY(posting_persist(&posting, origin, leave ? &hosted_kind : &driven_kind, args, request));
     posting->mode = mode;
     return 0;
 }
@@ -86,7 +137,7 @@ int p2p_send_init(const struct origin *origin, enum send_mode mode, const struct
 bool p2p_is_send(const struct request *request, enum send_mode *mode, struct p2p_args *args)
 {
     const struct posting *posting = (const struct posting *)request;
-    if (request->kind != &send_kind || !posting->type)
+    if ((request->kind != &driven_kind && request->kind != &hosted_kind) || !posting->type)
         return false;
     *mode = posting->mode;
     *args = posting_args(posting);

@@ -4,7 +4,6 @@
 #include "p2p/inbound.h"
 #include "p2p/outbound.h"
 #include "p2p/receive.h"
-#include "p2p/truncation.h"
 #include "pipeline/completion.h"
 #include "pipeline/progress.h"
 
@@ -30,6 +29,7 @@ static bool advance(struct operation *operation, bool draining)
     struct exchange *exchange = (struct exchange *)operation;
     const struct request *send = &exchange->send.request;
     const struct request *receive = &exchange->receive.request;
+    exchange->send.request.awaited = operation->owner && operation->owner->awaited;
     advance_half(&exchange->send);
     advance_half(&exchange->receive);
     if (!send->done || !receive->done)
@@ -88,7 +88,9 @@ static int start_halves(struct exchange *exchange, const struct p2p_args *send,
     const struct origin *origin = &exchange->operation.origin;
     TRY(fill_half(&exchange->send, origin, send));
     TRY(fill_half(&exchange->receive, origin, receive));
-    TRY(outbound_start(&exchange->send, replace));
+    exchange->send.needs_snapshot = replace;
+    exchange->receive.replaces = replace ? &exchange->send : NULL;
+    TRY(outbound_start(&exchange->send));
     return inbound_start(&exchange->receive);
 }
 
@@ -96,7 +98,8 @@ static int start_exchange(const struct origin *origin, const struct p2p_args *se
                           const struct p2p_args *receive, bool replace, MPI_Request *request)
 {
     struct posting *posting;
-    TRY(posting_create(&posting, origin, &exchange_request_kind, receive));
+    struct origin raised_on = truncation_origin_of_request(origin);
+    TRY(posting_create(&posting, &raised_on, &exchange_request_kind, receive));
     struct exchange *exchange = calloc(1, sizeof *exchange);
     int error = exchange ? request_lend_handle(&posting->request) : fail_no_memory();
     if (!error) {
@@ -124,7 +127,7 @@ static int leave_both_to_host(const struct origin *origin, const struct p2p_args
     bool leave_receive;
     TRY(posting_leave_to_host(origin, send, leave));
     TRY(posting_leave_to_host(origin, receive, &leave_receive));
-    *leave = *leave && leave_receive;
+    *leave = *leave && leave_receive && !outbound_takes_host_send(send, NULL);
     return 0;
 }
 
@@ -132,19 +135,35 @@ static int host_sendrecv(const struct origin *origin, const struct p2p_args *sen
                          const struct p2p_args *receive, bool replace, MPI_Status *status)
 {
     int result;
+    struct host_receive own;
     MPI_Status arrived = {0};
+    receive_prepare(&own, receive);
+    receive_save(&own, receive);
     progress_block();
     if (replace)
-        result = HOST_LARGE(Sendrecv_replace)(send->buffer, (host_count)send->count, send->type,
+        result = HOST_LARGE(Sendrecv_replace)(send->buffer, (host_count)send->count, own.type,
                                               send->peer, send->tag, receive->peer, receive->tag,
                                               send->comm, &arrived);
     else
-        result =
-            HOST_LARGE(Sendrecv)(send->buffer, (host_count)send->count, send->type, send->peer,
-                                 send->tag, receive->buffer, (host_count)receive->count,
-                                 receive->type, receive->peer, receive->tag, send->comm, &arrived);
+        result = HOST_LARGE(Sendrecv)(send->buffer, (host_count)send->count, send->type, send->peer,
+                                      send->tag, receive->buffer, (host_count)receive->count,
+                                      own.type, receive->peer, receive->tag, send->comm, &arrived);
     progress_unblock();
-    return receive_conclude(origin, receive, result, &arrived, status);
+    return receive_conclude(origin, &own, receive, result, &arrived, status);
+}
+
+/* A blocking receive has its errors raised on its own communicator by every host. */
+static int send_then_receive(const struct origin *origin, const struct p2p_args *send,
+                             const struct p2p_args *receive, bool replace, MPI_Status *status)
+{
+    struct posting half;
+    int error = fill_half(&half, origin, send);
+    half.needs_snapshot = half.is_blocking = replace;
+    if (!error)
+        error = outbound_start(&half);
+    half.request.awaited = true;
+    int received = error ? 0 : p2p_recv(origin, receive, status);
+    return error_first(received, posting_conclude(&half, error, MPI_STATUS_IGNORE));
 }
 
 int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
@@ -159,10 +178,8 @@ int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,
         TRY(receive_from_nobody(receive, status));
         return p2p_send(origin, SEND_STANDARD, send);
     }
-    if (replace || truncation_would_be_fatal(send->comm)) {
-        TRY(error_raise(origin, start_exchange(origin, send, receive, replace, &request)));
-        return completion_wait(&request, status);
-    }
+    if (replace || truncation_needs_blocking_call(send->comm))
+        return send_then_receive(origin, send, receive, replace, status);
 
     TRY(p2p_irecv(origin, receive, &request));
     int sent = p2p_send(origin, SEND_STANDARD, send);

@@ -17,6 +17,7 @@
  * few of the longest with nothing to do, so that steady traffic need not wake it. */
 enum {
     SHORTEST_NAP_NS = 20 * 1000,
+    LONGEST_WORKING_NAP_NS = 200 * 1000, /* for work that no peer will wake it for */
     LONGEST_NAP_NS = 4 * 1000 * 1000,
     IDLE_NAPS = 8,
     STACK_BYTES = 1 << 20
@@ -54,6 +55,7 @@ static void sleep_until_needed(unsigned rings)
 
 static void *work(void *unused)
 {
+    context_forbid_stalls(true);
     long length = SHORTEST_NAP_NS;
     unsigned polls = own->polls, idle_naps = 0;
     for (unsigned rings = own->bell; state == THREAD_RUNNING;) {
@@ -65,11 +67,10 @@ static void *work(void *unused)
         bool rung = own->bell != rings, absent = own->polls == polls;
         rings = own->bell;
         polls = own->polls;
-        if (progress.background && (rung || absent))
-            engine_work_in_background();
-        length = rung                                    ? SHORTEST_NAP_NS
-                 : absent && 2 * length < LONGEST_NAP_NS ? 2 * length
-                                                         : LONGEST_NAP_NS;
+        bool on_its_own = progress.background && (rung || absent) && engine_work_in_background();
+        long longest = on_its_own ? LONGEST_WORKING_NAP_NS : LONGEST_NAP_NS;
+        length = rung ? SHORTEST_NAP_NS : absent ? 2 * length : longest;
+        length = length < longest ? length : longest;
     }
     return unused;
 }
@@ -121,8 +122,10 @@ void background_await(struct background_wait *wait, int node_rank)
     if (!notice || now < wait->due)
         return;
     unsigned polls = atomic_load_explicit(&notice->polls, memory_order_relaxed);
-    if (wait->due != 0 && polls == wait->polls)
+    if (wait->due != 0 && polls == wait->polls && now - notice->rung_at > ABSENCE_SECONDS) {
+        notice->rung_at = now;
         ring(notice);
+    }
     *wait = (struct background_wait){now + ABSENCE_SECONDS, polls};
 }
 

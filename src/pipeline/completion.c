@@ -39,13 +39,18 @@ static int test(MPI_Request *handle, bool keep, int *flag, MPI_Status *status)
     struct request *request = handle && flag ? request_check_out(*handle) : NULL;
     if (!request) {
         int result = ask_host(handle, keep, flag, status);
-        progress_settle();
+        if (flag && *flag)
+            progress_settle();
         return result;
     }
 
+    *flag = 0;
+    if (!request_examine(request, false)) {
+        request_check_in(request);
+        return MPI_SUCCESS;
+    }
     if (!request->driven) {
         MPI_Status arrived = {0};
-        *flag = 0;
         int result = ask_host(handle, keep, flag, &arrived);
         if (*flag || result != MPI_SUCCESS) {
             request_host_completed(request, &arrived, result);
@@ -87,7 +92,7 @@ int completion_start(MPI_Request *handle)
         return error_raise(&request->origin,
                            fail(MPI_ERR_REQUEST, "request: started while it is still active; "
                                                  "complete it first"));
-    request->done = request->landing = false;
+    request->done = request->landing = request->awaited = request->examined = false;
     request->error = 0;
     int error = request->kind->start ? request->kind->start(request) : host.Start(handle);
     job_lock();

@@ -1,6 +1,6 @@
 /* The calls that take an array of requests. The program's array goes to the host MPI as it is,
  * because the handle of a driven request is inactive there; driven results are merged in
- * afterwards.
+ * afterwards. A handle that the host must not complete is nulled meanwhile, and counts as driven.
  */
 #include "pipeline/completion.h"
 
@@ -43,8 +43,34 @@ struct batch {
     MPI_Status few_statuses[SMALL_BATCH];
 };
 
-static int batch_open(struct batch *batch, const char *call, enum manner manner, int count,
-                      const MPI_Request *handles, MPI_Status *statuses)
+/* Stops at the first that is unfinished if all are wanted. */
+static void hide_from_host(struct batch *batch, bool all_wanted)
+{
+    bool testing = batch->manner != WAIT;
+    for (int index = 0; index < batch->count; index++) {
+        struct request *request = batch->records[index];
+        if (!request)
+            continue;
+        bool unfinished =
+            testing && !request_examine(request, !all_wanted && batch->count > SMALL_BATCH);
+        testing = testing && !(unfinished && all_wanted);
+        request->hidden = unfinished || request->spent;
+        if (request->hidden)
+            batch->handles[index] = MPI_REQUEST_NULL;
+        batch->driven += request->hidden || request->driven;
+    }
+}
+
+static void show_again(struct batch *batch, int index)
+{
+    struct request *request = batch->records[index];
+    if (request->hidden)
+        batch->handles[index] = request->handle;
+    request->hidden = false;
+}
+
+static int batch_open(struct batch *batch, const char *call, enum manner manner, bool all_wanted,
+                      int count, const MPI_Request *handles, MPI_Status *statuses)
 {
     batch->manner = manner;
     batch->count = count;
@@ -70,27 +96,31 @@ static int batch_open(struct batch *batch, const char *call, enum manner manner,
     if (statuses == MPI_STATUSES_IGNORE)
         batch->statuses = scratch;
     job_lock();
-    for (int index = 0; index < count; index++) {
+    for (int index = 0; index < count; index++)
         batch->records[index] = request_check_out(handles[index]);
-        batch->driven += batch->records[index] && batch->records[index]->driven;
-    }
     job_unlock();
+    hide_from_host(batch, all_wanted);
     return 0;
 }
 
-static void batch_close(struct batch *batch)
+/* A call that has found nothing says nothing about freed receives. */
+static void batch_close(struct batch *batch, bool found)
 {
-    for (int index = 0; batch->records && index < batch->count; index++)
-        if (batch->records[index])
-            request_check_in(batch->records[index]);
+    for (int index = 0; batch->records && index < batch->count; index++) {
+        if (!batch->records[index])
+            continue;
+        show_again(batch, index);
+        request_check_in(batch->records[index]);
+    }
     free(batch->allocated);
-    progress_settle();
+    if (found)
+        progress_settle();
 }
 
 static struct request *driven_record(const struct batch *batch, int index)
 {
     struct request *request = batch->records ? batch->records[index] : NULL;
-    return request && request->driven ? request : NULL;
+    return request && (request->driven || request->hidden) ? request : NULL;
 }
 
 /* A wait may block in the host MPI only if gpumpi has nothing to do meanwhile. */
@@ -117,6 +147,7 @@ static int collect(struct batch *batch, int index, MPI_Status *status, int host_
         batch->own_error = error;
         batch->own_origin = request->origin;
     }
+    show_again(batch, index);
     batch->records[index] = NULL;
     request_retire(request, &batch->handles[index]);
     return abs(error);
@@ -193,7 +224,7 @@ static int all(const char *call, enum manner manner, int count, const MPI_Reques
     struct batch batch;
     if (!flag)
         return ASK_HOST(manner, all, count, (MPI_Request *)handles, flag, statuses);
-    TRY(batch_open(&batch, call, manner, count, handles, statuses));
+    TRY(batch_open(&batch, call, manner, true, count, handles, statuses));
     int result = MPI_SUCCESS;
     if (!all_driven_done(&batch)) {
         *flag = 0;
@@ -202,7 +233,7 @@ static int all(const char *call, enum manner manner, int count, const MPI_Reques
         if (result != MPI_SUCCESS || *flag)
             result = collect_many(&batch, count, NULL, result);
     }
-    batch_close(&batch);
+    batch_close(&batch, *flag);
     return result;
 }
 
@@ -234,7 +265,7 @@ static int any(const char *call, enum manner manner, int count, const MPI_Reques
     struct batch batch;
     if (!index || !flag)
         return ASK_HOST(manner, any, count, (MPI_Request *)handles, index, flag, status);
-    TRY(batch_open(&batch, call, manner, count, handles, MPI_STATUSES_IGNORE));
+    TRY(batch_open(&batch, call, manner, false, count, handles, MPI_STATUSES_IGNORE));
     MPI_Status *filled = batch.records && status == MPI_STATUS_IGNORE ? batch.statuses : status;
     if (batch.records)
         *index = MPI_UNDEFINED;
@@ -248,7 +279,7 @@ static int any(const char *call, enum manner manner, int count, const MPI_Reques
         result = collect(&batch, *index, filled, result);
         error_deliver(&batch.own_origin, batch.own_error);
     }
-    batch_close(&batch);
+    batch_close(&batch, *flag);
     return result;
 }
 
@@ -279,7 +310,7 @@ static int some(const char *call, enum manner manner, int count, const MPI_Reque
     /* Even a wait reports all that have arrived, and not just those that were seen earlier. */
     if (manner == WAIT)
         progress_poll();
-    TRY(batch_open(&batch, call, manner, count, handles, statuses));
+    TRY(batch_open(&batch, call, manner, false, count, handles, statuses));
     int result = ask_some(&batch, done, indices);
     for (unsigned turns = 0; manner == WAIT && result == MPI_SUCCESS && *done == 0;) {
         progress_turn(&turns);
@@ -287,7 +318,7 @@ static int some(const char *call, enum manner manner, int count, const MPI_Reque
     }
     if (done && *done != MPI_UNDEFINED)
         result = collect_many(&batch, *done, indices, result);
-    batch_close(&batch);
+    batch_close(&batch, done && *done != 0);
     return result;
 }
 

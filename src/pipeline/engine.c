@@ -3,7 +3,6 @@
 #include "core/watchdog.h"
 #include "pipeline/background.h"
 #include "pipeline/progress.h"
-#include "topology/node.h"
 
 /* A poll takes only so many turns of the queue, so that its cost does not grow with the number of
  * requests outstanding. */
@@ -111,14 +110,6 @@ static void advance(struct operation *operation, bool draining)
     operation->kind->destroy(operation);
 }
 
-static void tell_peers(bool about_to_block)
-{
-    struct notice *notice = node_own_notice();
-    bool blocked = about_to_block || any_thread_is_blocked();
-    if (notice && notice->blocked != blocked)
-        notice->blocked = blocked;
-}
-
 void engine_advance(struct operation *operation)
 {
     advance(operation, false);
@@ -141,18 +132,21 @@ static void rotate(enum queue queue, int visits, bool draining)
 
 /* What ends here is destroyed at the program's next poll. The program can take the lock between any
  * two operations. */
-void engine_work_in_background(void)
+bool engine_work_in_background(void)
 {
+    bool called_host = false;
     for (int visits = progress.background; visits > 0; visits--) {
         job_lock();
         if (!TAILQ_EMPTY(&queues[QUEUE_BACKGROUND])) {
             struct operation *operation = take_turn(QUEUE_BACKGROUND);
             progress_host_is_off_limits =
                 operation->background != BACKGROUND_WITH_HOST || !job.multiple;
+            called_host |= !progress_host_is_off_limits;
             step(operation, false);
         }
         job_unlock();
     }
+    return called_host;
 }
 
 static void visit_newest(bool draining)
@@ -213,9 +207,6 @@ void engine_cover_blocked_threads(void)
 {
     if (job.threaded && owes_a_drain)
         drain_sends();
-    job_lock();
-    tell_peers(false);
-    job_unlock();
 }
 
 void engine_advance_request(struct request *request)
@@ -248,9 +239,6 @@ static void drain(void)
 {
     poll_some();
     drain_sends();
-    job_lock();
-    tell_peers(true);
-    job_unlock();
 }
 
 static void settle(void)
@@ -258,15 +246,6 @@ static void settle(void)
     run_until_clear(false);
     if (job.threaded)
         engine_cover_blocked_threads();
-}
-
-void engine_cancel_freed(void)
-{
-    job_lock();
-    for (struct operation *each = TAILQ_FIRST(&queues[QUEUE_FREED]); each;
-         each = TAILQ_NEXT(each, links[QUEUE_FREED]))
-        each->kind->cancel(each);
-    job_unlock();
 }
 
 static void list_operations(void)

@@ -78,17 +78,14 @@ void engine_set_freed(struct operation *operation, bool value);
  * peer waits for must then be depended on. */
 bool engine_set_background(struct operation *operation, enum background value);
 
-/* One round of the progress thread. Takes the lock. */
-void engine_work_in_background(void);
+/* One round of the progress thread. Takes the lock. Returns whether it could call the host MPI. */
+bool engine_work_in_background(void);
 
 /* Completes the owner's request, if there still is one. A negative error must have been printed. */
 void engine_report(struct operation *operation, const MPI_Status *status, int error);
 
 /* Call without the lock after starting or advancing a send, which another thread that is already
- * blocked in the host MPI cannot drain. Also tells peers whether there is such a thread. */
+ * blocked in the host MPI cannot drain. */
 void engine_cover_blocked_threads(void);
-
-/* For MPI_Finalize: cancels the freed receives that nothing has matched. Takes the lock. */
-void engine_cancel_freed(void);
 
 #endif

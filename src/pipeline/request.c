@@ -125,8 +125,10 @@ struct request *request_check_out(MPI_Request handle)
     struct request *request = find_locked(handle);
     if (request && !request->active)
         request = NULL;
-    if (request)
+    if (request) {
         request->in_host = !request->driven && !request->persistent;
+        atomic_store_explicit(&request->awaited, true, memory_order_relaxed);
+    }
     job_unlock();
     return request;
 }
@@ -136,6 +138,33 @@ void request_check_in(struct request *request)
     job_lock();
     request->in_host = false;
     job_unlock();
+}
+
+/* An error that the host MPI returns has been raised, so it is not asked for a second time. */
+bool request_examine(struct request *request, bool among_many)
+{
+    const struct request_kind *kind = request->kind;
+    if (request->driven || request->examined || request->done || !kind->take_over ||
+        !kind->may_need_driving(request, among_many))
+        return true;
+    int done = 0;
+    MPI_Status status = {0};
+    int result = host.Request_get_status(request->handle, &done, &status);
+    if (!done && result == MPI_SUCCESS)
+        return false;
+    request->examined = true;
+    if (result != MPI_SUCCESS ? request->persistent : !kind->take_over(request, &status))
+        return true;
+    if (result != MPI_SUCCESS)
+        request_host_completed(request, &status, result);
+    else if (request->persistent)
+        host.Wait(&request->handle, MPI_STATUS_IGNORE);
+    job_lock();
+    request->driven = true;
+    request->spent = !request->persistent;
+    request->in_host = false;
+    job_unlock();
+    return true;
 }
 
 void request_host_completed(struct request *request, const MPI_Status *status, int host_error)
@@ -164,6 +193,7 @@ bool request_is_done(struct request *request)
 
 void request_await(struct request *request)
 {
+    atomic_store_explicit(&request->awaited, true, memory_order_relaxed);
     for (unsigned turns = 0; !request->done; job_relax(&turns)) {
         if (request->kind->advance)
             request->kind->advance(request);
@@ -198,5 +228,7 @@ void request_retire(struct request *request, MPI_Request *handle)
     if (request->driven)
         *handle = MPI_REQUEST_NULL;
     request_untrack(request);
+    if (request->spent)
+        host.Request_free(&request->handle);
     request->kind->destroy(request);
 }

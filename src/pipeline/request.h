@@ -23,6 +23,12 @@ struct request_kind {
     /* Hosted: the host MPI has completed it, with `request->status` and `request->error`. Runs once
      * a round, delivers the data, and may correct the status. Returns an error of its own, or 0. */
     int (*finish)(struct request *request);
+    /* Hosted, for one whose `finish` can wait for a peer, which a test must not. The first says
+     * whether it might, and may say no if looking at so many would cost more than the test. The
+     * second is shown the host's status beforehand, and returns true if it has started an operation
+     * to do the rest: the round is then driven. */
+    bool (*may_need_driving)(const struct request *request, bool among_many);
+    bool (*take_over)(struct request *request, const MPI_Status *status);
     /* Driven: moves this request along, ahead of the others, because the program is waiting. */
     void (*advance)(struct request *request);
     /* Driven: MPI_Cancel. */
@@ -47,11 +53,15 @@ struct request {
     atomic_bool done; /* `status` and `error` are final */
     /* Driven: all the data is here, and only a short upload is left. See request_is_done. */
     atomic_bool landing;
+    atomic_bool awaited; /* The program has waited for this round, or tested it. */
     int error;
     MPI_Status status;
     /* Private to src/pipeline. */
     bool borrowed; /* the handle came from request_lend_handle */
     bool in_host;  /* A host call may be freeing the handle, so look-ups ignore this record. */
+    bool spent;    /* It is driven, and `handle` is a completed request of the host's. */
+    bool hidden;   /* The array in the present call has a null in place of `handle`. */
+    bool examined; /* The host has completed this round, and nothing is to be taken over. */
 };
 
 /* Records a hosted request under the host's handle; it is active unless persistent. On failure the
@@ -97,6 +107,10 @@ struct request *request_find(MPI_Request handle);
  * with request_check_in if the request did not complete, or request_retire if it did. */
 struct request *request_check_out(MPI_Request handle);
 void request_check_in(struct request *request);
+
+/* For a test of a request that is checked out. Returns false if it is hosted and unfinished, and
+ * the host MPI must not be asked, since it might complete it unseen. May make it driven. */
+bool request_examine(struct request *request, bool among_many);
 
 /* Notes that the host MPI has completed a hosted request, and runs its `finish` once. */
 void request_host_completed(struct request *request, const MPI_Status *status, int host_error);

@@ -11,12 +11,15 @@
 struct notice {
     _Alignas(64) _Atomic uint64_t gpu; /* a digest of the UUID of the GPU it last used, or 0 */
     _Atomic double copied_at;          /* when it last queued a copy between two processes */
-    _Atomic double paused_until;       /* see p2p/trial.h */
     atomic_uint invitations;           /* made since it last offered device memory itself */
-    atomic_bool blocked;               /* It has left sends pending and entered the host MPI. */
+    atomic_bool receives_on_device;    /* Its last large message went into device memory. */
+    /* These two are never stale. */
+    atomic_bool examining; /* A probe is taking an offer from the host MPI. */
+    atomic_bool finalized; /* It will receive nothing more. */
     /* See pipeline/background.h. */
     _Alignas(64) atomic_uint polls; /* counts the program's polls of the engine */
     atomic_uint bell;               /* the futex on which its progress thread sleeps */
+    _Atomic double rung_at;
 };
 
 /* Gives this module a zeroed board with an entry for each rank of job.node, or NULL for none. */

@@ -48,17 +48,7 @@ int peer_of_destination(MPI_Comm comm, int rank, struct peer **peer)
     return world_rank < 0 ? 0 : peer_find(world_rank, peer);
 }
 
-static void close_peer(void *value)
-{
-    struct peer *peer = value;
-    for (int block = 0; block < HANDOFF_BLOCKS; block++)
-        pin_release(&peer->handoff_pins[block]);
-    for (int slab = 0; slab < RING_SLABS; slab++)
-        pin_release(&peer->ring_pins[slab]);
-    free(peer);
-}
-
 void peer_close_all(void)
 {
-    map_clear(&peers, close_peer);
+    map_clear(&peers, free);
 }

@@ -28,6 +28,9 @@ static void memory_allocated_before_init_is_recognised(void)
 static void count_routes(enum mem_kind kind, unsigned long long *on_gpu, unsigned long long *direct)
 {
     struct buffer buffer = buffer_new(kind, HUGE);
+    /* An allocation is mapped from its third use. */
+    for (int use = 0; use < 2 && kind == MEM_DEVICE; use++)
+        expect_whole_arrives(&buffer, 2 + use);
     unsigned long long gained[] = {-test_counter("bytes.ipc"), -test_counter("bytes.relay")};
     expect_whole_arrives(&buffer, 1);
     gained[0] += test_counter("bytes.ipc");

@@ -1,5 +1,7 @@
 /* What the settings do, as gpumpi's counters show it. Each run names the cases that it expects. */
+#include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "variant.h"
 
@@ -12,16 +14,58 @@ static unsigned long long job_counter(const char *name)
     return value;
 }
 
-/* A receiver that is slow to be scheduled makes the sender spill, so a few tries are allowed. */
+static unsigned long long bytes_by(const char *route)
+{
+    char counter[32];
+    snprintf(counter, sizeof counter, "bytes.%s", route);
+    return test_counter(counter);
+}
+
+typedef int send_call(const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *);
+
+struct message_form {
+    send_call *send;
+    MPI_Datatype type;
+    enum mem_kind send_kind, receive_kind;
+};
+
+/* The sender waits only once the receiver has the message, so that it never spills, however late
+ * the receiver is scheduled. An allocation is mapped from its third use. */
+static void expect_form_to_go_by(struct message_form form, const char *route)
+{
+    enum {
+        WARM_UP = 3,
+        COUNTED = 3
+    };
+    int size;
+    MPI_Type_size(form.type, &size);
+    struct variant v = {BIG / size * size, form.send_kind, form.receive_kind, 0};
+    struct buffer buffer = variant_buffer(&v, 0);
+    unsigned long long before = 0;
+    for (int round = 0; round < WARM_UP + COUNTED; round++) {
+        MPI_Request request;
+        before = round == WARM_UP ? bytes_by(route) : before;
+        if (test_rank == SENDER) {
+            buffer_fill(&buffer, round);
+            form.send(buffer.data, (int)v.size / size, form.type, RECEIVER, TAG, WORLD, &request);
+        } else {
+            MPI_Recv(buffer.data, (int)v.size / size, form.type, SENDER, TAG, WORLD,
+                     MPI_STATUS_IGNORE);
+            EXPECT_PATTERN(&buffer, round, v.size);
+        }
+        MPI_Barrier(WORLD);
+        if (test_rank == SENDER)
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    EXPECT_EQ(bytes_by(route) - before, buffer.kind == MEM_HOST ? 0 : COUNTED * v.size);
+    buffer_free(&buffer);
+}
+
 static void expect_route(const char *route)
 {
     if (test_skip_if_bare())
         return;
-    char counter[32];
-    snprintf(counter, sizeof counter, "bytes.%s", route);
-    for (int attempt = 0; attempt < 20 && job_counter(counter) < BIG; attempt++)
-        transfer_device(BIG);
-    EXPECT(job_counter(counter) >= BIG);
+    expect_form_to_go_by((struct message_form){MPI_Isend, MPI_BYTE, MEM_DEVICE, MEM_DEVICE}, route);
     if (route[0] != 'i')
         EXPECT_EQ(job_counter("bytes.ipc"), 0);
 }
@@ -51,30 +95,104 @@ static void goes_whole(void)
     expect_route("whole");
 }
 
-/* For a driver whose every copy takes far longer than the ring should. */
-static void slow_device_copies_are_tried_and_given_up(void)
+static MPI_Datatype ints_and_a_double(void)
 {
-    enum {
-        MESSAGES = 120
-    };
-    struct variant v = {MEDIUM, MEM_DEVICE, MEM_DEVICE, 3};
-    struct buffer buffer = variant_buffer(&v, 0);
-    for (int i = 0; i < MESSAGES; i++) {
-        if (test_rank == SENDER)
-            MPI_Ssend(NULL, 0, MPI_BYTE, RECEIVER, TAG, WORLD);
-        else
-            MPI_Recv(NULL, 0, MPI_BYTE, SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
-        if (test_rank == SENDER)
-            MPI_Send(BYTES(buffer), RECEIVER, TAG, WORLD);
-        else
-            MPI_Recv(BYTES(buffer), SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
-    }
-    FINISH(&buffer, &v);
+    MPI_Datatype type;
+    MPI_Type_create_struct(2, (int[]){4, 1}, (MPI_Aint[]){0, 4 * sizeof(int)},
+                           (MPI_Datatype[]){MPI_INT, MPI_DOUBLE}, &type);
+    MPI_Type_commit(&type);
+    return type;
+}
+
+static void every_mode_and_type_goes_like_bytes(void)
+{
     if (test_skip_if_bare())
         return;
-    /* A try whose receiver is slow to be scheduled ends in a spill. */
-    EXPECT(test_counter("bytes.ipc") + test_counter("bytes.messages") > 0);
-    EXPECT(test_counter("bytes.ring") > MESSAGES / 2 * MEDIUM);
+    bool on_node = test_shares_node(1 - test_rank);
+    send_call *const sends[] = {MPI_Issend, MPI_Ibsend};
+    MPI_Datatype types[] = {ints_and_a_double(), MPI_PACKED, MPI_FLOAT_INT};
+    int attached = BIG + MPI_BSEND_OVERHEAD;
+    void *room = test_alloc((size_t)attached);
+    MPI_Buffer_attach(room, attached);
+    for (int i = 0; i < LENGTH(sends); i++) {
+        test_context("mode %d", i);
+        expect_form_to_go_by((struct message_form){sends[i], MPI_BYTE, MEM_DEVICE, MEM_DEVICE},
+                             on_node ? "ipc" : "messages");
+    }
+    for (int i = 0; i < LENGTH(types); i++) {
+        test_context("type %d", i);
+        expect_form_to_go_by((struct message_form){MPI_Isend, types[i], MEM_DEVICE, MEM_DEVICE},
+                             on_node ? "ipc" : "messages");
+        expect_form_to_go_by((struct message_form){MPI_Isend, types[i], MEM_DEVICE, MEM_HOST},
+                             on_node ? "ring" : "messages");
+    }
+    MPI_Buffer_detach(&room, &attached);
+    MPI_Type_free(&types[0]);
+    free(room);
+}
+
+static void managed_memory_stays_on_the_gpu(void)
+{
+    if (!test_skip_if_bare())
+        expect_form_to_go_by((struct message_form){MPI_Isend, MPI_BYTE, MEM_MANAGED, MEM_MANAGED},
+                             "relay");
+}
+
+static void host_messages_for_a_device_come_to_use_the_ring(void)
+{
+    if (!test_skip_if_bare())
+        expect_form_to_go_by((struct message_form){MPI_Isend, MPI_BYTE, MEM_HOST, MEM_DEVICE},
+                             "ring");
+}
+
+static long long driver_calls(const char *name)
+{
+    long long (*count)(const char *) = dlsym(RTLD_DEFAULT, "gpumpi_sim_call_count");
+    return count(name);
+}
+
+/* For the simulated driver, when it lets no process map another's memory. */
+static void peer_that_cannot_map_is_not_asked_again(void)
+{
+    goes_by_ring();
+    long long before = driver_calls("cuIpcOpenMemHandle");
+    goes_by_ring();
+    EXPECT_EQ(driver_calls("cuIpcOpenMemHandle"), before);
+}
+
+/* For the simulated driver. The receives are posted when all the offers are there. */
+static void stream_of_small_messages_is_copied_in_batches(void)
+{
+    enum {
+        BURST = 16,
+        BYTES_EACH = 4096,
+        ROUNDS = 12
+    };
+    const struct variant v = {(size_t)BURST * BYTES_EACH, MEM_DEVICE, MEM_DEVICE, 6};
+    struct buffer buffer = variant_buffer(&v, 0);
+    MPI_Request requests[BURST];
+    MPI_Status statuses[BURST];
+    long long copies = 0;
+    unsigned long long by_ipc = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; test_rank == SENDER && i < BURST; i++)
+            MPI_Isend(buffer_at(&buffer, (size_t)i * BYTES_EACH), BYTES_EACH, MPI_BYTE, RECEIVER, i,
+                      WORLD, &requests[i]);
+        MPI_Barrier(WORLD);
+        copies = driver_calls("cuMemcpyAsync") + driver_calls("cuLaunchKernel");
+        by_ipc = bytes_by("ipc");
+        for (int i = 0; test_rank == RECEIVER && i < BURST; i++)
+            MPI_Irecv(buffer_at(&buffer, (size_t)i * BYTES_EACH), BYTES_EACH, MPI_BYTE, SENDER, i,
+                      WORLD, &requests[i]);
+        if (test_rank == SENDER)
+            MPI_Barrier(WORLD);
+        MPI_Waitall(BURST, requests, statuses);
+        if (test_rank == RECEIVER)
+            MPI_Barrier(WORLD);
+    }
+    EXPECT(driver_calls("cuMemcpyAsync") + driver_calls("cuLaunchKernel") - copies <= BURST / 2);
+    EXPECT_EQ(bytes_by("ipc") - by_ipc, v.size);
+    FINISH(&buffer, &v);
 }
 
 static void expect_pinned_within(size_t limit)
@@ -211,7 +329,11 @@ static void message_above_4_gib_arrives(void)
 }
 
 TEST_MAIN(TEST_CASE(host_messages_cost_no_memory), TEST_CASE_BY_NAME(goes_by_ipc),
-          TEST_CASE_BY_NAME(slow_device_copies_are_tried_and_given_up),
+          TEST_CASE_BY_NAME(every_mode_and_type_goes_like_bytes),
+          TEST_CASE_BY_NAME(managed_memory_stays_on_the_gpu),
+          TEST_CASE_BY_NAME(host_messages_for_a_device_come_to_use_the_ring),
+          TEST_CASE_BY_NAME(peer_that_cannot_map_is_not_asked_again),
+          TEST_CASE_BY_NAME(stream_of_small_messages_is_copied_in_batches),
           TEST_CASE_BY_NAME(waiting_receives_leave_pinned_memory_to_others),
           TEST_CASE_BY_NAME(ten_thousand_unmatched_sends_keep_their_route),
           TEST_CASE_BY_NAME(goes_by_relay), TEST_CASE_BY_NAME(goes_by_ring),

@@ -15,6 +15,9 @@ run("errors", each=[dict(nodes="aa"), dict(nodes="ab"), dict(GPUMPI_STAGING="who
 run("group", nodes=["aaaa", "aabb", "abab", "abbb"])
 run("group", nodes="abcd", cases="allreduce*")
 
+# A GPU for each rank.
+run(["messages", "types", "matching", "progress", "streams"], only="sim", GPUMPI_SIM_GPU="peer")
+
 # The other routes, small chunks and small pools.
 run(["messages", "matching", "progress", "streams"], GPUMPI_STAGING="pipeline",
     GPUMPI_CHUNK_SIZE="256K")
@@ -37,12 +40,18 @@ run("streams", cases="messages_overtake_a_busy_default_stream", GPUMPI_SYNC="non
 run("routes", quiet=True,
     cases="host_messages_cost_no_memory,goes_by_ipc,steady_traffic_holds_no_more_memory")
 run("routes", quiet=True, cases="goes_by_messages,steady_traffic_holds_no_more_memory", nodes="ab")
+run("routes", quiet=True, cases="every_mode_and_type_goes_like_bytes", nodes=["aa", "ab"],
+    smoke=True)
+run("routes", quiet=True, smoke=True,
+    cases="managed_memory_stays_on_the_gpu,host_messages_for_a_device_come_to_use_the_ring")
+run("routes", cases="peer_that_cannot_map_is_not_asked_again", only="sim",
+    GPUMPI_SIM_GPU="isolated")
+run("routes", cases="stream_of_small_messages_is_copied_in_batches", only="sim")
 run("routes", quiet=True, driver="none")
 run("routes", cases="ten_thousand_unmatched_sends_keep_their_route")
 run("routes", cases="waiting_receives_leave_pinned_memory_to_others")
 run("guest", quiet=True, nodes=["aa", "ab"])
 run("routes", cases="goes_by_ring", GPUMPI_STAGING="pipeline")
-run("routes", cases="slow_device_copies_are_tried_and_given_up", only="sim", GPUMPI_SIM_DELAY=2000)
 run("routes", cases="pins_nothing_and_says_so", GPUMPI_PINNED_LIMIT=0)
 run("routes", cases="plain_peer_understands_device_messages", GPUMPI_STAGING="whole", gpumpi={0})
 run("routes", cases="message_above_4_gib_arrives", timeout=300)

@@ -1,0 +1,43 @@
+/* The private communicator, which carries payloads between nodes in chunks: its tags, the empty
+ * messages that go beside the chunks, and its end. Hold the job lock, except where said.
+ *
+ * A rank greets each peer before its first offer to it, and takes leave in MPI_Finalize once its
+ * chunks are delivered. Until then the peer stays, and drops any that it never asked for. So no
+ * rank waits for one that it has had no device data from.
+ */
+#ifndef GPUMPI_P2P_NETWORK_H
+#define GPUMPI_P2P_NETWORK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "p2p/offer.h"
+
+/* What this rank knows of its traffic with another. */
+struct network_link {
+    int rank;
+    bool greeted, heard;
+    unsigned streaming; /* sends to it that have chunks in flight */
+    double moved_at;    /* when it last took a chunk */
+    struct network_link *next;
+};
+
+/* For a sender, and for a receiver that has had an offer. */
+int network_link_to(int rank, struct network_link **link);
+int network_link_from(int rank);
+
+/* Reserves a tag for chunks that no other live send of this rank has. */
+int network_take_tag(int32_t *tag);
+void network_give_tag(int32_t tag);
+
+/* The receiver of a synchronous send's offer says twice how far it has got: when a probe takes the
+ * offer, and when a receive takes that. The sender counts what has come under its tag. */
+void network_notify(const struct offer *offer);
+unsigned network_count_notices(int rank, int32_t tag);
+
+/* For MPI_Finalize, once this rank wants no more chunks. The first drops one that has come, if any.
+ * The second takes leave, and returns when every peer has. Call them without the lock. */
+void network_discard(void);
+void network_finish(void);
+
+#endif
