@@ -22,6 +22,10 @@ FILL_TEMPLATE = $(MKDIR_P) $(@D) && sed \
     -e 's|@PACKAGE[@]|$(PACKAGE)|g' -e 's|@VERSION[@]|$(VERSION)|g' \
     -e "s|@bin_to_lib[@]|$(call way,$(bindir),$(libdir))|g" \
     -e "s|@bin_to_libexec[@]|$(call way,$(bindir),$(pkglibexecdir))|g" \
+    -e "s|@pkgconfig_to_lib[@]|$(call way,$(pkgconfigdir),$(libdir))|g" \
+    -e "s|@cmake_to_lib[@]|$(call way,$(cmakedir),$(libdir))|g" \
+    -e "s|@module_to_pkgconfig[@]|$(call way,$(moduledir),$(pkgconfigdir))|g" \
+    -e "s|@module_to_cmake[@]|$(call way,$(moduledir),$(cmakedir))|g" \
     -e "s|@lib_to_include[@]|$(call way,$(libdir),$(includedir))|g" \
     -e "s|@module_to_bin[@]|$(call way,$(moduledir),$(bindir))|g" \
     -e "s|@module_to_lib[@]|$(call way,$(moduledir),$(libdir))|g" \

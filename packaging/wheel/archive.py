@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tree import LIBRARIES
+
 # Each gets a name of its own, so that the program can load another copy.
 PRIVATE_LIBRARIES = r"lib(unwind|lzma|z)\.so\.\d+"
 # This keeps its name, under which the simulated driver replaces it.
@@ -30,9 +32,9 @@ def binaries(prefix: Path) -> list[Path]:
 
 def remove_links(prefix: Path) -> None:
     """A wheel cannot hold links. Only the names that are preloaded or linked against stay."""
-    simulator = prefix / "lib/gpumpi/sim"
-    kept = [*prefix.glob("lib/libgpumpi_wrap.so"), *simulator.glob("libcuda.so.1")]
-    kept += simulator.glob("libcudart.so")
+    simulator = prefix / LIBRARIES / "gpumpi/sim"
+    kept = [simulator / "libcuda.so.1", simulator / "libcudart.so"]
+    kept += [prefix / LIBRARIES / "libgpumpi_wrap.so"]
     contents = {path: path.read_bytes() for path in kept}
     for path in {*kept, *simulator.iterdir()}:
         path.unlink()
@@ -74,14 +76,14 @@ def pack(prefix: Path, version: str, metadata: str, destination: Path) -> str:
     """Consumes the tree, and returns the name of the wheel."""
     remove_links(prefix)
     for binary in binaries(prefix):
-        bring_libraries(binary, prefix / "lib/gpumpi")
+        bring_libraries(binary, prefix / LIBRARIES / "gpumpi")
     tag = f"py3-none-{platform_tag(prefix)}"
 
     root = prefix.with_name("wheel")
     data, info = root / f"gpumpi-{version}.data", root / f"gpumpi-{version}.dist-info"
     data.mkdir(parents=True)
     info.mkdir()
-    (prefix / "lib/gpumpi/python/gpumpi").rename(root / "gpumpi")
+    (prefix / LIBRARIES / "gpumpi/python/gpumpi").rename(root / "gpumpi")
     (prefix / "bin").rename(data / "scripts")
     prefix.rename(data / "data")
     (info / "METADATA").write_text(metadata, encoding="utf-8")

@@ -35,6 +35,15 @@ def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
     return [] if tree.find_toolkit() else tree.TOOLKIT_WHEELS
 
 
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: Settings = None
+) -> str:
+    folder = Path(metadata_directory, f"gpumpi-{VERSION}.dist-info")
+    folder.mkdir()
+    (folder / "METADATA").write_text(METADATA, encoding="utf-8")
+    return folder.name
+
+
 def build_wheel(
     wheel_directory: str, config_settings: Settings = None, metadata_directory: str | None = None
 ) -> str:

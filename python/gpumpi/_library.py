@@ -14,9 +14,9 @@ class _DlInfo(ctypes.Structure):
 
 
 def _installed_path() -> Path:
-    """The library of the tree that holds this package."""
+    """The library of the wheel or the tree that holds this package."""
     for folder in Path(__file__).absolute().parents:
-        for path in folder / NAME, folder / "lib" / NAME:
+        for path in folder / "libexec/gpumpi/lib" / NAME, folder / NAME:
             if path.is_file():
                 return path
     raise ImportError(f"no {NAME} was installed with {__file__}; install gpumpi again")
