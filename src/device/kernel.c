@@ -1,6 +1,7 @@
 /* Loads kernels into a context at its first idle moment after one is needed, and launches them. */
 #include <stdlib.h>
 
+#include "config.h"
 #include "core/error.h"
 #include "core/job.h"
 #include "core/report.h"
@@ -54,6 +55,20 @@ static CUresult load(struct loaded_kernel *code, const struct kernel *kernel)
     return result;
 }
 
+static void warn_if_refused(CUresult result)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    if (result == CUDA_SUCCESS || atomic_flag_test_and_set(&warned))
+        return;
+    const char *name = NULL;
+    driver.cuGetErrorName(result, &name);
+    error_warn("the driver did not load gpumpi's kernels: %s (%d). Packing and reductions will be "
+               "slow. They were built with CUDA %d for GPUs %s; build gpumpi with a toolkit that "
+               "suits this driver, and --with-cuda-arch for this GPU",
+               name ? name : "an unknown error", (int)result, CUDA_VERSION / 1000,
+               CUDA_ARCHITECTURES);
+}
+
 static struct loaded_code *code_of(struct context *context)
 {
     if (context->code || settings.kernels == KERNELS_OFF)
@@ -77,7 +92,8 @@ static int load_and_launch(struct context *context)
     static const uint64_t no_work[KERNEL_ARGUMENT_LIMIT / sizeof(uint64_t)];
     struct stream *stream = &context->streams[STREAM_LOCAL];
     for (const struct kernel *kernel = kernels; kernel < kernels_end; kernel++)
-        (void)IN_CONTEXT(context, load(&context->code->kernels[kernel - kernels], kernel));
+        warn_if_refused(
+            IN_CONTEXT(context, load(&context->code->kernels[kernel - kernels], kernel)));
     for (const struct kernel *kernel = kernels; kernel < kernels_end; kernel++)
         if (function_of(context, kernel))
             TRY(stream_launch(stream, kernel, 1, no_work));

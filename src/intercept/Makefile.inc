@@ -60,6 +60,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/intercept/fortran.c \
     src/intercept/lengths.c src/intercept/lengths.h \
     src/intercept/link_order.c \
+    src/intercept/memory_kinds.c src/intercept/memory_kinds.h \
     src/intercept/startup.c src/intercept/startup.h \
     src/intercept/support.c src/intercept/support.h \
     src/intercept/wrapper.c src/intercept/wrapper.h

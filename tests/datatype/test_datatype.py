@@ -26,6 +26,7 @@ run("property", TEST_SEED=10000, TEST_TYPES=5000, GPUMPI_CHUNK_SIZE="32K", long=
 run("property", cases="-short*", TEST_TYPES=40, GPUMPI_PINNED_LIMIT=0)
 run("property", cases="pack*,any*", TEST_TYPES=40, GPUMPI_PINNED_LIMIT=0, GPUMPI_DEVICE_LIMIT=0)
 run("property", cases="pack*,any*", TEST_TYPES=40, GPUMPI_SIM_FAIL="cuModuleLoadData:all",
-    only="sim")
+    only="sim", output=r"(?s)\A(?!.*rank 0: the driver did not load.*rank 0: the driver did not)"
+    r".*rank 0: the driver did not load gpumpi's kernels: CUDA_ERROR_\w+")
 run("property", cases="pack*,any*", TEST_TYPES=40,
     GPUMPI_SIM_FAIL="cuModuleLoadData:all,cuMemcpy2DAsync:all", only="sim")

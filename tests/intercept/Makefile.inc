@@ -1,5 +1,5 @@
 check_PROGRAMS += tests/intercept/arrays tests/intercept/pointers tests/intercept/exchange \
-    tests/intercept/worlds
+    tests/intercept/memory_kinds tests/intercept/worlds
 
 check_PROGRAMS += tests/intercept/load_locally tests/intercept/without_libmpi
 tests_intercept_load_locally_LDADD = -ldl
@@ -29,4 +29,6 @@ tests_intercept_profiled_module_la_LDFLAGS = $(INTERCEPT_MODULE) $(LINKED_PROFIL
 tests_intercept_profiled_module_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
 EXTRA_tests_intercept_profiled_module_la_DEPENDENCIES = tests/intercept/profiler.la
 
+EXTRA_DIST += tests/wheel/arrays.py tests/wheel/cases.py tests/wheel/visible.c scripts/test-wheel \
+    tests/tools/client/aware.c
 EXTRA_DIST += tests/intercept/test_intercept.py tests/intercept/call_table.py

@@ -181,12 +181,11 @@ static void send_finishes_while_the_sender_is_in_a_constructor(void)
     }
 }
 
-static bool lists_cuda(MPI_Info info, bool *has_key)
+static bool lists_cuda(MPI_Info info)
 {
     char kinds[256] = "";
     int found = 0;
     MPI_Info_get(info, "mpi_memory_alloc_kinds", sizeof kinds - 1, kinds, &found);
-    *has_key = found;
     return strstr(kinds, "cuda:device") && strstr(kinds, "system");
 }
 
@@ -202,11 +201,8 @@ static void expect_support(int expected)
     EXPECT_EQ(supported, 0);
 #endif
     MPI_Info info;
-    bool has_key;
     MPI_Comm_get_info(MPI_COMM_WORLD, &info);
-    bool listed = lists_cuda(info, &has_key);
-    EXPECT(has_key || MPI_VERSION * 10 + MPI_SUBVERSION < 41);
-    EXPECT_EQ(listed, has_key && expected);
+    EXPECT_EQ(lists_cuda(info), expected);
     MPI_Info_free(&info);
 }
 

@@ -4,6 +4,7 @@ run = Runs(__file__)
 
 run("call_table.py", ranks=0)
 run("arrays")
+run("memory_kinds")
 run("pointers", output="MPI_Comm_rank.*rank: .* is device memory")
 run("pointers", cases="send_finishes*", nodes="ab")
 run("pointers", ranks=1, cases="device_output_is_fatal_by_default",

@@ -45,4 +45,4 @@ assert theirs.holds(other + 1) and total.holds(3)
 moved = {name: count for name, count in gpumpi.counters().items() if name.startswith("bytes.")}
 assert sum(moved.values()) >= 2 * BYTES.value, moved
 assert "cuda:device" in comm.Get_info()["mpi_memory_alloc_kinds"].split(",")
-print("right on", MPI.Get_library_version())
+sys.stdout.write(f"right on {MPI.Get_library_version().splitlines()[0]}\n")

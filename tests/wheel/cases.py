@@ -124,11 +124,12 @@ def test_demo(host):
 @on(*HOSTS)
 def test_tools_follow_the_launcher(host):
     # The standard ABI shares its launcher with MPICH's own, so it has to be named.
-    named = [host.program("mpiexec").parent / "../lib/libmpi_abi.so.1"] * (host.abi == "standard")
-    start = ["env", "LD_PRELOAD=" + ":".join(map(str, [library(), *named]))]
-    text = host.launch(*start[:1], f"{start[1]}:{simulator()}", tool("gpumpi-info"))
+    named = ""
+    if host.abi == "standard":
+        named = f"{library()}:{host.program('mpiexec').parents[1]}/lib/libmpi_abi.so.1"
+    text = host.launch("env", f"LD_PRELOAD={named}:{simulator()}", tool("gpumpi-info"))
     assert re.search(f"the {host.abi} ABI\nHost MPI +{host.version}", text), text
-    launcher = host.program(host.mpiexec), "-n", 2, *start
+    launcher = host.program(host.mpiexec), "-n", 2, "env", f"LD_PRELOAD={named}"
     options = "--simulate", "--kinds=device"
     assert "Safe" in run(tool("gpumpi-check"), *options, *launcher, **host.variables())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,8 @@ from mpi_header import Function
 from table import Argument, Role, Row, TableError
 
 TRAILING_NAMES = {"MPI_Info": "info", "MPI_Request*": "request", "MPI_Status*": "status"}
+DESTRUCTORS = "Comm_free", "Comm_disconnect", "Win_free", "File_close"
+NOT_ITS_HINTS = re.compile("_init|_spawn|_accept|_connect")
 PEERS = "source", "dest", "root", "target_rank"
 ORIGIN_KINDS = {"MPI_Comm": "comm", "MPI_Win": "win", "MPI_File": "file", "MPI_Session": "session"}
 
@@ -127,6 +130,32 @@ class Wrapper:
         else:
             yield f"int code = {action};"
 
+    def subject(self) -> str | None:
+        """The communicator, window or file that the call makes or frees, else the one it is on."""
+        found = [
+            (ORIGIN_KINDS[p.type.rstrip(" *")], "*" * p.is_pointer + p.name)
+            for p in sorted(self.function.parameters, key=lambda p: not p.is_pointer)
+            if p.type.rstrip(" *") in ("MPI_Comm", "MPI_Win", "MPI_File")
+        ]
+        if not found:
+            return None
+        kind, handle = found[0]
+        return f"&(struct origin){{.kind = ORIGIN_{kind.upper()}, .{kind} = {handle}}}"
+
+    def forget_hints(self) -> Iterator[str]:
+        if self.function.field in DESTRUCTORS:
+            yield f"if ({self.function.parameters[0].name})"
+            yield f"    memory_kinds_forget({self.subject()});"
+
+    def keep_hints(self) -> Iterator[str]:
+        parameters = self.function.parameters
+        hints = [p.name for p in parameters if p.type == "MPI_Info" and not p.is_pointer]
+        # These have a communicator, but their hints are for a request or for the root alone.
+        if hints and self.subject() and not NOT_ITS_HINTS.search(self.function.field):
+            yield "if (!code)"
+            kept = f"memory_kinds_keep({self.subject()}, {hints[0]})"
+            yield f"    code = error_raise(&origin, {kept});"
+
     def body(self) -> Iterator[str]:
         if self.row.always:
             yield "host_resolve();"
@@ -140,7 +169,9 @@ class Wrapper:
             yield f"__attribute__((unused)) const struct origin origin = {self.origin()};"
             yield from self.checks()
             yield from self.trace()
+            yield from self.forget_hints()
             yield from self.invocation()
+            yield from self.keep_hints()
             if any(self.trace()):
                 yield "upkeep_after_call();"
         if self.row.creates:
