@@ -28,6 +28,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/core/abi.c src/core/abi.h src/core/loaded.c src/core/loaded.h src/core/next_symbol.c \
     src/core/host.c src/core/host.h src/core/host_headers.h \
     src/core/python_site.c src/core/python_site.h \
+    src/core/profiler.c src/core/profiler.h \
     src/core/host_narrow.c src/core/host_narrow.h \
     src/core/report_write.c src/core/report_write.h \
     src/core/settings_file.c src/core/settings_file.h \

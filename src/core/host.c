@@ -9,7 +9,7 @@
 #include "config.h"
 #include "core/abi.h"
 #include "core/host_narrow.h"
-#include "core/loaded.h"
+#include "core/profiler.h"
 
 struct host_mpi host;
 struct host_data host_data;
@@ -51,10 +51,12 @@ bool host_has(const void *function)
     return function != (const void *)stop_for_lack;
 }
 
-/* A profiler that defines the PMPI names too may come between gpumpi and the library. */
+/* Takes the PMPI name. Some profilers come between gpumpi and the library. */
 static void *find_function(const char *name)
 {
-    void *function = gpumpi_next_symbol(name);
+    void *function = profiler_below(name + 1);
+    if (!function)
+        function = gpumpi_next_symbol(name);
     return function ? function : dlsym(library.handle, name);
 }
 
@@ -71,8 +73,9 @@ void *host_symbol(const char *name)
     return dlsym(dlopen(file, RTLD_LAZY | RTLD_NOLOAD), name);
 }
 
-static bool is_unwrapped_function(const char *name)
+static bool is_unwrapped_function(const char *name, const void *unused)
 {
+    (void)unused;
     name += name[0] == 'P';
     if (strncmp(name, "MPI_", strlen("MPI_")) != 0)
         return false;
@@ -108,7 +111,7 @@ static void refuse_later_functions(void)
         struct nth_object search = {.skip = index};
         if (!loaded_visit(is_nth, &search))
             return;
-        const char *name = loaded_import(&search.object, is_unwrapped_function);
+        const char *name = loaded_import(&search.object, is_unwrapped_function, NULL);
         if (name)
             abi_stop("this library was built for %s, which lacks %s, but %s uses that function of "
                      "%s; build gpumpi with the later MPI, or install its wheel",

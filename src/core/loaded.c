@@ -109,14 +109,17 @@ elf_symbol *loaded_definition(const struct loaded_object *object, const char *na
     return NULL;
 }
 
-const char *loaded_import(const struct loaded_object *object, bool (*matches)(const char *))
+const char *loaded_import(const struct loaded_object *object,
+                          bool (*matches)(const char *name, const void *argument),
+                          const void *argument)
 {
     for (size_t table = 0; table < 2; table++) {
         for (size_t index = 0; index < object->relocations[table].count; index++) {
             size_t number = ELF64_R_SYM(object->relocations[table].entries[index].r_info);
             const elf_symbol *symbol = &object->symbols[number];
-            if (number && symbol->st_shndx == SHN_UNDEF && matches(object->names + symbol->st_name))
-                return object->names + symbol->st_name;
+            const char *name = object->names + symbol->st_name;
+            if (number && symbol->st_shndx == SHN_UNDEF && matches(name, argument))
+                return name;
         }
     }
     return NULL;

@@ -37,7 +37,9 @@ size_t loaded_symbol_count(const struct loaded_object *object);
 elf_symbol *loaded_definition(const struct loaded_object *object, const char *name);
 
 /* The first name that the object takes from others and `matches` accepts, or NULL. */
-const char *loaded_import(const struct loaded_object *object, bool (*matches)(const char *));
+const char *loaded_import(const struct loaded_object *object,
+                          bool (*matches)(const char *name, const void *argument),
+                          const void *argument);
 
 /* The segment of that type which holds the address, or NULL. */
 const ElfW(Phdr) *

@@ -47,7 +47,7 @@ src/dispatch/installed.h: install-abi
 src/dispatch/libgpumpi_wrap.so.0: src/dispatch/installed.h
 	$(AM_V_CCLD)$(DISPATCH_CC) -fvisibility=hidden -shared -Wl,-soname,$(@F) -Wl,-z,defs -o $@ \
 	    $(addprefix $(srcdir)/src/,dispatch/dispatch.c dispatch/entries.S intercept/exports.c \
-	    intercept/link_order.c core/next_symbol.c) $(FINDING_MPI) -ldl
+	    intercept/link_order.c core/next_symbol.c core/profiler.c) $(FINDING_MPI) -ldl
 
 src/dispatch/gpumpi-info: src/dispatch/libgpumpi_wrap.so.0
 	$(AM_V_CCLD)$(DISPATCH_CC) -DTOOL='"$(@F)"' -o $@ $(srcdir)/src/dispatch/tool.c $(FINDING_MPI) \

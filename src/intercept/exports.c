@@ -8,12 +8,11 @@
  * is. They cannot be indirect in the file: the loader warns of those in a preloaded library.
  */
 #include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "core/loaded.h"
+#include "core/profiler.h"
 #include "intercept/own_functions.h"
 
 #define MAX_SYMBOLS 4096
@@ -28,6 +27,7 @@ static size_t symbol_count;
 static struct exported_name {
     ElfW(Addr) wrapper; /* 0 for a symbol that is no MPI function */
     ElfW(Addr) target;  /* what the name stands for: the wrapper, a profiler's function or 0 */
+    bool is_settled;
 } exports[MAX_SYMBOLS];
 
 static const char *name_at(size_t index)
@@ -66,16 +66,7 @@ static bool read_self(const struct loaded_object *object, void *unused)
     return true;
 }
 
-/* An object that has the PMPI name as well is reached through the host's table instead. */
-static bool profiles(const struct loaded_object *object, const char *name)
-{
-    char profiling_name[128];
-    (void)snprintf(profiling_name, sizeof profiling_name, "P%s", name);
-    return !is_profiling_name(name) && !loaded_definition(object, profiling_name) &&
-           !loaded_definition(object, MPI_LIBRARY_SYMBOL) &&
-           loaded_import(object, is_profiling_name);
-}
-
+/* The first definition after gpumpi's is the one that the program would get without it. */
 static bool find_targets(const struct loaded_object *object, void *argument)
 {
     bool *is_after_self = argument;
@@ -84,13 +75,14 @@ static bool find_targets(const struct loaded_object *object, void *argument)
         return false;
     for (size_t index = 0; index < symbol_count; index++) {
         struct exported_name *export = &exports[index];
-        if (!export->wrapper || (export->target && export->target != export->wrapper))
+        if (!export->wrapper || export->is_settled)
             continue;
         const elf_symbol *theirs = loaded_definition(object, name_at(index));
-        if (theirs && *is_after_self && profiles(object, name_at(index)))
-            export->target = object->base + theirs->st_value;
-        else if (theirs || is_own_function(name_at(index)))
-            export->target = export->wrapper;
+        if (!theirs)
+            continue;
+        export->is_settled = *is_after_self;
+        bool above = *is_after_self && profiler_place(object, name_at(index)) == PROFILER_ABOVE;
+        export->target = above ? object->base + theirs->st_value : export->wrapper;
     }
     return false;
 }
@@ -125,6 +117,9 @@ static void point_at_target(elf_symbol *symbol, size_t index)
 
 static void fit_symbols(void)
 {
+    for (size_t index = 0; index < symbol_count; index++)
+        if (is_own_function(name_at(index)))
+            exports[index].target = exports[index].wrapper;
     loaded_visit(find_targets, &(bool){false});
     edit_symbols(point_at_target);
 }

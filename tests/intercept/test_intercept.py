@@ -16,6 +16,7 @@ run("pointers", ranks=1, cases="cuda_support_is_denied", GPUMPI_STAGING=["off", 
 PROFILED = "(?s)(profiled: 1 Send, 1 Irecv, 1 Wait, 1 Allreduce, 0 other.*){2}"
 run("exchange", LD_PRELOAD="$BUILD/tests/intercept/.libs/profiler.so", output=PROFILED)
 run("linked_profiler", LD_BIND_NOW=["", "1"], output=PROFILED)
+run("linked_next_profiler", output="(?s)profiled: Init on rank.*sum 0x3030303")
 run("load_locally", MODULE="$BUILD/tests/intercept/.libs/profiled_module.so", output=PROFILED)
 run("load_locally", MODULE="$BUILD/tests/intercept/.libs/exchange_module.so",
     output="sum 0x3030303")

@@ -46,9 +46,10 @@ expect simulate_adds_driver_and_runtime \
 expect arguments_stay_as_they_are '<a b><><--simulate><;x>status 0' \
     "$run" -- printf '<%s>' 'a b' '' --simulate ';x'
 expect exit_status_is_the_programs 'status 7' "$run" sh -c 'exit 7'
-expect client_switches_are_set_unless_given "true${nl}0${nl}1${nl}status 0" \
+expect client_switches_are_set_unless_given "true${nl}0${nl}1${nl}1${nl}status 0" \
     env TPETRA_ASSUME_GPU_AWARE_MPI=0 "$run" \
-    printenv JULIA_MPI_HAS_CUDA TPETRA_ASSUME_GPU_AWARE_MPI MPI4JAX_USE_CUDA_MPI
+    printenv JULIA_MPI_HAS_CUDA TPETRA_ASSUME_GPU_AWARE_MPI MPI4JAX_USE_CUDA_MPI \
+    PYLOPS_MPI_CUDA_AWARE
 expect link_to_the_script_finds_the_tree "$wrap${nl}status 0" ./linked-script printenv LD_PRELOAD
 expect space_in_the_path_is_refused '*spaces and colons*symbolic link*status 2' \
     "with space/bin/gpumpi-run" true

@@ -19,4 +19,5 @@ EXTRA_DIST += tests/tools/test_tools.py tests/tools/script_cases.py tests/tools/
     tests/tools/installed.py tests/tools/test_check.py tests/tools/test_report.py \
     tests/tools/test_release.py tests/tools/release_functions.txt tests/tools/test_speed.py \
     tests/tools/test_manual.py \
-    tests/tools/client/CMakeLists.txt tests/tools/client/hello.c tests/tools/client/hello.f90
+    tests/tools/client/CMakeLists.txt tests/tools/client/hello.c tests/tools/client/hello.f90 \
+    tests/tools/client/aware.c

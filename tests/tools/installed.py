@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -113,6 +114,10 @@ def expect_gpumpi_in(program):
     assert "gpumpi report: sums over 2 ranks" in text, text
 
 
+def expect_aware(program):
+    assert "aware when compiled and when run" in launch(Path(program).absolute(), ranks=1).stdout
+
+
 def package_flags():
     query = need("pkg-config"), "--cflags", "--libs", "gpumpi"
     return shlex.split(run(*query, PKG_CONFIG_PATH=LIB / "pkgconfig").stdout)
@@ -122,6 +127,13 @@ def package_flags():
 def pkg_config_links_c():
     run(MPICC, SOURCE / "tests/tools/client/hello.c", "-Wl,--as-needed", *package_flags())
     expect_gpumpi_in("a.out")
+
+
+@case
+def pkg_config_announces_cuda_support():
+    strict = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"
+    run(MPICC, SOURCE / "tests/tools/client/aware.c", *strict, *package_flags())
+    expect_aware("a.out")
 
 
 @case
@@ -153,6 +165,7 @@ def cmake_links_c_and_fortran():
     run("cmake", "--build", ".", MAKEFLAGS="")
     expect_gpumpi_in("hello_c")
     expect_gpumpi_in("hello_fortran")
+    expect_aware("aware")
 
 
 @case
@@ -162,6 +175,20 @@ def module_finds_the_tools_and_preloads_nothing():
     assert "LD_PRELOAD" not in script
     found = run("sh", "-c", script + "\ncommand -v gpumpi-run").stdout.strip()
     assert os.path.samefile(found, BIN / "gpumpi-run")
+
+
+@case
+def module_offers_the_headers_and_the_python_package():
+    Path("mpicc").symlink_to(shutil.which(MPICC))
+    path = f"{Path.cwd()}:{os.environ['PATH']}"
+    folder = next(TREE.rglob("modulefiles"))
+    script = run(need("modulecmd"), "sh", "load", "gpumpi", MODULEPATH=folder, PATH=path).stdout
+    command = MPICC, SOURCE / "tests/tools/client/aware.c", LIB / "libgpumpi_wrap.so"
+    run("sh", "-c", script + '\n"$@"', "sh", *command)
+    expect_aware("a.out")
+    command = sys.executable, "-B", "-c", "import gpumpi; print(gpumpi.get_library())"
+    found = run("sh", "-c", script + '\n"$@"', "sh", *command).stdout.strip()
+    assert os.path.samefile(found, LIB / "libgpumpi_wrap.so")
 
 
 @case

@@ -168,7 +168,8 @@ def test_linked_profiler_sees_the_calls(host):
 def test_mpi4py_with_the_launcher_or_the_import(host):
     interpreter = environment(*host.packages, "mpi4py") / "python"
     run(sys.executable, "-m", "pip", "--python", interpreter, "install", WHEEL)
-    launched = host.launch(host.program("gpumpi-run"), "--simulate", interpreter, HERE / "arrays.py")
+    launcher = host.program("gpumpi-run")
+    launched = host.launch(launcher, "--simulate", interpreter, HERE / "arrays.py")
     imported = host.launch("env", f"LD_PRELOAD={simulator()}", interpreter, HERE / "arrays.py",
                            "--import")
     for text in launched, imported:
@@ -176,6 +177,34 @@ def test_mpi4py_with_the_launcher_or_the_import(host):
     late = host.launch(interpreter, "-c", "import mpi4py.MPI\ntry: import gpumpi\n"
                        "except ImportError as error: print(error)")
     assert "import gpumpi before mpi4py.MPI" in late
+
+
+@on("mpich-5", "openmpi-5")
+def test_binding_with_its_own_handle_is_given_a_library_that_joins_the_two(host):
+    (WORK / "empty.c").touch()
+    joined = host.compile(WORK / "empty.c", "-shared", "-Wl,--no-as-needed", *package_flags())
+    code = ("import ctypes, sys; mpi = ctypes.CDLL(sys.argv[1]); number = ctypes.c_int()\n"
+            "mpi.MPI_Get_version(ctypes.byref(number), ctypes.byref(number))\n"
+            "mpi.MPI_Init(None, None); mpi.MPI_Finalize()")
+    text = host.launch(sys.executable, "-c", code, joined, GPUMPI_REPORT=1)
+    assert "gpumpi report: sums over 2 ranks" in text
+
+
+@on("intel", "standard-abi")
+def test_configure_accepts_the_wrapper(host):
+    if not (SOURCE / "configure").exists():
+        run(SOURCE / "autogen.sh")
+    folder = tempfile.mkdtemp(dir=WORK)
+    text = run("env", "-C", folder, SOURCE / "configure", f"MPICC={host.program(host.mpicc)}")
+    assert f"its ABI... {host.abi}\n" in text
+    assert re.search(f"library that is... {host.version}", text), text
+
+
+def test_kernels_cover_each_generation_that_the_toolkit_knows():
+    known = map(int, re.findall(r"sm_(\d+)\n", run(CUDA / "bin/nvcc", "--list-gpu-code")))
+    built = re.search(r"for GPUs ([\d,]+)", run(tool("gpumpi-info")))[1].split(",")
+    for gpu in known:
+        assert gpu < 70 or any(gpu // 10 == int(code) // 10 and gpu >= int(code) for code in built)
 
 
 def test_unknown_abi_is_explained():
