@@ -95,9 +95,12 @@ def build(source: Path, work: Path, wrappers: list[str], architectures: str | No
     options += [f"--with-cuda-arch={architectures}"] if architectures else []
 
     def configure(folder: Path, wrapper: str) -> None:
-        if not (folder / "Makefile").exists():
-            folder.mkdir(exist_ok=True)
-            run("../source/configure", *options, f"MPICC={wrapper}", cwd=folder)
+        arguments, record = [*options, f"MPICC={wrapper}"], folder / "arguments"
+        if not record.exists() or record.read_text() != repr(arguments):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            run("../source/configure", *arguments, cwd=folder)
+            record.write_text(repr(arguments))
 
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(configure, builds, wrappers))
