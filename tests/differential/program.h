@@ -13,7 +13,7 @@
 #define MAX_RANKS 8
 #define COMMS 2
 
-/* Duplicates of MPI_COMM_WORLD; in the second the ranks are reversed. */
+/* The ranks of MPI_COMM_WORLD: as a ring or a line, and reversed. */
 extern MPI_Comm comms[COMMS];
 int rank_in(int comm, int world_rank);
 

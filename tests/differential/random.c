@@ -45,7 +45,7 @@ static void run_program(void *attached)
 {
     int attached_size = ATTACHED_SIZE;
     draw_from(current_seed);
-    MPI_Comm_dup(MPI_COMM_WORLD, &comms[0]);
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &test_ranks, &(int){test_ranks > 2}, false, &comms[0]);
     MPI_Comm_split(MPI_COMM_WORLD, 0, -test_rank, &comms[1]);
     MPI_Buffer_attach(attached, attached_size);
     for (current_step = 0; current_step < STEPS; current_step++)

@@ -2,4 +2,4 @@ from runner.runs import Runs
 
 run = Runs(__file__)
 
-run("check.sh", ranks=0, only="sim")
+run("check.sh", args=["handoff", "ballot"], ranks=0, only="sim")
