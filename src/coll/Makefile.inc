@@ -4,14 +4,19 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/ballot.c \
     src/coll/ballot.h \
     src/coll/call.c \
+    src/coll/chunked_plan.c \
     src/coll/coll.h \
     src/coll/collective.h \
     src/coll/describe.c \
+    src/coll/exchange.c \
+    src/coll/exchange.h \
     src/coll/execution.c \
     src/coll/execution.h \
     src/coll/listing.c \
     src/coll/listing.h \
     src/coll/mapped_plan.c \
+    src/coll/network.c \
+    src/coll/network.h \
     src/coll/order.c \
     src/coll/order.h \
     src/coll/own.c \
@@ -20,6 +25,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/shaped.h \
     src/coll/side_data.c \
     src/coll/side_data.h \
+    src/coll/slices.c \
+    src/coll/slices.h \
     src/coll/survey.c \
     src/coll/whole.c \
     src/coll/whole.h \

@@ -1,10 +1,13 @@
 #include "coll/algorithm.h"
 
+#include "core/settings.h"
+
 /* Measured with four ranks on one H100. Only the ratios matter. */
 #define CALL_SECONDS 25e-6    /* of either algorithm, for no data */
 #define SWITCH_SECONDS 145e-6 /* before a GPU works for another process than the last */
 #define STAGED_BYTES_PER_SECOND 3.5e9
 #define STAGED_REDUCED_BYTES_PER_SECOND 0.9e9
+#define CHUNKED_SHARE 0.7 /* of the time of staging whole, since the copies are hidden */
 #define DEVICE_BYTES_PER_SECOND 400e9
 
 /* Staging uses only copy engines, so it never meets a switch. A kernel does so whenever the program
@@ -37,12 +40,24 @@ static double mapped_cost(const struct coll_facts *facts)
            (double)facts->bytes / DEVICE_BYTES_PER_SECOND;
 }
 
+static bool chunked_applies(const struct coll_facts *facts)
+{
+    return facts->divisible && facts->bytes >= SMALLEST_MAPPED_ON_SHARED_GPU &&
+           facts->bytes / 2 >= settings.chunk_size;
+}
+
+static double chunked_cost(const struct coll_facts *facts)
+{
+    return CALL_SECONDS + (whole_cost(facts) - CALL_SECONDS) * CHUNKED_SHARE;
+}
+
 static const struct {
     bool (*applies)(const struct coll_facts *facts);
     double (*cost)(const struct coll_facts *facts);
 } table[ALGORITHM_COUNT] = {
     [ALGORITHM_WHOLE] = {always, whole_cost},
     [ALGORITHM_MAPPED] = {mapped_applies, mapped_cost},
+    [ALGORITHM_CHUNKED] = {chunked_applies, chunked_cost},
 };
 
 double algorithm_cost(enum algorithm algorithm, const struct coll_facts *facts)

@@ -8,8 +8,9 @@
 #include <stddef.h>
 
 enum algorithm {
-    ALGORITHM_WHOLE,  /* The host MPI does the call, on images of the device buffers. */
-    ALGORITHM_MAPPED, /* One rank of each GPU maps the others' buffers and does the work of all. */
+    ALGORITHM_WHOLE,   /* The host MPI does the call, on images of the device buffers. */
+    ALGORITHM_MAPPED,  /* One rank of each GPU maps the others' buffers and does the work of all. */
+    ALGORITHM_CHUNKED, /* The host MPI does the call a chunk at a time, while others are copied. */
     ALGORITHM_COUNT
 };
 
@@ -17,6 +18,7 @@ enum algorithm {
 struct coll_facts {
     size_t bytes; /* the most that one rank sends or receives */
     bool reduces;
+    bool divisible; /* see collective_is_divisible */
     bool on_node, all_on_device;
     bool mappable; /* Every rank has named its buffers, or relays for them, and the kernels load. */
     bool shares_gpu;

@@ -1,7 +1,7 @@
 /* Takes a collective from its wrapper to its plan, in each of the three forms. */
 #include <string.h>
 
-#include "coll/execution.h"
+#include "coll/network.h"
 #include "core/recycler.h"
 #include "pipeline/call_images.h"
 #include "pipeline/progress.h"
@@ -62,11 +62,14 @@ static const struct step *prepare(struct execution *e, bool surveyed)
     collective_fetch_arrays(c, &e->call, &e->args, e->call.form != CALL_BLOCKING);
     if (!surveyed && !e->call.error)
         collective_survey(c);
+    bool over_network = network_takes_part(e->order, c);
     collective_own(c, &e->call, &e->args);
     if (e->call.error) {
         plan_note(&e->plan, e->call.error);
         e->whole.loss = LOSS_CALL;
     }
+    if (over_network && (c->is_valid || c->aliased || e->call.form != CALL_NONBLOCKING))
+        return network_prepare(e);
     /* The host MPI must get a call that may be invalid at once, so that the call returns its error.
      */
     if (e->call.form == CALL_NONBLOCKING && !c->is_valid)
@@ -74,8 +77,7 @@ static const struct step *prepare(struct execution *e, bool surveyed)
     e->vote = next_vote(e->order);
     if (may_keep_on_gpu(e) && mapped_prepare(e))
         return mapped_steps;
-    whole_prepare(e);
-    return whole_steps;
+    return whole_prepared(e);
 }
 
 static void begin(struct execution *e, const struct origin *origin, const struct collective *c,
@@ -95,6 +97,7 @@ static void finish(struct execution *e)
 {
     mark_drop(&e->user_work);
     mapped_release(e);
+    chunked_release(e);
     if (e->whole.request != MPI_REQUEST_NULL && e->call.form == CALL_PERSISTENT)
         host.Request_free(&e->whole.request);
     collective_disown(&e->c);
@@ -150,6 +153,8 @@ static int restart_request(struct request *request)
     e->context = NULL;
     if (e->restart == mapped_steps)
         mapped_rearm(e);
+    else if (e->restart == chunked_steps)
+        chunked_open(e);
     else
         whole_rearm(e);
     start_round(e, e->restart, request);
@@ -258,7 +263,8 @@ int coll_call(const struct origin *origin, const struct coll_function *function,
     bool surveyed = collective_arrays_are_host(&c);
     if (surveyed)
         collective_survey(&c);
-    if (surveyed && !looks_like_device_call(&c) && (!order || order_is_settled(order)))
+    if (surveyed && !looks_like_device_call(&c) && (!order || order_is_settled(order)) &&
+        !network_takes_part(order, &c))
         return forward(origin, &c, order, args, request);
     return execute(origin, &c, surveyed, args, request);
 }

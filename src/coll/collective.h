@@ -68,6 +68,10 @@ void collective_disown(struct collective *c);
 /* The largest buffer of a regular call, which every rank can work out. 0 if it is invalid. */
 size_t collective_regular_bytes(const struct collective *c);
 
+/* Whether the call is the sum of like calls on slices of its blocks, cut at any multiple of 1 KiB.
+ * Every rank of a valid call on an intracommunicator finds the same. */
+bool collective_is_divisible(const struct collective *c);
+
 static inline bool collective_reduces(const struct collective *c)
 {
     return c->pattern >= PATTERN_REDUCE;

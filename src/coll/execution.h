@@ -4,6 +4,7 @@
 #ifndef GPUMPI_COLL_EXECUTION_H
 #define GPUMPI_COLL_EXECUTION_H
 
+#include "coll/exchange.h"
 #include "coll/order.h"
 #include "coll/whole.h"
 #include "coll/worker.h"
@@ -34,6 +35,17 @@ struct whole_state {
     MPI_Request request; /* the host's */
 };
 
+/* For the steps of chunked_plan.c. */
+struct chunked_state {
+    bool is_open;
+    struct view views[HALVES];
+    struct exchange exchange;
+    int input_was_lost; /* on any rank, once `verdict` has completed */
+    MPI_Request verdict;
+    bool has_private_comm;
+    MPI_Comm private_comm;
+};
+
 struct execution {
     struct plan plan; /* first, so that steps find the rest */
     struct request request;
@@ -50,6 +62,7 @@ struct execution {
     const struct step *restart; /* the plan for each start of a persistent request */
     struct mapped_state mapped;
     struct whole_state whole;
+    struct chunked_state chunked;
 };
 
 static inline struct execution *execution_of(struct plan *plan)
@@ -80,5 +93,19 @@ void mapped_release(struct execution *e);
 extern const struct step whole_steps[], whole_later_steps[];
 void whole_prepare(struct execution *e);
 void whole_rearm(struct execution *e);
+
+static inline const struct step *whole_prepared(struct execution *e)
+{
+    whole_prepare(e);
+    return whole_steps;
+}
+
+/* chunked_plan.c, for a valid call that is divisible. chunked_open finds the buffers, ahead of the
+ * plan or of each start, and chunked_close lets them go. For a persistent call the plan first only
+ * makes a communicator, and sets `restart`. */
+extern const struct step chunked_steps[];
+void chunked_open(struct execution *e);
+void chunked_close(struct execution *e);
+void chunked_release(struct execution *e);
 
 #endif

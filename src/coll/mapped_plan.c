@@ -54,6 +54,7 @@ static struct coll_facts best_case(const struct execution *e, size_t bytes)
 static struct coll_facts facts_of_all(const struct execution *e)
 {
     struct coll_facts facts = best_case(e, 0);
+    facts.divisible = collective_is_divisible(&e->c);
     ballot_read_facts(e->vote.ballot, e->vote.number, &facts);
     return facts;
 }
@@ -208,6 +209,7 @@ static bool fill_relay(struct plan *plan)
     watch_vote(e);
     if (ballot_outcome(e->vote.ballot, e->vote.number, &outcome))
         return true;
+    worst.divisible = collective_is_divisible(&e->c);
     if (!e->mapped.facts_hold && algorithm_choose(&worst) != ALGORITHM_MAPPED)
         return false;
 
@@ -302,11 +304,11 @@ static bool keep_agreement(struct execution *e)
     return plan_switch(&e->plan, &plan_nothing);
 }
 
-static bool fall_back(struct execution *e)
+static bool fall_back(struct execution *e, enum algorithm outcome)
 {
     ballot_leave(e->vote.ballot, e->vote.number);
     if (!is_kept(e))
-        return plan_switch(&e->plan, whole_steps);
+        return plan_switch(&e->plan, outcome == ALGORITHM_CHUNKED ? chunked_steps : whole_steps);
     plan_note(&e->plan, execution_peer_failed());
     return plan_switch(&e->plan, &plan_nothing);
 }
@@ -324,7 +326,7 @@ static bool await_outcome(struct plan *plan)
             return false;
     }
     if (outcome != ALGORITHM_MAPPED)
-        return fall_back(e);
+        return fall_back(e, outcome);
     if (only_agrees(e))
         return keep_agreement(e);
     order_leave(e->order, &e->turn);

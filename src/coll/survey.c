@@ -1,6 +1,7 @@
 /* Finds where the blocks of a collective are. With describe.c, this is all that a host-only call
  * runs. */
 #include "coll/collective.h"
+#include "datatype/reduce.h"
 
 static bool arrays_are_host(const struct side *side)
 {
@@ -102,4 +103,14 @@ size_t collective_regular_bytes(const struct collective *c)
     size_t each = type->size * (collective_has_one_block(c) ? 1 : c->comm->size), bytes;
     datatype_release(type);
     return __builtin_mul_overflow(each, side->blocks.count, &bytes) ? 0 : bytes;
+}
+
+bool collective_is_divisible(const struct collective *c)
+{
+    struct reduction reduction;
+    if (!collective_is_regular(c) || c->root < 0 || c->root >= c->comm->size)
+        return false;
+    return !collective_reduces(c) ||
+           (c->send.syntax && reduction_find(c->op, c->send.blocks.type, &reduction) &&
+            reduction.size == reduction.extent);
 }

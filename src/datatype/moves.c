@@ -72,6 +72,29 @@ bool moves_can_place(struct context *context)
     return kernel_is_usable(context, &placed_kernel);
 }
 
+static size_t grain_of(struct moved_rows rows)
+{
+    return rows.placement->grain | rows.placement->origin | rows.offset | rows.pitch;
+}
+
+static void add_rows(struct placed_moves *placed, struct moved_rows to, struct moved_rows from,
+                     size_t row_bytes, size_t rows)
+{
+    size_t grain = grain_of(to) | grain_of(from) | row_bytes | PLACEMENT_WIDEST_UNIT;
+    size_t width = (size_t)1 << __builtin_ctzl(grain), units = rows * row_bytes / width;
+    placed->list[placed->count++] =
+        (struct placed_move){.to = *to.placement,
+                             .from = *from.placement,
+                             .to_offset = to.offset,
+                             .from_offset = from.offset,
+                             .units = units,
+                             .width = width,
+                             .row_units = rows > 1 ? row_bytes / width : 0,
+                             .to_skip = to.pitch - row_bytes,
+                             .from_skip = from.pitch - row_bytes};
+    placed->longest = larger(units, placed->longest);
+}
+
 int moves_add_placed(struct moves *moves, const struct placement *to, size_t to_offset,
                      const struct placement *from, size_t from_offset, size_t bytes)
 {
@@ -81,13 +104,18 @@ int moves_add_placed(struct moves *moves, const struct placement *to, size_t to_
                          &(char *){(char *)to->origin + to_offset}, 1, bytes);
     if (placed->count == PLACED_MOVES)
         TRY(launch_placed(moves));
-    size_t grain = to->grain | to->origin | to_offset | from->grain | from->origin | from_offset |
-                   bytes | PLACEMENT_WIDEST_UNIT;
-    size_t width = (size_t)1 << __builtin_ctzl(grain);
-    placed->list[placed->count++] =
-        (struct placed_move){*to, *from, to_offset, from_offset, bytes / width, width};
-    placed->longest = larger(bytes / width, placed->longest);
+    add_rows(placed, (struct moved_rows){to, to_offset, bytes},
+             (struct moved_rows){from, from_offset, bytes}, bytes, 1);
     return 0;
+}
+
+int moves_rows(struct stream *stream, struct moved_rows to, struct moved_rows from,
+               size_t row_bytes, size_t rows)
+{
+    struct moves moves;
+    moves_begin(&moves, stream);
+    add_rows(&moves.placed, to, from, row_bytes, rows);
+    return launch_placed(&moves);
 }
 
 int moves_end(struct moves *moves)

@@ -32,6 +32,16 @@ bool moves_can_place(struct context *context);
 /* Queues what is still waiting. */
 int moves_end(struct moves *moves);
 
+/* Ranges of a buffer's packed bytes that begin `pitch` apart. */
+struct moved_rows {
+    const struct placement *placement;
+    size_t offset, pitch;
+};
+
+/* Queues one kernel that copies `rows` such ranges. It needs moves_can_place to have said yes. */
+int moves_rows(struct stream *stream, struct moved_rows to, struct moved_rows from,
+               size_t row_bytes, size_t rows);
+
 /* moves_add at once, from device or host memory. */
 int moves_fan_out(struct stream *stream, struct spot source, char *const *destinations, int count,
                   size_t bytes);

@@ -36,8 +36,10 @@ template <typename Unit> static __device__ inline void move_units(const placed_m
     FOR_EACH_ITEM(index, move.units)
     {
         size_t offset = index * sizeof(Unit);
-        *(Unit *)placement_locate(&move.to, move.to_offset + offset) =
-            *(const Unit *)placement_locate(&move.from, move.from_offset + offset);
+        size_t row = move.row_units ? shape_divide(index, move.row_units) : 0;
+        *(Unit *)placement_locate(&move.to, move.to_offset + offset + row * move.to_skip) =
+            *(const Unit *)placement_locate(&move.from,
+                                            move.from_offset + offset + row * move.from_skip);
     }
 }
 

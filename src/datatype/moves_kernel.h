@@ -29,6 +29,8 @@ struct placed_move {
     size_t to_offset, from_offset; /* among their packed bytes */
     size_t units;
     size_t width; /* of a unit: 1, 2, 4, 8 or 16 bytes, to which everything is aligned */
+    /* Unless it is 0, each end skips some packed bytes after every `row_units`. */
+    size_t row_units, to_skip, from_skip;
 };
 
 struct placed_moves {

@@ -324,10 +324,19 @@ static void all_is_staged_whole(void)
     run_all(in_memory(MEM_DEVICE), WHOLE);
 }
 
+static void run_in_chunks(struct trial trial)
+{
+    static const enum collective scans[] = {SCAN, EXSCAN};
+    for (trial.form = 0; trial.form <= PERSISTENT; trial.form++) {
+        run_regular(trial, CHUNKS);
+        run_each(trial, scans, LENGTH(scans), CHUNKS);
+    }
+}
+
 static void all_goes_in_chunks(void)
 {
-    run_regular(in_memory(MEM_DEVICE), CHUNKS);
-    run_regular(with_gaps_on_some_ranks(), CHUNKS);
+    run_in_chunks(in_memory(MEM_DEVICE));
+    run_in_chunks(with_gaps_on_some_ranks());
 }
 
 static void gather_and_scatter_by_node(enum mem_kind kind, int root, unsigned routes)
@@ -362,8 +371,11 @@ static void network_has_a_node_step(void)
 
 static void network_chunks_any_mix_of_memory(void)
 {
-    run_regular(in_memory(MEM_DEVICE), IPC | RELAY);
-    run_regular(in_memory(test_rank == 1 ? MEM_HOST : MEM_DEVICE), CHUNKS);
+    struct trial trial = in_memory(test_rank == 1 ? MEM_HOST : MEM_DEVICE);
+    run_in_chunks(trial);
+    trial.send.kind = test_rank % 2 ? MEM_DEVICE : MEM_HOST;
+    trial.recv.gaps = test_rank == 1;
+    run_in_chunks(trial);
 }
 
 /* Must come first, with chunks of 16 KiB. Staging whole would pin all 4 MiB twice over. */
@@ -372,7 +384,8 @@ static void network_staging_memory_is_bounded(void)
     struct trial trial = in_memory(MEM_DEVICE);
     trial.ints = 1 << 20;
     trial.collective = ALLREDUCE;
-    run_by(&trial, IPC | CHUNKS);
+    for (trial.form = 0; trial.form <= PERSISTENT; trial.form++)
+        run_by(&trial, IPC | CHUNKS);
     if (!test_is_bare())
         EXPECT(test_counter("peak.pinned") < 4 * MIB);
 }

@@ -21,6 +21,9 @@ run("flight", ranks=3, only="sim", GPUMPI_SIM_GPU="peer")
 run("flight", ranks=3, nodes="aab", cases="-*on_the_gpu")
 run("failures", ranks=3)
 run("failures", ranks=3, nodes="aab", cases="-*tells_all")
+run("flight", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="8K", cases="-*on_the_gpu")
+run("flight", ranks=3, GPUMPI_IPC="off", GPUMPI_CHUNK_SIZE="8K", cases="-*on_the_gpu")
+run("failures", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="1M")
 
 # One node: ranks that share a GPU, ranks with a GPU each, and the settings.
 run("routes", ranks=4, smoke=True)
@@ -33,6 +36,13 @@ run("routes", ranks=3, nodes=["aaa", "aab"], only="sim", GPUMPI_CHUNK_SIZE="16K"
 run("routes", ranks=3, cases="only_own_buffers_are_exported", GPUMPI_IPC="own",
     GPUMPI_SIM_GPU="peer")
 run("routes", ranks=3, cases="all_is_staged_whole", GPUMPI_STAGING="whole")
+run("routes", ranks=3, cases="all_goes_in_chunks", GPUMPI_CHUNK_SIZE="16K",
+    each=[dict(GPUMPI_STAGING="pipeline"), dict(GPUMPI_IPC="off")])
+
+# Several nodes.
+run("routes", ranks=4, nodes=["abab", "aaab"], GPUMPI_CHUNK_SIZE="16K",
+    cases="network_staging_memory_is_bounded,network_chunks_any_mix_of_memory")
+run("routes", nodes="ab", GPUMPI_CHUNK_SIZE="16K", cases="all_goes_in_chunks", smoke=True)
 
 # Failures and limits.
 run("routes", ranks=3, nodes="aaa", GPUMPI_CHUNK_SIZE="16K",

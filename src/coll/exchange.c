@@ -1,0 +1,264 @@
+#include "coll/exchange.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "coll/slices.h"
+#include "core/report.h"
+#include "datatype/reduce_sum.h"
+
+/* One chunk coming down, one in the host MPI and one going up. */
+#define WINDOW 3
+
+/* These reduce within one buffer, which spares the host MPI a copy. MPICH 4.0 cannot do that for a
+ * Reduce to any root but 0. */
+static bool works_in_place(const struct exchange *x)
+{
+    return x->pattern == PATTERN_ALLREDUCE || x->pattern == PATTERN_SCAN;
+}
+
+static struct context *context_of(const struct exchange_side *side)
+{
+    return side->view && view_on_device(side->view) ? side->view->memory.context : NULL;
+}
+
+static struct stream *stream_of(const struct exchange_side *side, enum stream_role role)
+{
+    return context_of(side) ? &context_of(side)->streams[role] : NULL;
+}
+
+/* Where the host MPI finds a chunk of a side. */
+static struct spot spot_of(const struct exchange *x, const struct exchange_side *side,
+                           const struct chunk *chunk)
+{
+    bool is_in = side == &x->recv || works_in_place(x);
+    const struct exchange_side *owner = is_in ? &x->recv : side;
+    if (owner->is_direct)
+        return (struct spot){owner->view->contiguous + owner->offset + chunk->offset,
+                             PLACE_PAGEABLE};
+    struct spot spot = (is_in ? chunk->in : chunk->out).spot;
+    if (context_of(owner) && context_of(owner) != context_of(side))
+        spot.place = PLACE_PAGEABLE;
+    return spot;
+}
+
+/* Copies each run of blocks between two omitted ones. */
+static int copy_side(const struct exchange *x, const struct exchange_side *side,
+                     struct chunk *chunk, enum stream_role role)
+{
+    struct stream *stream = stream_of(side, role);
+    int gaps = side->blocks > 1 ? x->omitted_count : 0;
+    for (int gap = 0, first = 0; gap <= gaps; gap++) {
+        int end = gap < gaps ? x->omitted[gap] : side->blocks;
+        struct slices slices = {side->offset + first * x->block_bytes + chunk->offset, chunk->bytes,
+                                x->block_bytes, end - first};
+        struct spot spot = spot_plus(spot_of(x, side, chunk), first * chunk->bytes);
+        int error = end == first          ? 0
+                    : role == STREAM_DOWN ? slices_read(side->view, slices, spot, stream)
+                                          : slices_write(side->view, slices, spot, stream);
+        if (error)
+            return error_first(error, stream ? stream_wait(stream) : 0);
+        first = end + 1;
+    }
+    int error = stream ? stream_mark(stream, &chunk->mark) : 0;
+    return error ? error_first(error, stream_wait(stream)) : 0;
+}
+
+static bool input_is_in_place(const struct exchange *x)
+{
+    return x->send.is_direct || (works_in_place(x) && x->recv.is_direct && x->overlaps);
+}
+
+static int download(void *user, struct chunk *chunk)
+{
+    struct exchange *x = user;
+    if (x->send.blocks == 0 || input_is_in_place(x))
+        return 0;
+    int error = x->send.view && !x->lost_input ? copy_side(x, &x->send, chunk, STREAM_DOWN) : 0;
+    error_keep(x->origin, &x->error, error);
+    x->lost_input = x->lost_input || error || !x->send.view;
+    if (x->lost_input)
+        memset(spot_of(x, &x->send, chunk).at, 0xff, x->send.blocks * chunk->bytes);
+    return 0;
+}
+
+static int upload(void *user, struct chunk *chunk)
+{
+    struct exchange *x = user;
+    if (x->recv.blocks && x->recv.view && !x->recv.is_direct && !x->error)
+        error_keep(x->origin, &x->error, copy_side(x, &x->recv, chunk, STREAM_UP));
+    return 0;
+}
+
+/* A buffer argument of the host's call. */
+struct chunk_argument {
+    void *at;
+    int count;
+    MPI_Datatype type;
+};
+
+/* The slices of the program's own blocks lie a block apart, which takes a type. */
+static int describe_chunk(const struct exchange *x, const struct exchange_side *side,
+                          const struct chunk *chunk, struct chunk_argument *argument)
+{
+    *argument = (struct chunk_argument){spot_of(x, side, chunk).at,
+                                        (int)(chunk->bytes / x->element_bytes), x->element};
+    if (!side->is_direct || side->blocks == 1)
+        return 0;
+    MPI_Datatype slice, spaced;
+    TRY(host.Type_contiguous(argument->count, x->element, &slice));
+    int error = host.Type_create_resized(slice, 0, (MPI_Aint)x->block_bytes, &spaced);
+    host.Type_free(&slice);
+    TRY(error);
+    argument->count = 1;
+    argument->type = spaced;
+    return host.Type_commit(&argument->type);
+}
+
+#define HOST_CALL(blocking, nonblocking, ...)                                                      \
+    (x->blocks ? host.blocking(__VA_ARGS__, x->comm)                                               \
+               : host.nonblocking(__VA_ARGS__, x->comm, request))
+
+static int call_regular(const struct exchange *x, struct chunk_argument out,
+                        struct chunk_argument in, MPI_Request *request)
+{
+    MPI_Op op = reduce_op_for_host(x->op, x->element);
+    void *result = x->recv.blocks ? in.at : MPI_IN_PLACE;
+    const void *input = x->send.blocks ? out.at : MPI_IN_PLACE;
+    switch (x->pattern) {
+    case PATTERN_BCAST:
+        return HOST_CALL(Bcast, Ibcast, x->send.blocks ? out.at : in.at, in.count, in.type,
+                         x->root);
+    case PATTERN_GATHER:
+        return HOST_CALL(Gather, Igather, input, out.count, out.type, in.at, in.count, in.type,
+                         x->root);
+    case PATTERN_SCATTER:
+        return HOST_CALL(Scatter, Iscatter, out.at, out.count, out.type, result, in.count, in.type,
+                         x->root);
+    case PATTERN_ALLGATHER:
+        return HOST_CALL(Allgather, Iallgather, out.at, out.count, out.type, in.at, in.count,
+                         in.type);
+    case PATTERN_ALLTOALL:
+        return HOST_CALL(Alltoall, Ialltoall, out.at, out.count, out.type, in.at, in.count,
+                         in.type);
+    case PATTERN_REDUCE:
+        return HOST_CALL(Reduce, Ireduce, out.at, in.at, in.count, in.type, op, x->root);
+    case PATTERN_ALLREDUCE:
+        return HOST_CALL(Allreduce, Iallreduce, MPI_IN_PLACE, in.at, in.count, in.type, op);
+    case PATTERN_SCAN:
+        return HOST_CALL(Scan, Iscan, MPI_IN_PLACE, in.at, in.count, in.type, op);
+    case PATTERN_EXSCAN:
+        return HOST_CALL(Exscan, Iexscan, out.at, in.at, in.count, in.type, op);
+    default:
+        return HOST_CALL(Reduce_scatter_block, Ireduce_scatter_block, out.at, in.at, in.count,
+                         in.type, op);
+    }
+}
+
+static int call_omitting(const struct exchange *x, const struct chunk *chunk)
+{
+    int *counts = x->counts, *displs = counts + x->size, bytes = (int)chunk->bytes;
+    for (int rank = 0; rank < x->size; rank++) {
+        counts[rank] = bytes;
+        displs[rank] = rank * bytes;
+    }
+    for (int index = 0; index < x->omitted_count; index++)
+        counts[x->omitted[index]] = 0;
+    void *out = chunk->out.spot.at, *in = chunk->in.spot.at;
+    if (x->pattern == PATTERN_GATHER)
+        return host.Gatherv(out, x->send.blocks * bytes, MPI_BYTE, in, counts, displs, MPI_BYTE,
+                            x->root, x->comm);
+    if (x->pattern == PATTERN_SCATTER)
+        return host.Scatterv(out, counts, displs, MPI_BYTE, in, x->recv.blocks * bytes, MPI_BYTE,
+                             x->root, x->comm);
+    return host.Alltoallv(out, counts, displs, MPI_BYTE, in, counts, displs, MPI_BYTE, x->comm);
+}
+
+static int call_host(void *user, struct chunk *chunk)
+{
+    const struct exchange *x = user;
+    if (x->may_omit)
+        return chunks_host_error(call_omitting(x, chunk));
+    struct chunk_argument out, in = {.type = x->element};
+    int result = describe_chunk(x, &x->send, chunk, &out);
+    if (!result)
+        result = describe_chunk(x, &x->recv, chunk, &in);
+    if (!result)
+        result = call_regular(x, out, in, &chunk->request);
+    if (result)
+        chunk->request = MPI_REQUEST_NULL;
+    if (out.type != x->element)
+        host.Type_free(&out.type);
+    if (in.type != x->element)
+        host.Type_free(&in.type);
+    return chunks_host_error(result);
+}
+
+static bool is_plain_host_memory(const struct exchange_side *side)
+{
+    return side->blocks && side->view && !view_on_device(side->view) && side->view->contiguous;
+}
+
+/* A reduction takes no derived type, so its input of several blocks must be packed. */
+static void find_direct_sides(struct exchange *x)
+{
+    x->recv.is_direct = !x->may_omit && is_plain_host_memory(&x->recv);
+    x->send.is_direct = !x->may_omit && is_plain_host_memory(&x->send) && !x->overlaps &&
+                        !works_in_place(x) && x->pattern != PATTERN_REDUCE_SCATTER;
+}
+
+void exchange_open(struct exchange *x)
+{
+    static const struct chunk_stage stages[] = {
+        [EXCHANGE_DOWNLOAD] = {download, .despite_error = true},
+        [EXCHANGE_HOST_CALL] = {call_host, .calls_host = true, .despite_error = true},
+        [EXCHANGE_UPLOAD] = {upload},
+        {0}};
+    bool is_wide = x->pattern != PATTERN_BCAST &&
+                   (x->pattern < PATTERN_REDUCE || x->pattern == PATTERN_REDUCE_SCATTER);
+    size_t width = slices_width(x->block_bytes, is_wide ? x->size : 1, settings.chunk_size);
+    struct chunk_plan plan = {stages, x, .end = x->block_bytes, .step = width, .origin = x->origin};
+    find_direct_sides(x);
+    /* Hosts want a receive buffer on the first rank of an Exscan too. */
+    int received = x->pattern == PATTERN_EXSCAN ? 1 : x->recv.blocks;
+    if (!x->send.is_direct && !works_in_place(x))
+        plan.out = (struct chunk_buffer){x->send.blocks * width, context_of(&x->send), false};
+    if (!x->recv.is_direct)
+        plan.in = (struct chunk_buffer){received * width, context_of(&x->recv), false};
+    if (!plan.in.context && works_in_place(x))
+        plan.in.context = context_of(&x->send);
+    plan.window = plan.out.bytes || plan.in.bytes ? WINDOW : CHUNKS_UNLIMITED;
+    plan.streams[0] = stream_of(&x->send, STREAM_DOWN);
+    plan.streams[1] = stream_of(&x->recv, STREAM_UP);
+    x->error = 0;
+    x->lost_input = false;
+    x->counts = NULL;
+    chunks_open(&x->chunks, &plan);
+}
+
+int exchange_reserve(struct exchange *x)
+{
+    if (x->may_omit && !(x->counts = calloc(x->size, 2 * sizeof *x->counts)))
+        return fail_no_memory();
+    return x->chunks.plan.window == WINDOW ? chunks_reserve(&x->chunks) : 0;
+}
+
+int exchange_close(struct exchange *x)
+{
+    free(x->counts);
+    x->counts = NULL;
+    return error_first(x->error, chunks_close(&x->chunks));
+}
+
+static void report_side(const struct exchange *x, const struct exchange_side *side)
+{
+    int blocks = side->blocks > 1 ? side->blocks - x->omitted_count : side->blocks;
+    if (context_of(side) && blocks)
+        report_transfer(x->origin, ROUTE_MESSAGES, blocks * x->block_bytes);
+}
+
+void exchange_report(const struct exchange *x)
+{
+    report_side(x, &x->send);
+    report_side(x, &x->recv);
+}

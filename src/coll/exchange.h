@@ -1,0 +1,68 @@
+/* A regular collective as a sequence of the host MPI's collectives, one for each chunk, with the
+ * copies of other chunks under way meanwhile. Every rank makes the same host calls, whatever its
+ * memory and its datatypes, and even after it has failed.
+ *
+ * Fill in the public fields and call exchange_open; run `chunks` to its end; call exchange_close.
+ */
+#ifndef GPUMPI_COLL_EXCHANGE_H
+#define GPUMPI_COLL_EXCHANGE_H
+
+#include "coll/coll.h"
+#include "pipeline/chunks.h"
+
+enum exchange_stage {
+    EXCHANGE_DOWNLOAD,
+    EXCHANGE_HOST_CALL,
+    EXCHANGE_UPLOAD
+};
+
+struct exchange_side {
+    int blocks; /* 1, one for each rank, or 0 if the call does not use the side here */
+    /* They adjoin from packed byte `offset` on. Without a view, bytes of all ones stand in for the
+     * input, and the output is dropped. */
+    const struct view *view;
+    size_t offset;
+    bool is_direct; /* private: the host MPI gets the view's own memory */
+};
+
+/* Must not be moved once open. */
+struct exchange {
+    /* These are the same on every rank. */
+    enum pattern pattern;
+    MPI_Comm comm;
+    int size, root;
+    MPI_Op op;
+    MPI_Datatype element; /* MPI_BYTE unless it reduces */
+    size_t element_bytes, block_bytes;
+    bool blocks; /* The host's calls are its blocking ones. */
+    /* For a blocking Gather, Scatter or Alltoall: the blocks of the `omitted` ranks travel some
+     * other way, and such a rank leaves out a side that has one block. */
+    bool may_omit;
+
+    const int
+        *omitted; /* in rising order; for Gather and Scatter, the root's own if not may_omit */
+    int omitted_count;
+    struct exchange_side send, recv;
+    bool overlaps; /* The sides share memory. */
+    const struct origin *origin;
+
+    struct chunks chunks;
+    int error;       /* the first; already printed */
+    bool lost_input; /* Other ranks' results are false. */
+    /* Private. */
+    int *counts;
+};
+
+/* Takes no bounce buffer yet. */
+void exchange_open(struct exchange *x);
+
+/* Takes all the memory that it needs now, for ranks that are about to agree. */
+int exchange_reserve(struct exchange *x);
+
+/* Call before the first chunk or after the last. Returns the first error. */
+int exchange_close(struct exchange *x);
+
+/* Counts the bytes of this rank's device buffers that it has moved. */
+void exchange_report(const struct exchange *x);
+
+#endif
