@@ -119,8 +119,8 @@ static void step(void *state)
 {
     struct run *run = state;
     enum form form = run->spelling->form;
-    if (form == AFTER_KERNEL)
-        run_empty_kernel();
+    if (form == AFTER_KERNEL && run->out.kind != KIND_HOST)
+        run_rewrite(run->out.data, run->out.bytes);
     if (run->out.bytes)
         buffer_before_send(run->out);
     if (form == PERSISTENT)

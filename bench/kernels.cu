@@ -4,6 +4,8 @@ extern "C" {
 #include "support/buffer.h"
 }
 
+static const int THREADS = 256;
+
 static __global__ void relax(const double *in, double *out, int count, double *scalar)
 {
     int index = blockIdx.x * blockDim.x + threadIdx.x;
@@ -15,16 +17,19 @@ static __global__ void relax(const double *in, double *out, int count, double *s
 
 void launch_relaxation(const double *in, double *out, int count, double *scalar)
 {
-    const int threads = 256;
-    relax<<<(count + threads - 1) / threads, threads>>>(in, out, count, scalar);
+    relax<<<(count + THREADS - 1) / THREADS, THREADS>>>(in, out, count, scalar);
 }
 
-static __global__ void nothing()
+static __global__ void rewrite(volatile unsigned *words, size_t count)
 {
+    size_t index = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    if (index < count)
+        words[index] = words[index];
 }
 
-void run_empty_kernel(void)
+void run_rewrite(void *data, size_t bytes)
 {
-    nothing<<<1, 1>>>();
+    size_t count = bytes / sizeof(unsigned);
+    rewrite<<<(count + THREADS - 1) / THREADS, THREADS>>>(static_cast<unsigned *>(data), count);
     CUDA(cudaStreamSynchronize(0));
 }

@@ -2,6 +2,8 @@
 #ifndef BENCH_KERNELS_H
 #define BENCH_KERNELS_H
 
+#include <stddef.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -9,8 +11,9 @@ extern "C" {
 /* On the default stream: out[i] = in[i] + 1, and *scalar = the first of those. */
 void launch_relaxation(const double *in, double *out, int count, double *scalar);
 
-/* Runs a kernel and waits for it. That takes a shared GPU from the other ranks, as any would. */
-void run_empty_kernel(void);
+/* Runs a kernel that reads and writes back every word, and waits for it. As in a program that
+ * computes what it sends, that takes a shared GPU from the other ranks and moves managed pages. */
+void run_rewrite(void *data, size_t bytes);
 
 #ifdef __cplusplus
 }

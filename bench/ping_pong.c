@@ -66,8 +66,8 @@ static bool reuses_requests(const struct ping_pong *p)
 static void send_message(struct ping_pong *p)
 {
     enum form form = p->spelling.form;
-    if (form == AFTER_KERNEL)
-        run_empty_kernel();
+    if (form == AFTER_KERNEL && p->out.kind != KIND_HOST)
+        run_rewrite(p->out.data, p->out.bytes);
     buffer_before_send(p->out);
     if (reuses_requests(p))
         MPI_Start(&p->send);
