@@ -4,6 +4,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/datatype/gather.c src/datatype/gather.h src/datatype/gather_kernel.h \
     src/datatype/grow.h src/datatype/shape.h src/datatype/stretch.h \
     src/datatype/layout.c src/datatype/layout.h src/datatype/walk.c \
+    src/datatype/footprint.c src/datatype/footprint.h \
     src/datatype/normal.c src/datatype/normal.h \
     src/datatype/probe.c src/datatype/probe.h \
     src/datatype/recipe.c src/datatype/recipe.h \

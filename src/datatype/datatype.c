@@ -14,6 +14,14 @@ _Atomic(struct datatype *) predefined_slots[PREDEFINED_SLOTS];
 static struct datatype predefined_records[PREDEFINED_SLOTS / 2];
 static size_t predefined_count;
 static struct map derived;
+_Atomic(struct datatype *) datatypes_ended;
+
+/* The types that this thread is freeing in the host MPI. A delete callback may use one, and a
+ * record cached then would be found by the next type to get the handle. */
+static _Thread_local struct dying_type {
+    MPI_Datatype handle;
+    struct dying_type *outer;
+} * dying_types;
 
 /* gpumpi may have passed a handle that it owns to its own calls, which recorded it again. So those
  * handles too are freed by datatype_free. */
@@ -28,12 +36,47 @@ static void forget_analysis(struct datatype *type)
         host.Type_free(&bytewise);
 }
 
+static int free_in_host(MPI_Datatype *handle)
+{
+    struct dying_type dying = {*handle, dying_types};
+    dying_types = &dying;
+    int error = host.Type_free(handle);
+    dying_types = dying.outer;
+    return error;
+}
+
+static bool is_dying(MPI_Datatype handle)
+{
+    const struct dying_type *dying = dying_types;
+    while (dying && dying->handle != handle)
+        dying = dying->outer;
+    return dying != NULL;
+}
+
 static int destroy(struct datatype *type)
 {
+    if (type->owns_handle && job_lock_depth) {
+        type->next_ended = datatypes_ended;
+        datatypes_ended = type;
+        return 0;
+    }
     forget_analysis(type);
     int error = type->owns_handle ? datatype_free(&type->handle) : 0;
     free(type);
     return error;
+}
+
+void datatype_reap_ended(void)
+{
+    while (datatypes_ended && !job_lock_depth) {
+        job_lock();
+        struct datatype *type = datatypes_ended;
+        if (type)
+            datatypes_ended = type->next_ended;
+        job_unlock();
+        if (type)
+            destroy(type);
+    }
 }
 
 static void release_cached(void *type)
@@ -43,6 +86,7 @@ static void release_cached(void *type)
 
 static void finish(void)
 {
+    datatype_reap();
     struct map cached = derived;
     derived = (struct map){0};
     map_clear(&cached, release_cached);
@@ -79,6 +123,9 @@ static int measure(MPI_Datatype handle, struct datatype *type)
     TRY(host.Type_get_true_extent_x(handle, &type->true_lower_bound, &type->true_extent));
     TRY(recipe_is_predefined(handle, &type->predefined));
     type->size = (size_t)size;
+    /* Open MPI leaves the ends of its search for data here if it has found none. */
+    if (size == 0)
+        type->true_lower_bound = type->true_extent = 0;
     return 0;
 }
 
@@ -108,7 +155,10 @@ static int learn(MPI_Datatype handle, struct datatype **type)
     if (!*type)
         return fail_no_memory();
     **type = measured;
-    return map_put(&derived, MAP_KEY(handle), *type);
+    if (!is_dying(handle))
+        return map_put(&derived, MAP_KEY(handle), *type);
+    (*type)->references = 0;
+    return 0;
 }
 
 int datatype_get(MPI_Datatype handle, struct datatype **type)
@@ -167,7 +217,7 @@ int datatype_free(MPI_Datatype *handle)
         map_remove(&derived, MAP_KEY(*handle));
     job_unlock();
     if (!recorded)
-        return host.Type_free(handle);
+        return handle ? free_in_host(handle) : host.Type_free(handle);
     *handle = MPI_DATATYPE_NULL;
     type->owns_handle = true;
     return release(type);

@@ -23,6 +23,7 @@ struct datatype {
     struct table *tables;
     MPI_Datatype gapless;
     _Atomic(MPI_Datatype) bytewise;
+    struct datatype *next_ended;
 };
 
 /* Call once, after job_start. */
@@ -35,8 +36,20 @@ int datatype_get(MPI_Datatype handle, struct datatype **type);
 void datatype_hold(struct datatype *type);
 void datatype_release(struct datatype *type); /* NULL is allowed */
 
-/* MPI_Type_free. */
+/* MPI_Type_free. Like the hosts, it deletes the attributes of a type that a request uses when that
+ * request ends. */
 int datatype_free(MPI_Datatype *handle);
+
+/* Frees the types whose last reference was released under the job lock. That runs the program's
+ * delete callbacks, so call it without the lock, before a call that ends a request returns. */
+extern _Atomic(struct datatype *) datatypes_ended;
+void datatype_reap_ended(void);
+
+static inline void datatype_reap(void)
+{
+    if (atomic_load_explicit(&datatypes_ended, memory_order_relaxed))
+        datatype_reap_ended();
+}
 
 /* The one predefined type that the signature repeats (a pair type such as MPI_DOUBLE_INT counts as
  * one), or MPI_DATATYPE_NULL if it has several or none. */

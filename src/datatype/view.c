@@ -239,15 +239,15 @@ static int classify(struct view *view, const char *name)
     const struct layout *layout = NULL;
     struct span span;
     ptrdiff_t bytes = 0;
+    if (view->count == 0 || type->size == 0) {
+        view->contiguous = view->base;
+        return 0;
+    }
     if (__builtin_mul_overflow(view->count, type->size, &bytes) ||
         !outer_span(type, view->count, &span))
         return fail(MPI_ERR_COUNT, "%s: %lld of its datatype exceed the address space", name,
                     (long long)view->count);
     view->bytes = (size_t)bytes;
-    if (bytes == 0) {
-        view->contiguous = view->base;
-        return 0;
-    }
     if (type->predefined && (MPI_Count)type->size == type->true_extent &&
         span.high - span.low == bytes) {
         view->contiguous = view->base;
@@ -307,6 +307,14 @@ int view_await_user_work(const struct view *view)
         }
     }
     return 0;
+}
+
+int view_mark_user_work(const struct view *view, struct mark *mark)
+{
+    *mark = (struct mark){0};
+    if (view->mixed || !view_on_device(view))
+        return view_await_user_work(view);
+    return mark_user_work(view->memory.context, mark);
 }
 
 int view_await_user_work_once(const struct view *view, const struct context **awaited)

@@ -5,10 +5,12 @@
 #include "core/recycler.h"
 
 /* A file has at most one split collective under way. */
-struct split {
+struct split_access {
     struct staged *staged; /* NULL if the first half failed */
     void *image;
 };
+
+_Thread_local unsigned io_depth;
 
 /* Both under the job lock. */
 static struct map splits; /* by file handle */
@@ -19,7 +21,7 @@ void io_whole(struct call *call, enum io_direction direction, struct buffer_arg 
     call_buffer(call, buffer, direction == IO_READ ? ACCESS_UPDATE : ACCESS_READ);
 }
 
-static int find_split(MPI_File file, struct split **split)
+static int find_split(MPI_File file, struct split_access **split)
 {
     *split = map_get(&splits, MAP_KEY(file));
     if (*split)
@@ -28,7 +30,7 @@ static int find_split(MPI_File file, struct split **split)
     *split = recycler_take(&spare_splits, sizeof **split);
     if (!*split)
         return fail_no_memory();
-    **split = (struct split){0};
+    **split = (struct split_access){0};
     return map_put(&splits, MAP_KEY(file), *split);
 }
 
@@ -39,7 +41,7 @@ void io_begin(struct call *call, enum io_direction direction, struct buffer_arg 
     io_whole(call, direction, buffer);
     if (call->error || !call->staged)
         return;
-    struct split *split;
+    struct split_access *split;
     job_lock();
     call->error = find_split(call->origin.file, &split);
     job_unlock();
@@ -57,7 +59,7 @@ void io_begin(struct call *call, enum io_direction direction, struct buffer_arg 
 static void resume(struct call *call, MPI_File file, void **buffer)
 {
     job_lock();
-    struct split *split = map_remove(&splits, MAP_KEY(file));
+    struct split_access *split = map_remove(&splits, MAP_KEY(file));
     if (split && split->staged) {
         call->staged = split->staged;
         *buffer = split->image;
@@ -75,6 +77,8 @@ void io_end(struct call *call, void **buffer)
 void io_close(struct call *call, const MPI_File *file)
 {
     void *image;
-    if (file)
-        resume(call, *file, &image);
+    if (!file)
+        return;
+    io_finish_requests(*file, true);
+    resume(call, *file, &image);
 }

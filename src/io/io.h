@@ -13,17 +13,32 @@ enum io_direction {
     IO_WRITE
 };
 
+/* How many file calls this thread is in. Hosts come back into gpumpi from inside them, and may not
+ * be given another then. IO_CALL counts the rest of the enclosing function as one. */
+extern _Thread_local unsigned io_depth;
+
+static inline void io_leave(const unsigned *outer_depth)
+{
+    io_depth = *outer_depth;
+}
+
+#define IO_CALL __attribute__((cleanup(io_leave), unused)) const unsigned io_outer = io_depth++
+
 /* Stages the buffer whole, so the host MPI gets the very call that the program made. */
 void io_whole(struct call *call, enum io_direction direction, struct buffer_arg buffer);
 
-/* For independent calls: serves a large one in chunks, and stages the rest whole. A NULL `offset`
- * means the individual file pointer. A nonblocking form has no use for `status`. */
+/* For independent calls: serves a large or nonblocking one in chunks, and stages the rest whole. A
+ * NULL `offset` means the individual file pointer. A nonblocking form has no use for `status`. */
 void io_independent(struct call *call, enum io_direction direction, struct buffer_arg buffer,
                     const MPI_Offset *offset, MPI_Status *status);
 
 /* The two halves of a split collective. The image is kept with the file in between. */
 void io_begin(struct call *call, enum io_direction direction, struct buffer_arg buffer);
 void io_end(struct call *call, void **buffer);
+
+/* Ends the file's nonblocking accesses, for a call that changes or closes it. MPI asks the program
+ * to have done that, but hosts let it wait afterwards. */
+void io_finish_requests(MPI_File file, bool closing);
 
 /* MPI_File_close: lets go of the image of a split collective that was never ended. */
 void io_close(struct call *call, const MPI_File *file);

@@ -11,6 +11,7 @@
 #include <stdbool.h>
 
 #include "core/job.h"
+#include "datatype/datatype.h"
 #include "device/stream.h"
 #include "topology/communicator.h"
 
@@ -63,6 +64,7 @@ static inline void progress_turn(unsigned *turns)
 /* Call after anything from which the program could infer that a freed receive has completed. */
 static inline void progress_settle(void)
 {
+    datatype_reap();
     if (atomic_load_explicit(&progress.freed, memory_order_relaxed))
         progress.engine->settle();
     communicator_reap();

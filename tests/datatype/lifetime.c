@@ -101,6 +101,69 @@ static void attributes_are_not_copied_and_are_deleted_at_free(void)
     MPI_Type_free_keyval(&key);
 }
 
+/* Both ranks are here at the same time, inside the call that ended the type's last request. */
+static int exchange_on_delete(MPI_Datatype type, int key, void *value, void *state)
+{
+    (void)type, (void)key, (void)value;
+    struct buffer out = buffer_new(MEM_DEVICE, 2 * MIB), in = buffer_new(MEM_DEVICE, 2 * MIB);
+    buffer_fill(&out, 3);
+    MPI_Sendrecv(out.data, 2 * MIB, MPI_BYTE, 1 - test_rank, 1, in.data, 2 * MIB, MPI_BYTE,
+                 1 - test_rank, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    EXPECT_PATTERN(&in, 3, in.size);
+    buffer_free(&out);
+    buffer_free(&in);
+    ++*(int *)state;
+    return MPI_SUCCESS;
+}
+
+/* Every host keeps the attributes of a freed type until its last request has gone. */
+static void callback_runs_with_the_last_request_and_may_communicate(void)
+{
+    for (int persistent = 0; persistent < 2; persistent++) {
+        struct sample sample = irregular(20, 0);
+        struct buffer buffer = buffer_new(MEM_DEVICE, sample.span);
+        double values[20] = {0};
+        int key = 0, deletions = 0;
+        MPI_Request request;
+        MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, exchange_on_delete, &key, &deletions);
+        MPI_Type_set_attr(sample.type, key, NULL);
+        (persistent ? MPI_Recv_init : MPI_Irecv)(sample_origin(&sample, buffer.data), 1,
+                                                 sample.type, 0, 0, MPI_COMM_SELF, &request);
+        sample_free(&sample);
+        EXPECT_EQ(deletions, 0);
+        if (persistent) {
+            MPI_Request_free(&request);
+        } else {
+            MPI_Send(values, 20, MPI_DOUBLE, 0, 0, MPI_COMM_SELF);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+        EXPECT_EQ(deletions, 1);
+        MPI_Type_free_keyval(&key);
+        buffer_free(&buffer);
+    }
+}
+
+static int pack_on_delete(MPI_Datatype type, int key, void *value, void *state)
+{
+    (void)key, (void)value, (void)state;
+    double data[100] = {0}, packed[20];
+    int position = 0;
+    return MPI_Pack(data, 1, type, packed, sizeof packed, &position, MPI_COMM_SELF);
+}
+
+static void type_used_by_its_own_callback_leaves_no_record(void)
+{
+    int key = 0;
+    MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, pack_on_delete, &key, NULL);
+    for (int round = 0; round < 8; round++) {
+        struct sample sample = irregular(20 - round, round);
+        MPI_Type_set_attr(sample.type, key, NULL);
+        sample_expect_packs(&sample, MEM_DEVICE, MEM_DEVICE, 0);
+        sample_free(&sample);
+    }
+    MPI_Type_free_keyval(&key);
+}
+
 /* MPICH returns the original's own handle. */
 static void freeing_a_type_from_get_contents_spares_the_original(void)
 {
@@ -129,4 +192,6 @@ static void freeing_a_type_from_get_contents_spares_the_original(void)
 TEST_MAIN(TEST_CASE(type_may_be_freed_while_a_message_uses_it),
           TEST_CASE(each_new_type_has_its_own_layout_and_memory_levels_off),
           TEST_CASE(attributes_are_not_copied_and_are_deleted_at_free),
+          TEST_CASE(callback_runs_with_the_last_request_and_may_communicate),
+          TEST_CASE(type_used_by_its_own_callback_leaves_no_record),
           TEST_CASE(freeing_a_type_from_get_contents_spares_the_original))

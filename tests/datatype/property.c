@@ -61,6 +61,21 @@ static void any_signature_matches_a_host_peer(void)
     for_each_seed(4, check_small_message);
 }
 
+static void check_degenerate(uint64_t seed)
+{
+    MPI_Datatype type = random_degenerate_type(&seed, DEPTH);
+    struct sample sample = sample_new(type, random_between(&seed, 0, 3));
+    sample_expect_packs(&sample, MEM_DEVICE, seed % 2 ? MEM_DEVICE : MEM_HOST, 4);
+    if (!sample.overlaps)
+        sample_expect_arrives(&sample, MEM_DEVICE, MEM_DEVICE, sample.bytes);
+    sample_free(&sample);
+}
+
+static void empty_and_degenerate_types_match_the_host(void)
+{
+    for_each_seed(2, check_degenerate);
+}
+
 static struct sample large_sample(uint64_t *seed, MPI_Datatype element)
 {
     for (;;) {
@@ -107,4 +122,5 @@ static void short_message_fills_exactly_its_part(void)
 }
 
 TEST_MAIN(TEST_CASE(pack_and_unpack_match_the_host), TEST_CASE(any_signature_matches_a_host_peer),
+          TEST_CASE(empty_and_degenerate_types_match_the_host),
           TEST_CASE(chunks_may_end_inside_blocks), TEST_CASE(short_message_fills_exactly_its_part))

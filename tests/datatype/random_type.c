@@ -140,7 +140,10 @@ static MPI_Datatype random_struct(uint64_t *seed, const MPI_Datatype *choices, i
     for (int i = 0; i < count; i++) {
         MPI_Aint first = 0;
         MPI_Aint length = 0;
-        MPI_Type_get_true_extent(parts[i], &first, &length);
+        int size = 0;
+        MPI_Type_size(parts[i], &size);
+        if (size)
+            MPI_Type_get_true_extent(parts[i], &first, &length);
         b.large_addresses[i] = b.addresses[i] -= first;
     }
     EITHER(seed, create_struct, (count, b.lengths, b.addresses, parts, &type),
@@ -237,7 +240,72 @@ static MPI_Datatype random_layer(uint64_t *seed, const MPI_Datatype *made, int m
     }
 }
 
-MPI_Datatype random_type(uint64_t *seed, int depth, MPI_Datatype element)
+static MPI_Datatype random_empty(uint64_t *seed, MPI_Datatype part)
+{
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    int way = random_between(seed, 0, 5);
+    if (way == 0)
+        MPI_Type_contiguous(0, part, &type);
+    else if (way <= 2)
+        MPI_Type_vector(way == 1 ? 0 : 3, way == 1 ? 3 : 0, 4, part, &type);
+    else if (way == 3)
+        MPI_Type_indexed(2, (int[]){0, 0}, (int[]){7, -2}, part, &type);
+    else if (way == 4)
+        MPI_Type_create_struct(0, (int[]){1}, (MPI_Aint[]){8}, &part, &type);
+    else /* The last of three ranks gets nothing of two elements. */
+        MPI_Type_create_darray(3, 2, 1, (int[]){2}, (int[]){MPI_DISTRIBUTE_BLOCK},
+                               (int[]){MPI_DISTRIBUTE_DFLT_DARG}, (int[]){3}, MPI_ORDER_C, MPI_INT,
+                               &type);
+    return type;
+}
+
+/* An empty type with an extent, repeated, far to one side of `part`. */
+static MPI_Datatype beside_nothing(uint64_t *seed, MPI_Datatype part)
+{
+    MPI_Datatype empty = random_empty(seed, part), wide, several, type;
+    MPI_Type_create_resized(empty, 0, 4, &wide);
+    MPI_Type_vector(3, 1, 1, wide, &several);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){random_between(seed, -900, 900), 0},
+                           (MPI_Datatype[]){one_in(seed, 2) ? empty : several, part}, &type);
+    MPI_Type_free(&empty);
+    MPI_Type_free(&wide);
+    MPI_Type_free(&several);
+    return type;
+}
+
+static MPI_Datatype degenerate_layer(uint64_t *seed, const MPI_Datatype *made, int made_count)
+{
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Datatype part = made[made_count - 1];
+    switch (random_between(seed, 0, 11)) {
+    case 0:
+        return random_empty(seed, part);
+    case 1:
+    case 2:
+        return beside_nothing(seed, part);
+    case 3:
+        MPI_Type_create_resized(part, 0, 0, &type);
+        return type;
+    case 4:
+        MPI_Type_create_resized(part, 0, -room_for(part) - 2, &type);
+        return type;
+    case 5:
+        MPI_Type_create_hvector(2, 1, 0, part, &type);
+        return type;
+    case 6:
+    case 7:
+        return random_struct(seed, made, made_count);
+    case 8:
+        return random_indexed(seed, part);
+    case 9:
+        return random_resized(seed, part);
+    default:
+        return random_vector(seed, part);
+    }
+}
+
+static MPI_Datatype stack_layers(uint64_t *seed, int depth, MPI_Datatype element,
+                                 MPI_Datatype (*layer)(uint64_t *, const MPI_Datatype *, int))
 {
     enum {
         ELEMENTS = 2
@@ -245,7 +313,7 @@ MPI_Datatype random_type(uint64_t *seed, int depth, MPI_Datatype element)
     int count = ELEMENTS + random_between(seed, 1, depth);
     MPI_Datatype *made = test_alloc((size_t)count * sizeof(MPI_Datatype));
     for (int i = 0; i < count; i++)
-        made[i] = i >= ELEMENTS                  ? random_layer(seed, made, i)
+        made[i] = i >= ELEMENTS                  ? layer(seed, made, i)
                   : element == MPI_DATATYPE_NULL ? random_predefined(seed)
                                                  : element;
     MPI_Datatype type = made[count - 1];
@@ -254,6 +322,16 @@ MPI_Datatype random_type(uint64_t *seed, int depth, MPI_Datatype element)
         MPI_Type_free(&made[i]);
     free((void *)made);
     return type;
+}
+
+MPI_Datatype random_type(uint64_t *seed, int depth, MPI_Datatype element)
+{
+    return stack_layers(seed, depth, element, random_layer);
+}
+
+MPI_Datatype random_degenerate_type(uint64_t *seed, int depth)
+{
+    return stack_layers(seed, depth, MPI_INT, degenerate_layer);
 }
 
 MPI_Datatype nested_type(int depth)

@@ -11,6 +11,9 @@ int random_between(uint64_t *seed, int low, int high);
  * predefined types if that is MPI_DATATYPE_NULL. It is derived, so the caller frees it. */
 MPI_Datatype random_type(uint64_t *seed, int depth, MPI_Datatype element);
 
+/* The same of integers, with parts that hold no data, and extents and strides of zero or less. */
+MPI_Datatype random_degenerate_type(uint64_t *seed, int depth);
+
 /* Structs nested `depth` deep. Each adds a field, so the nesting survives in the layout. */
 MPI_Datatype nested_type(int depth);
 

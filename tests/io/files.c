@@ -234,6 +234,96 @@ static void nonblocking_transfer_past_the_pinned_limit_needs_bounded_memory(void
     check_large_transfer(WAY_NONBLOCKING, WAY_NONBLOCKING_AT);
 }
 
+/* The default stream is held throughout both starts. Each must move the file pointer at once. */
+static void nonblocking_start_waits_for_nothing(void)
+{
+    if (test_skip_if_bare())
+        return;
+    static const size_t sizes[] = {1000, LARGE};
+    for (int index = 0; index < LENGTH(sizes); index++) {
+        size_t size = sizes[index];
+        struct buffer out = buffer_new(MEM_DEVICE, size), in = buffer_new(MEM_DEVICE, 100);
+        char *expected = memset(test_alloc(size + 100), 7, size + 100);
+        MPI_Request requests[2];
+        MPI_Status statuses[2];
+        MPI_Offset position;
+        int done = 1;
+        make_file(size + 100);
+        pattern_write(expected + size, SEED, size, 100);
+        MPI_File file = open_file(MPI_COMM_SELF);
+        struct hold *hold = stream_hold(0, 5);
+        CUDA_OK(cudaMemsetAsync(out.data, 7, size, 0));
+        MPI_File_iwrite(file, out.data, (int)size, MPI_BYTE, &requests[0]);
+        MPI_File_iread(file, in.data, 100, MPI_BYTE, &requests[1]);
+        MPI_File_get_position(file, &position);
+        EXPECT_EQ(position, size + 100);
+        MPI_Testall(2, requests, &done, statuses);
+        EXPECT(!done);
+        EXPECT(stream_release(hold));
+        /* Hosts let a program close the file first. */
+        MPI_File_close(&file);
+        MPI_Waitall(2, requests, statuses);
+        expect_count(&statuses[0], MPI_BYTE, size);
+        expect_count(&statuses[1], MPI_BYTE, 100);
+        EXPECT_CONTENTS(&in, expected + size);
+        expect_file(expected, size + 100);
+        buffer_free(&out);
+        buffer_free(&in);
+        free(expected);
+    }
+}
+
+static int handled_errors;
+
+static void count_error(MPI_File *file, int *code, ...)
+{
+    (void)file, (void)code;
+    handled_errors++;
+}
+
+static int access_wrongly(int fault, enum way way, const struct buffer *buffer)
+{
+    int modes[] = {MPI_MODE_RDONLY, MPI_MODE_WRONLY, MPI_MODE_RDWR};
+    MPI_File file;
+    MPI_Errhandler handler;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_File_open(MPI_COMM_SELF, NAME, modes[fault], MPI_INFO_NULL, &file);
+    MPI_File_create_errhandler(count_error, &handler);
+    MPI_File_set_errhandler(file, handler);
+    int count = fault == 2 ? -1 : (int)buffer->size;
+    int code;
+    if (way == WAY_AT)
+        code =
+            (fault == 1 ? read_by : write_by)(way, file, 0, buffer->data, count, MPI_STATUS_IGNORE);
+    else if (fault == 1)
+        code = MPI_File_iread_at(file, 0, buffer->data, count, MPI_BYTE, &request);
+    else
+        code = MPI_File_iwrite_at(file, 0, buffer->data, count, MPI_BYTE, &request);
+    if (code == MPI_SUCCESS)
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Errhandler_free(&handler);
+    MPI_File_close(&file);
+    return test_error_class(code);
+}
+
+static void erroneous_access_gets_the_class_and_handler_of_a_host_buffer(void)
+{
+    struct buffer buffers[] = {buffer_new(MEM_HOST, LARGE), buffer_new(MEM_DEVICE, LARGE)};
+    make_file(100);
+    for (int variant = 0; variant < 6; variant++) {
+        enum way way = variant % 2 ? WAY_NONBLOCKING_AT : WAY_AT;
+        test_context("fault %d, way %d", variant / 2, way);
+        handled_errors = 0;
+        int expected = access_wrongly(variant / 2, way, &buffers[0]);
+        int handled = handled_errors;
+        EXPECT_EQ(access_wrongly(variant / 2, way, &buffers[1]), expected);
+        EXPECT_EQ(handled_errors, 2 * handled);
+        EXPECT(expected != MPI_SUCCESS || way == WAY_NONBLOCKING_AT);
+    }
+    buffer_free(&buffers[0]);
+    buffer_free(&buffers[1]);
+}
+
 static void freed_read_still_delivers(void)
 {
     if (test_skip_if_bare())
@@ -391,5 +481,7 @@ TEST_MAIN(TEST_CASE(large_transfer_needs_bounded_memory),
           TEST_CASE(views_and_derived_types_keep_their_gaps),
           TEST_CASE(write_waits_for_the_default_stream), TEST_CASE(failed_write_reaches_the_caller),
           TEST_CASE(refused_read_leaves_the_buffer_alone), TEST_CASE(freed_read_still_delivers),
+          TEST_CASE(nonblocking_start_waits_for_nothing),
+          TEST_CASE(erroneous_access_gets_the_class_and_handler_of_a_host_buffer),
           TEST_CASE_BY_NAME(nonblocking_transfer_past_the_pinned_limit_needs_bounded_memory),
           TEST_CASE_BY_NAME(forbidden_write_is_an_error_of_the_file))

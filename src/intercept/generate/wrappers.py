@@ -94,6 +94,8 @@ class Wrapper:
         elif len(types) > 1 and types[last] == "MPI_Request*" and "requests" not in types:
             fields.append(f".started = {last}")
         yield f"TRACE_CALL({', '.join(fields)});"
+        if self.row.family == "io":
+            yield "IO_CALL;"
 
     def descriptions(self) -> Iterator[str]:
         for parameter, argument in self.pointers:

@@ -1,0 +1,49 @@
+/* Chooses how an independent file access is made. */
+#include "io/transfer.h"
+
+#include "pipeline/progress.h"
+#include "staging/admit.h"
+
+static int plan(const struct call *call, struct buffer_arg buffer, struct file_transfer *transfer,
+                bool *splits)
+{
+    TRY(view_open(&transfer->view, buffer.name, *buffer.pointer, buffer.count, *buffer.type));
+    size_t window_bytes = (size_t)FILE_LEAST_WINDOW * FILE_CHUNK_BYTES;
+    if (transfer->nonblocking ? !call->request : transfer->view.bytes <= window_bytes)
+        return 0;
+    bool stage;
+    TRY(admit(&call->origin, call->family, buffer.name, &transfer->view, &stage));
+    return stage ? file_transfer_can_split(transfer, splits) : 0;
+}
+
+static int run(struct file_transfer *transfer, MPI_Status *status)
+{
+    MPI_Status ignored;
+    TRY(file_transfer_start(transfer));
+    (void)BLOCKING(chunks_run(&transfer->chunks));
+    return file_transfer_end(transfer, status == MPI_STATUS_IGNORE ? &ignored : status);
+}
+
+void io_independent(struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                    const MPI_Offset *offset, MPI_Status *status)
+{
+    if (view_would_be_host(*buffer.pointer, buffer.count, *buffer.type))
+        return;
+    struct file_transfer transfer = {.origin = call->origin,
+                                     .direction = direction,
+                                     .nonblocking = call->form == CALL_NONBLOCKING,
+                                     .has_offset = offset != NULL,
+                                     .offset = offset ? *offset : 0};
+    bool splits = false;
+    if (family_cooperates(FAMILY_IO) && call->origin.file != MPI_FILE_NULL)
+        call->error = plan(call, buffer, &transfer, &splits);
+
+    call->served = splits && !call->error;
+    if (!call->served)
+        io_whole(call, direction, buffer);
+    else if (transfer.nonblocking)
+        call->error = file_request_start(&transfer, call->request);
+    else
+        call->error = run(&transfer, status);
+    file_transfer_close(&transfer);
+}

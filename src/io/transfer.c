@@ -1,0 +1,188 @@
+#include "io/transfer.h"
+
+#include <string.h>
+
+#include "core/job.h"
+#include "core/report.h"
+#include "core/sizes.h"
+
+enum {
+    MOST_NONBLOCKING_WINDOW = 16
+};
+
+/* Takes a reference to a type that MPI_File_get_view returned, and frees the handle. */
+static int adopt(MPI_Datatype handle, struct datatype **type)
+{
+    TRY(datatype_get(handle, type));
+    return *type && !(*type)->predefined ? datatype_free(&handle) : 0;
+}
+
+/* A call that the host MPI will refuse is left to it, so that the error is its own. */
+static bool is_allowed(const struct file_transfer *transfer, int mode)
+{
+    int forbidding = transfer->direction == IO_READ ? MPI_MODE_WRONLY : MPI_MODE_RDONLY;
+    return !(mode & (forbidding | MPI_MODE_SEQUENTIAL)) && transfer->offset >= 0;
+}
+
+int file_transfer_can_split(struct file_transfer *transfer, bool *can)
+{
+    MPI_File file = transfer->origin.file;
+    int atomic, mode;
+    *can = false;
+    TRY(host.File_get_atomicity(file, &atomic));
+    TRY(host.File_get_amode(file, &mode));
+    if (atomic || !is_allowed(transfer, mode))
+        return 0;
+
+    MPI_Offset displacement;
+    MPI_Datatype etype, filetype;
+    char representation[MPI_MAX_DATAREP_STRING + 1];
+    TRY(host.File_get_view(file, &displacement, &etype, &filetype, representation));
+    struct datatype *shown = NULL;
+    int error = adopt(filetype, &shown);
+    bool is_empty = shown && shown->size == 0;
+    datatype_release(shown);
+    TRY(error_first(error, adopt(etype, &transfer->etype)));
+
+    size_t size = transfer->etype ? transfer->etype->size : 0;
+    *can = size && !is_empty && transfer->view.bytes % size == 0 &&
+           strcmp(representation, "native") == 0;
+    return *can ? datatype_gapless(transfer->etype, &transfer->unit) : 0;
+}
+
+static struct stream *stream_of(const struct file_transfer *transfer, enum stream_role role)
+{
+    return &transfer->view.memory.context->streams[role];
+}
+
+static int download(void *user, struct chunk *chunk)
+{
+    struct file_transfer *transfer = user;
+    struct stream *stream = stream_of(transfer, STREAM_DOWN);
+    TRY(mark_poll(&transfer->user_work));
+    if (!mark_passed(&transfer->user_work))
+        return CHUNK_NOT_YET;
+    TRY(view_read(&transfer->view, chunk->offset, chunk->bytes, chunk->out.spot, stream));
+    return stream_mark(stream, &chunk->mark);
+}
+
+static int call_host(const struct file_transfer *transfer, struct chunk *chunk)
+{
+    MPI_File file = transfer->origin.file;
+    MPI_Offset offset = transfer->offset + (MPI_Offset)(chunk->offset / transfer->etype->size);
+    char *at = chunk->out.spot.at;
+    int count = (int)(chunk->bytes / transfer->etype->size);
+    MPI_Datatype unit = transfer->unit;
+    bool reads = transfer->direction == IO_READ;
+    if (transfer->nonblocking)
+        return reads ? host.File_iread_at(file, offset, at, count, unit, &chunk->request)
+                     : host.File_iwrite_at(file, offset, at, count, unit, &chunk->request);
+    if (transfer->has_offset)
+        return reads ? host.File_read_at(file, offset, at, count, unit, &chunk->status)
+                     : host.File_write_at(file, offset, at, count, unit, &chunk->status);
+    return reads ? host.File_read(file, at, count, unit, &chunk->status)
+                 : host.File_write(file, at, count, unit, &chunk->status);
+}
+
+static int access_file(void *user, struct chunk *chunk)
+{
+    const struct file_transfer *transfer = user;
+    chunk->status = (MPI_Status){0};
+    if (transfer->cut_short)
+        return 0;
+    if (!transfer->nonblocking)
+        return call_host(transfer, chunk);
+    if (io_depth)
+        return CHUNK_NOT_YET;
+    /* The engine's lock: the call may wait for another thread's file access, which may need it. */
+    IO_CALL;
+    job_unlock();
+    int error = call_host(transfer, chunk);
+    job_lock();
+    return error;
+}
+
+/* A short write ends the transfer. A short read does not, so that the file pointer ends up where
+ * this host leaves it after one large read. */
+static int take_result(void *user, struct chunk *chunk)
+{
+    struct file_transfer *transfer = user;
+    struct stream *stream = stream_of(transfer, STREAM_UP);
+    MPI_Count reported = 0;
+    if (transfer->cut_short)
+        return 0;
+    TRY(host.Get_elements_x(&chunk->status, MPI_BYTE, &reported));
+    size_t bytes = reported < 0 ? 0 : smaller((size_t)reported, chunk->bytes);
+    transfer->accessed += bytes;
+    if (transfer->direction == IO_WRITE && bytes < chunk->bytes) {
+        transfer->cut_short = true;
+        chunks_stop(&transfer->chunks);
+    }
+    if (transfer->direction == IO_WRITE || bytes == 0)
+        return 0;
+    TRY(view_write(&transfer->view, chunk->offset, bytes, chunk->out.spot, stream));
+    return stream_mark(stream, &chunk->mark);
+}
+
+/* Later calls start where this one will end. */
+static int claim_file_range(struct file_transfer *transfer)
+{
+    MPI_File file = transfer->origin.file;
+    MPI_Offset length = (MPI_Offset)(transfer->view.bytes / transfer->etype->size);
+    static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    pthread_mutex_lock(&mutex);
+    int error = host.File_get_position(file, &transfer->offset);
+    if (!error)
+        error = host.File_seek(file, transfer->offset + length, MPI_SEEK_SET);
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
+/* The chunks of a nonblocking access reach the file only during MPI calls, so it gets more of them.
+ */
+static unsigned window_of(const struct file_transfer *transfer)
+{
+    size_t affordable = transfer->nonblocking ? settings.pinned_limit / 4 / FILE_CHUNK_BYTES : 0;
+    return (unsigned)larger(FILE_LEAST_WINDOW, smaller(affordable, MOST_NONBLOCKING_WINDOW));
+}
+
+int file_transfer_start(struct file_transfer *transfer)
+{
+    static const struct chunk_stage stages[] = {{.begin = download},
+                                                {.begin = access_file, .calls_host = true},
+                                                {.begin = take_result, .calls_host = true},
+                                                {0}};
+    const struct view *view = &transfer->view;
+    TRY(view_mark_user_work(view, &transfer->user_work));
+    if (transfer->nonblocking && !transfer->has_offset)
+        TRY(claim_file_range(transfer));
+    size_t size = transfer->etype->size;
+    size_t step = smaller(view->bytes, larger(FILE_CHUNK_BYTES / size, 1) * size);
+    chunks_open(&transfer->chunks,
+                &(struct chunk_plan){
+                    .stages = stages,
+                    .user = transfer,
+                    .end = view->bytes,
+                    .step = step,
+                    .window = window_of(transfer),
+                    .out = {.bytes = step, .context = view->memory.context},
+                    .streams = {stream_of(transfer, STREAM_DOWN), stream_of(transfer, STREAM_UP)},
+                    .origin = transfer->nonblocking ? &transfer->origin : NULL});
+    return 0;
+}
+
+int file_transfer_end(struct file_transfer *transfer, MPI_Status *status)
+{
+    report_transfer(&transfer->origin, ROUTE_WHOLE, transfer->accessed);
+    host.Status_set_cancelled(status, 0);
+    host.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)transfer->accessed);
+    return chunks_close(&transfer->chunks);
+}
+
+void file_transfer_close(struct file_transfer *transfer)
+{
+    mark_drop(&transfer->user_work);
+    datatype_release(transfer->etype);
+    transfer->etype = NULL;
+    view_close(&transfer->view);
+}

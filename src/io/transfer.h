@@ -1,0 +1,45 @@
+/* An independent file access of device memory, in chunks. While the host MPI reads or writes one,
+ * the GPU copies the next ones out and, for a read, the previous ones back. Private to src/io.
+ */
+#ifndef GPUMPI_IO_TRANSFER_H
+#define GPUMPI_IO_TRANSFER_H
+
+#include "io/io.h"
+#include "pipeline/chunks.h"
+
+enum {
+    FILE_CHUNK_BYTES = 4 << 20, /* a whole number of stripes on most parallel file systems */
+    FILE_LEAST_WINDOW = 3
+};
+
+/* The owner sets the first six fields and zeroes the rest. It must not be moved once started. */
+struct file_transfer {
+    struct origin origin; /* names the file */
+    enum io_direction direction;
+    bool nonblocking;
+    bool has_offset; /* If not, it uses the individual file pointer. */
+    MPI_Offset offset;
+    struct view view;
+    struct datatype *etype; /* Offsets count these, and every access is a whole number of them. */
+    MPI_Datatype unit;      /* one etype as it lies in a chunk */
+    struct mark user_work;
+    struct chunks chunks;
+    size_t accessed; /* the bytes that the host MPI has reported */
+    bool cut_short;
+};
+
+/* Finds whether several calls of the host MPI would do the same as the program's one. */
+int file_transfer_can_split(struct file_transfer *transfer, bool *can);
+
+/* Opens `chunks`, without waiting for the GPU. A nonblocking one moves the file pointer now. */
+int file_transfer_start(struct file_transfer *transfer);
+
+/* Once the chunks have ended: fills the status and returns the transfer's error. */
+int file_transfer_end(struct file_transfer *transfer, MPI_Status *status);
+
+void file_transfer_close(struct file_transfer *transfer);
+
+/* Takes over a transfer that has not started, and leaves it to the engine. */
+int file_request_start(struct file_transfer *transfer, MPI_Request *handle);
+
+#endif
