@@ -36,6 +36,8 @@ struct quirks {
     /* Where a rank is a neighbour several times, some neighbourhood Alltoalls pair its blocks in
      * another order than MPI says: in any form, or in the nonblocking ones on a Cartesian grid. */
     bool repeated_neighbours_misordered, nonblocking_grid_neighbours_misordered;
+    /* A datatype's constructors cannot be read back from inside its delete callbacks. */
+    bool dying_types_are_opaque;
     /* On this processor its vectorised MPI_SUM saturates integers of 8 and 16 bits. */
     bool small_sums_saturate;
 };

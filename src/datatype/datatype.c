@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "core/map.h"
+#include "core/quirks.h"
 #include "datatype/signature.h"
 #include "datatype/table.h"
 
@@ -143,7 +144,8 @@ static struct datatype *publish_predefined(const struct datatype *measured)
 static int learn(MPI_Datatype handle, struct datatype **type)
 {
     struct datatype measured;
-    if (handle == MPI_DATATYPE_NULL || !host_accepts(handle))
+    if (handle == MPI_DATATYPE_NULL || (quirks.dying_types_are_opaque && is_dying(handle)) ||
+        !host_accepts(handle))
         return 0;
     TRY(measure(handle, &measured));
     if (measured.predefined && predefined_count < PREDEFINED_SLOTS / 2) {

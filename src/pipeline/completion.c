@@ -145,5 +145,6 @@ int completion_free(MPI_Request *handle)
     else if (!unfinished)
         request->kind->destroy(request);
     communicator_reap();
+    datatype_reap();
     return MPI_SUCCESS;
 }

@@ -64,10 +64,10 @@ static inline void progress_turn(unsigned *turns)
 /* Call after anything from which the program could infer that a freed receive has completed. */
 static inline void progress_settle(void)
 {
-    datatype_reap();
     if (atomic_load_explicit(&progress.freed, memory_order_relaxed))
         progress.engine->settle();
     communicator_reap();
+    datatype_reap();
 }
 
 static inline void progress_block(void)

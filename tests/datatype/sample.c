@@ -3,13 +3,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* MPI_Unpack of MPICH 4.0.2 divides by the size of the type, even if that is zero. */
+static bool host_can_unpack(const struct sample *sample)
+{
+    return sample->bytes > 0 || !test_mpi_is("MPICH");
+}
+
 static char *unpack_over(const struct sample *sample, int background, const char *packed)
 {
     char *data = test_alloc(sample->span + 1);
     int position = 0;
     memset(data, background, sample->span);
-    MPI_Unpack(packed, sample->bytes, &position, sample_origin(sample, data), sample->count,
-               sample->type, MPI_COMM_SELF);
+    if (host_can_unpack(sample))
+        MPI_Unpack(packed, sample->bytes, &position, sample_origin(sample, data), sample->count,
+                   sample->type, MPI_COMM_SELF);
     return data;
 }
 
@@ -93,7 +100,7 @@ void sample_expect_packs(const struct sample *sample, enum mem_kind data_kind,
     EXPECT_EQ(end, position + sample->bytes);
     EXPECT_CONTENTS(&packed, expected);
 
-    if (!sample->overlaps) {
+    if (!sample->overlaps && host_can_unpack(sample)) {
         end = position;
         buffer_clear(&data);
         MPI_Unpack(packed.data, size, &end, sample_origin(sample, data.data), sample->count,
