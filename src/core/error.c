@@ -31,6 +31,18 @@ void error_describe(const char *format, ...)
     va_end(arguments);
 }
 
+int error_of_host(int result, const char *what)
+{
+    if (result == MPI_SUCCESS)
+        return 0;
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int length;
+    int class = MPI_ERR_OTHER;
+    host.Error_class(result, &class);
+    host.Error_string(result, text, &length);
+    return fail(class, "%s: %.200s", what, text);
+}
+
 void error_warn(const char *format, ...)
 {
     va_list arguments;

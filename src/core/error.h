@@ -53,6 +53,10 @@ void error_describe(const char *format, ...) __attribute__((format(printf, 1, 2)
 
 #define fail_no_memory() fail(MPI_ERR_NO_MEM, "out of host memory")
 
+/* Words the result of a host call on an object of gpumpi's own, for which no handler has run, as an
+ * error of gpumpi's with the same class. 0 for MPI_SUCCESS. */
+int error_of_host(int result, const char *what);
+
 /* Prints this thread's remembered message with the rank and call, if `error` is negative. For an
  * error found ahead of the call that must return it; follow it there with error_deliver. */
 void error_print(const struct origin *origin, int error);

@@ -21,3 +21,4 @@ libgpumpi_wrap_la_SOURCES += \
 	src/device/stream.h \
 	src/device/version.h
 libgpumpi_wrap_la_SOURCES += src/device/user_stream.c src/device/user_stream.h
+libgpumpi_wrap_la_SOURCES += src/device/allocate.c src/device/allocate.h

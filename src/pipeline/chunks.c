@@ -41,14 +41,7 @@ void chunks_fail(struct chunks *chunks, int error)
 
 int chunks_host_error(int result)
 {
-    if (result == MPI_SUCCESS)
-        return 0;
-    char text[MPI_MAX_ERROR_STRING] = "";
-    int length;
-    int class = MPI_ERR_OTHER;
-    host.Error_class(result, &class);
-    host.Error_string(result, text, &length);
-    return fail(class, "the host MPI could not move a chunk of the data: %.200s", text);
+    return error_of_host(result, "the host MPI could not move a chunk of the data");
 }
 
 static void destroy(const struct chunks *chunks, struct chunk *chunk)

@@ -1,7 +1,7 @@
 /* Chooses the route of one access. */
-#include "rma/direct.h"
+#include "pipeline/progress.h"
 #include "rma/operands.h"
-#include "rma/window.h"
+#include "rma/request.h"
 
 static bool uses_only_host_buffers(const struct rma_access *access)
 {
@@ -14,26 +14,65 @@ static bool uses_only_host_buffers(const struct rma_access *access)
     return true;
 }
 
+/* MPI orders accumulates and atomics, so none may overtake a request that has not been issued. */
+static void keep_order(const struct rma_access *access)
+{
+    if (!rma_requests_exist() || access->verb == RMA_PUT || access->verb == RMA_GET)
+        return;
+    struct window *window = window_find(access->win);
+    if (window)
+        rma_requests_issue(window);
+}
+
 static int access_in_host(struct window *window, const struct origin *origin,
                           const struct rma_access *access)
 {
     if (access->target.rank == MPI_PROC_NULL || access->win == MPI_WIN_NULL ||
-        uses_only_host_buffers(access))
+        (access->has_request && !access->request))
         return operands_forward(access);
+    bool in_host = uses_only_host_buffers(access);
+    if (in_host || !access->has_request)
+        keep_order(access);
+    if (in_host) {
+        TRY(operands_forward(access));
+        return window ? window_note_access(window, access) : 0;
+    }
+    struct staged_access *record;
     if (!window)
         TRY(window_get(access->win, &window));
-    return staged_access(window, origin, access);
+    TRY(staged_open(window, origin, access, &record));
+    return record ? rma_request_staged(window, origin, record, access->request) : 0;
+}
+
+static int start_now(struct direct *direct, const struct origin *origin, struct direct_call *call)
+{
+    bool started;
+    TRY(direct_call_try_start(direct, origin, call, &started));
+    if (started)
+        return 0;
+    struct mark user_work;
+    TRY(operands_mark_user_work(call->views, direct_call_own_target(direct, call), &user_work));
+    TRY(progress_await(&user_work));
+    return direct_call_start(direct, origin, call);
+}
+
+static int route(const struct origin *origin, const struct rma_access *access)
+{
+    struct window *window = window_find_with_device_memory(access->win);
+    struct direct_call call;
+    bool is_direct = false;
+    if (window && window->direct)
+        TRY(direct_call_open(window->direct, origin, access, &call, &is_direct));
+    if (!is_direct)
+        return access_in_host(window, origin, access);
+    if (access->has_request)
+        return rma_request_direct(window, origin, &call, access->request);
+    keep_order(access);
+    int error = start_now(window->direct, origin, &call);
+    return error_first(error, direct_call_close(window->direct, &call));
 }
 
 int rma_access(const struct origin *origin, const struct rma_access *access)
 {
-    int rank = access->target.rank;
-    struct window *window = window_find_with_device_memory(access->win);
-    if (window && direct_serves(window->direct, rank))
-        return error_raise(origin, direct_access(window->direct, origin, access));
-    int error = access_in_host(window, origin, access);
-    /* Counted only now, so that a flush which sees the count also completes the update. */
-    if (window && window->exposure && rank == window->rank && access->verb != RMA_GET)
-        window->exposure->own_updates++;
-    return error_raise(origin, error);
+    return error_raise(origin, route(origin, access));
 }

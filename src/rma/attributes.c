@@ -5,7 +5,10 @@
 static struct exposure *exposure_of(MPI_Win win)
 {
     struct window *window = window_find_with_device_memory(win);
-    return window ? window->exposure : NULL;
+    struct exposure *exposure = window ? window->exposure : NULL;
+    if (!exposure || exposure->kind == EXPOSED_MANAGED || direct_is_dynamic(window->direct))
+        return NULL;
+    return exposure;
 }
 
 int rma_win_get_attr(MPI_Win win, int keyval, void *value, int *flag)
@@ -15,7 +18,7 @@ int rma_win_get_attr(MPI_Win win, int keyval, void *value, int *flag)
     if (!exposure)
         return MPI_SUCCESS;
     if (keyval == MPI_WIN_BASE)
-        *(void **)value = exposure->view.base;
+        *(void **)value = exposure->base;
     else if (keyval == MPI_WIN_SIZE)
         *(MPI_Aint **)value = &exposure->size;
     else if (keyval == MPI_WIN_MODEL)
@@ -29,9 +32,30 @@ void rma_win_correct_attr(MPI_Win win, int keyval, MPI_Aint *value)
     if (!exposure)
         return;
     if (keyval == MPI_WIN_BASE)
-        *value = (MPI_Aint)exposure->view.base;
+        *value = (MPI_Aint)exposure->base;
     else if (keyval == MPI_WIN_SIZE)
         *value = exposure->size;
     else if (keyval == MPI_WIN_MODEL)
         *value = exposure->model;
+}
+
+int rma_win_correct_query(int result, MPI_Win win, int rank, MPI_Aint *size, void *disp_unit,
+                          size_t unit_width, void *baseptr)
+{
+    struct window *window = result == MPI_SUCCESS ? window_find_with_device_memory(win) : NULL;
+    if (!window || (!window->notes && !window->is_shared))
+        return result;
+    /* A shadow is not the program's memory, and MPI lets this call give nothing. */
+    *size = 0;
+    *(void **)baseptr = NULL;
+    if (!window->is_shared)
+        return result;
+    struct direct_memory memory = direct_memory_of(window->direct, rank);
+    *size = memory.size;
+    *(void **)baseptr = memory.base;
+    if (unit_width == sizeof(int))
+        *(int *)disp_unit = (int)memory.disp_unit;
+    else
+        *(MPI_Aint *)disp_unit = memory.disp_unit;
+    return result;
 }

@@ -1,37 +1,92 @@
-/* The direct route: every rank of a window maps every other's device memory by CUDA IPC, and an
+/* The direct route: every rank of a window maps the others' device memory by CUDA IPC, and an
  * access is a copy or a kernel of the calling rank. Targets in host memory stay with the host MPI.
  *
  * Epochs are granted through shared memory, so a passive target need not call MPI at all, and an
- * access never lands before the host MPI would have let it. Thread-safe.
+ * access never lands before the host MPI would have let it. A dynamic window can have both kinds of
+ * memory on one rank, so its locks are the host MPI's. Thread-safe.
  */
 #ifndef GPUMPI_RMA_DIRECT_H
 #define GPUMPI_RMA_DIRECT_H
 
-#include "datatype/view.h"
+#include "rma/ranks.h"
 #include "rma/rma.h"
+#include "rma/update.h"
 
 struct direct;
 
-/* Collective over ranks of a job that has agreed, of which some have device memory. It blocks in
- * the host MPI. `device` is this rank's memory, or NULL if the host MPI takes it. `*direct` is left
- * NULL on every rank unless the route is wanted and possible. */
-int direct_open(MPI_Comm comm, const struct view *device, MPI_Aint size, MPI_Aint disp_unit,
-                struct direct **direct);
+/* What this rank brings to a window. */
+struct direct_share {
+    enum arrangement {
+        ARRANGED_APART,      /* Each rank has memory of its own. */
+        ARRANGED_CONTIGUOUS, /* Rank 0 has that of all, in rank order. */
+        ARRANGED_DYNAMIC
+    } arrangement;
+    const struct view *device; /* NULL if it has none, or the host MPI takes it */
+    MPI_Aint size, disp_unit;
+};
 
-/* Collective. On return, even with an error, no other rank has this rank's memory mapped. */
-int direct_leave(struct direct *direct);
+/* Collective over ranks that share a node and have agreed. It blocks in the host MPI. `*direct` is
+ * left NULL on every rank unless the route is possible. */
+int direct_open(MPI_Comm comm, const struct direct_share *share, struct direct **direct);
+
+/* Collective. On return, even with an error, no other rank uses this rank's memory. */
+int direct_leave(struct direct *direct, MPI_Win win);
 
 /* NULL is allowed. */
 void direct_close(struct direct *direct);
 
-/* False for a NULL `direct`, an invalid rank and a target in host memory. */
+bool direct_is_dynamic(const struct direct *direct);
+
+/* Whether the route does all for the rank, locks included. False for a NULL `direct`, an invalid
+ * rank, a target in host memory and a dynamic window. */
 bool direct_serves(const struct direct *direct, int rank);
 
 bool direct_has_host_targets(const struct direct *direct);
 
-/* The data may still be on its way on return, except for accumulates and request forms. */
-int direct_access(struct direct *direct, const struct origin *origin,
-                  const struct rma_access *access);
+/* A rank's memory as this one has mapped it. */
+struct direct_memory {
+    char *base;
+    MPI_Aint size, disp_unit;
+};
+
+/* For MPI_PROC_NULL, that of the first rank with any. The rank is valid. */
+struct direct_memory direct_memory_of(const struct direct *direct, int rank);
+
+/* MPI_Win_attach of device memory, and MPI_Win_detach. False if it is not such memory. */
+int direct_attach(struct direct *direct, MPI_Win win, const struct view *device);
+bool direct_detach(struct direct *direct, const void *base);
+
+/* One access, from its checks to its end. It may be moved by assignment. */
+struct direct_call {
+    enum rma_verb verb;
+    int rank;
+    struct view views[RMA_ROLES], target;
+    struct update update;
+    struct import *import; /* of an attached region */
+};
+
+/* Checks the access and opens the call, unless it is the host MPI's to perform. After an error
+ * there is nothing to close. */
+int direct_call_open(struct direct *direct, const struct origin *origin,
+                     const struct rma_access *access, struct direct_call *call, bool *opened);
+
+/* Where it can, starts the call with the GPU waiting for the program's work, and sets `*started`.
+ */
+int direct_call_try_start(struct direct *direct, const struct origin *origin,
+                          struct direct_call *call, bool *started);
+
+/* The view whose context's work must precede the call besides that of `views`, or NULL. */
+const struct view *direct_call_own_target(const struct direct *direct,
+                                          const struct direct_call *call);
+
+/* Starts it, once the program's work has ended. Accumulates and atomics are done on return. */
+int direct_call_start(struct direct *direct, const struct origin *origin, struct direct_call *call);
+
+/* Marks the end of the accesses started so far. */
+int direct_mark(struct direct *direct, struct mark *mark);
+
+/* The data may still be on its way. */
+int direct_call_close(struct direct *direct, struct direct_call *call);
 
 /* Completes this rank's accesses, at both ends. */
 int direct_finish(struct direct *direct);
@@ -39,8 +94,8 @@ int direct_finish(struct direct *direct);
 /* Collective. Returns once every rank has called it. */
 void direct_fence(struct direct *direct, bool opens_epoch);
 
-int direct_post(struct direct *direct, MPI_Group group);
-int direct_start(struct direct *direct, MPI_Group group);
+void direct_post(struct direct *direct, const struct rank_list *origins);
+void direct_start(struct direct *direct, const struct rank_list *targets);
 int direct_complete(struct direct *direct);
 
 /* The target is a rank that the route serves, or EVERY_TARGET. */
@@ -50,6 +105,10 @@ int direct_flush(struct direct *direct, int target);
 /* Refuses an unlock that matches no lock. direct_unlock then lets go even if it fails. */
 int direct_check_unlock(const struct direct *direct, int target);
 int direct_unlock(struct direct *direct, int target);
+
+/* For a dynamic window: the host MPI has begun, or has ended, an epoch on the target. */
+void direct_note_host_lock(struct direct *direct, int target, int assertions);
+void direct_note_host_unlock(struct direct *direct, int target);
 
 bool direct_holds_a_lock(const struct direct *direct);
 

@@ -1,158 +1,267 @@
-/* One access on the direct route: checking it, and finding its target. */
-#include "core/job.h"
+/* One access on the direct route: checking it, finding its target, and starting it. */
 #include "core/report.h"
 #include "rma/direct_state.h"
-#include "rma/elements.h"
 #include "rma/operands.h"
 
 /* Ranks whose copies lie this close in time are taken to be using the GPU by turns. */
 static const double CONTEST_SECONDS = 0.01;
 
-static int open_target_as(struct direct *direct, const struct rma_target *target,
-                          struct datatype *type, struct view *view)
+static bool has_data(const struct rma_target *target, const struct datatype *type)
 {
-    const struct direct_rank *peer = &direct->peers[target->rank];
+    return type && type->size > 0 && target->count > 0;
+}
+
+static int out_of_range(const struct rma_target *target, size_t bytes)
+{
+    return fail(MPI_ERR_RMA_RANGE,
+                "target_disp: %lld items at displacement %lld reach outside the %zu bytes that "
+                "rank %d exposes; check the displacement, its unit and the count",
+                (long long)target->count, (long long)target->displacement, bytes, target->rank);
+}
+
+static int locate_in_window(const struct direct *direct, const struct rma_target *target,
+                            struct datatype *type, char **address)
+{
+    const struct direct_memory *memory = &direct->targets[target->rank].memory;
     MPI_Aint offset;
     struct byte_range range;
-    if (__builtin_mul_overflow(target->displacement, peer->disp_unit, &offset) ||
-        !elements_fit(type, target->count, offset, peer->bytes, &range))
-        return fail(MPI_ERR_RMA_RANGE,
-                    "target_disp: %lld items at displacement %lld reach outside the %zu bytes that "
-                    "rank %d exposes; check the displacement, its unit and the count",
-                    (long long)target->count, (long long)target->displacement, peer->bytes,
-                    target->rank);
-    if (direct->left)
-        return fail(MPI_ERR_WIN, "win: the window has been freed");
-    TRY(view_open_as(view, "target_disp", peer->base + offset, target->count, type));
+    if (__builtin_mul_overflow(target->displacement, memory->disp_unit, &offset))
+        return out_of_range(target, (size_t)memory->size);
+    TRY(elements_locate(type, target->count, offset, &range));
+    if (!range_lies_within(range, 0, (size_t)memory->size))
+        return out_of_range(target, (size_t)memory->size);
+    *address = memory->base + offset;
+    return 0;
+}
+
+/* The context for a dynamic window's accesses, or NULL if this rank has none. */
+static struct context *context_for_regions(struct direct *direct)
+{
+    job_lock();
+    struct context *context = direct->queue.stream ? direct->queue.stream->context : NULL;
+    if (!context || !context_is_alive(context))
+        context = context_of_thread();
+    if (context)
+        direct_use_context(direct, context);
+    job_unlock();
+    return context;
+}
+
+static int locate_in_region(struct direct *direct, const struct rma_target *target,
+                            const struct attached_region *region, struct byte_range range,
+                            struct direct_call *call, char **address)
+{
+    if (!range_lies_within(range, region->address, region->bytes))
+        return out_of_range(target, region->bytes);
+    struct context *context = context_for_regions(direct);
+    char *base = (char *)region->address;
+    if (context && target->rank != direct->team.rank)
+        base = import_open_regardless(context, &region->name, &call->import);
+    if (!context || !base)
+        return fail(MPI_ERR_RMA_ATTACH,
+                    "target_disp: rank %d has attached device memory there, which this rank %s; "
+                    "expose it with MPI_Win_create",
+                    target->rank, context ? "cannot map" : "has no CUDA context to map");
+    *address = (char *)((uintptr_t)base + (uintptr_t)(target->displacement - region->address));
+    return 0;
+}
+
+static int open_target(struct direct *direct, const struct rma_target *target,
+                       struct datatype *type, char *address, struct view *view)
+{
+    TRY(view_open_as(view, "target_disp", address, target->count, type));
     if (!view_on_device(view))
         return fail(MPI_ERR_WIN, "win: its memory was freed or the device was reset; free a window "
                                  "before doing either");
     /* A mapping of another GPU's memory is used from this rank's own. */
-    view->memory.context = direct->lane.stream->context;
+    if (target->rank != direct->team.rank || !direct->dynamic)
+        view->memory.context = direct->queue.stream->context;
     return 0;
 }
 
-/* Leaves the view closed if the access has no data. */
-static int open_target(struct direct *direct, const struct rma_target *target, struct view *view)
+static int check_sizes(const struct rma_access *access, const struct direct_call *call)
 {
-    struct datatype *type;
-    TRY(datatype_get(target->type, &type));
-    bool has_data = type && type->size > 0 && target->count > 0;
-    int error = has_data ? open_target_as(direct, target, type, view) : 0;
-    datatype_release(type);
-    return error;
-}
-
-static int check_sizes(const struct rma_access *access, const struct view views[RMA_ROLES],
-                       const struct view *target)
-{
-    if (views[RMA_SOURCE].bytes > target->bytes)
+    const struct view *views = call->views;
+    if (views[RMA_SOURCE].bytes > call->target.bytes)
         return fail(MPI_ERR_TRUNCATE,
                     "target_count: it describes %zu bytes, but origin_addr holds %zu; make the "
                     "counts and types match",
-                    target->bytes, views[RMA_SOURCE].bytes);
-    if (operand_is_used(access, RMA_RESULT) && views[RMA_RESULT].bytes < target->bytes)
+                    call->target.bytes, views[RMA_SOURCE].bytes);
+    if (operand_is_used(access, RMA_RESULT) && views[RMA_RESULT].bytes < call->target.bytes)
         return fail(MPI_ERR_TRUNCATE,
                     "%s: it has room for %zu bytes, but target_count describes %zu; make the "
                     "counts and types match",
-                    access->buffers[RMA_RESULT].name, views[RMA_RESULT].bytes, target->bytes);
+                    access->buffers[RMA_RESULT].name, views[RMA_RESULT].bytes, call->target.bytes);
     return 0;
 }
 
-/* The holder waits only for its own GPU work, so there is nothing to advance meanwhile. */
-static int update_alone(struct direct *direct, int rank, const struct update *update)
+static bool only_copies(const struct direct_call *call)
 {
-    TRY(lane_finish(&direct->lane));
-    atomic_bool *updating = &direct->seats[rank].updating;
-    for (unsigned turns = 0; atomic_load(updating) || atomic_exchange(updating, true);)
-        job_relax(&turns);
-    int error = update_apply(&direct->lane, update);
-    error = error_first(error, lane_finish(&direct->lane));
-    atomic_store(updating, false);
+    return call->verb == RMA_PUT || call->verb == RMA_GET;
+}
+
+/* The call may have been moved. */
+static struct update *update_of(struct direct_call *call)
+{
+    call->update.target = &call->target;
+    call->update.source = &call->views[RMA_SOURCE];
+    call->update.compare = &call->views[RMA_COMPARE];
+    call->update.result = &call->views[RMA_RESULT];
+    return &call->update;
+}
+
+static int open_operands(struct direct *direct, const struct origin *origin,
+                         const struct rma_access *access, struct direct_call *call)
+{
+    bool stage[RMA_ROLES];
+    TRY(operands_open(origin, access, call->views, stage));
+    TRY(check_sizes(access, call));
+    if (only_copies(call) || !call->target.bytes)
+        return 0;
+    call->update.op = access->verb == RMA_COMPARE_AND_SWAP ? MPI_REPLACE : access->op;
+    job_lock();
+    int error = update_check(update_of(call), &direct->checked);
+    job_unlock();
+    return error;
+}
+
+static int open_call(struct direct *direct, const struct origin *origin,
+                     const struct rma_access *access, struct datatype *type,
+                     struct direct_call *call, bool *opened)
+{
+    const struct rma_target *target = &access->target;
+    struct attached_region region;
+    struct byte_range range;
+    if (direct->dynamic) {
+        if (!has_data(target, type))
+            return 0;
+        TRY(elements_locate(type, target->count, target->displacement, &range));
+        if (!direct_find_region(direct, target->rank, range, &region))
+            return 0;
+    }
+    *opened = true;
+    TRY(operands_rehearse(access, MPI_PROC_NULL));
+    TRY(direct_await_epoch(direct, target->rank, access->win));
+    if (has_data(target, type)) {
+        char *address = NULL;
+        TRY(direct->dynamic ? locate_in_region(direct, target, &region, range, call, &address)
+                            : locate_in_window(direct, target, type, &address));
+        TRY(open_target(direct, target, type, address, &call->target));
+    }
+    return open_operands(direct, origin, access, call);
+}
+
+static bool may_serve(const struct direct *direct, int rank)
+{
+    if (!direct->dynamic)
+        return direct_serves(direct, rank);
+    return rank >= 0 && rank < direct->team.size && direct->targets[rank].words->regions;
+}
+
+int direct_call_open(struct direct *direct, const struct origin *origin,
+                     const struct rma_access *access, struct direct_call *call, bool *opened)
+{
+    struct datatype *type;
+    *opened = false;
+    if (direct->left)
+        return direct->dynamic ? 0 : fail(MPI_ERR_WIN, "win: the window has been freed");
+    if (!may_serve(direct, access->target.rank))
+        return 0;
+    *call = (struct direct_call){.verb = access->verb, .rank = access->target.rank};
+    TRY(datatype_get(access->target.type, &type));
+    int error = open_call(direct, origin, access, type, call, opened);
+    datatype_release(type);
+    if (error)
+        (void)direct_call_close(direct, call);
+    return error;
+}
+
+int direct_call_close(struct direct *direct, struct direct_call *call)
+{
+    operands_close(call->views);
+    view_close(&call->target);
+    if (!call->import)
+        return 0;
+    job_lock();
+    int error = gpu_queue_keep_import(&direct->queue, call->import);
+    job_unlock();
+    call->import = NULL;
+    return error;
+}
+
+static int update_alone(struct direct *direct, struct direct_call *call)
+{
+    atomic_bool *updating = &direct->targets[call->rank].words->updating;
+    TRY(gpu_queue_finish(&direct->queue));
+    direct_seize(updating);
+    int error = update_apply(&direct->queue, update_of(call));
+    error = error_first(error, gpu_queue_finish(&direct->queue));
+    *updating = false;
     return error;
 }
 
 static void note_copy(struct direct *direct)
 {
     double now = job_clock();
-    direct->seats[direct->rank].copied_at = now;
-    direct->lane.contested = false;
-    for (int rank = 0; rank < direct->size; rank++) {
-        if (rank != direct->rank && now - direct->seats[rank].copied_at < CONTEST_SECONDS)
-            direct->lane.contested = true;
+    direct->queue.contested = false;
+    for (int rank = 0; rank < direct->team.size; rank++) {
+        struct target_words *words = direct->targets[rank].words;
+        if (rank == direct->team.rank)
+            words->copied_at = now;
+        else if (now - words->copied_at < CONTEST_SECONDS)
+            direct->queue.contested = true;
     }
 }
 
-static int perform(struct direct *direct, const struct rma_access *access,
-                   const struct view views[RMA_ROLES], const struct view *target)
+static int perform(struct direct *direct, struct direct_call *call)
 {
-    struct lane *lane = &direct->lane;
-    if (lane->gpu_is_shared && target->bytes > LANE_SMALL_COPY)
+    struct gpu_queue *queue = &direct->queue;
+    if (queue->gpu_is_shared && call->target.bytes > GPU_QUEUE_SMALL_COPY)
         note_copy(direct);
-    if (access->verb == RMA_PUT || access->verb == RMA_GET) {
-        int error = access->verb == RMA_PUT ? lane_copy(lane, target, &views[RMA_SOURCE])
-                                            : lane_copy(lane, &views[RMA_RESULT], target);
-        return error || access->has_request ? error_first(error, lane_finish(lane)) : 0;
-    }
-    struct update update = {.op = access->verb == RMA_COMPARE_AND_SWAP ? MPI_REPLACE : access->op,
-                            .target = target,
-                            .source = &views[RMA_SOURCE],
-                            .compare = &views[RMA_COMPARE],
-                            .result = &views[RMA_RESULT]};
-    TRY(update_check(&update, &direct->checked));
-    return update_alone(direct, access->target.rank, &update);
+    if (call->verb == RMA_PUT)
+        return gpu_queue_copy(queue, &call->target, &call->views[RMA_SOURCE]);
+    if (call->verb == RMA_GET)
+        return gpu_queue_copy(queue, &call->views[RMA_RESULT], &call->target);
+    return update_alone(direct, call);
 }
 
-/* A plain copy lets the GPU do the waiting, so the call returns at once. With threads it does not,
- * because the wait would then fall in a later call that holds the job lock. */
-static int order_after_user_work(struct direct *direct, const struct rma_access *access,
-                                 const struct view views[RMA_ROLES], const struct view *target)
+int direct_call_start(struct direct *direct, const struct origin *origin, struct direct_call *call)
 {
-    const struct view *own = &views[access->verb == RMA_GET ? RMA_RESULT : RMA_SOURCE];
-    if ((access->verb == RMA_PUT || access->verb == RMA_GET) && !job.threaded && own->contiguous &&
-        target->contiguous && lane_reaches(&direct->lane, own))
-        return lane_follow_user_work(&direct->lane);
-    TRY(operands_await_user_work(views));
-    return access->target.rank == direct->rank ? view_await_user_work(target) : 0;
-}
-
-static int access_target(struct direct *direct, const struct origin *origin,
-                         const struct rma_access *access, const struct view *target)
-{
-    struct view views[RMA_ROLES];
-    bool stage[RMA_ROLES];
-    int error = operands_open(origin, access, views, stage);
-    if (!error)
-        error = check_sizes(access, views, target);
-    if (!error && target->bytes)
-        error = order_after_user_work(direct, access, views, target);
-    if (!error && target->bytes) {
-        job_lock();
-        error = perform(direct, access, views, target);
-        job_unlock();
-        report_transfer(origin, ROUTE_IPC, target->bytes);
-    }
-    operands_close(views);
+    if (!call->target.bytes)
+        return 0;
+    job_lock();
+    int error = perform(direct, call);
+    job_unlock();
+    report_transfer(origin, ROUTE_IPC, call->target.bytes);
     return error;
 }
 
-int direct_access(struct direct *direct, const struct origin *origin,
-                  const struct rma_access *access)
+/* Not with threads, because the wait could then fall in another's call that holds the job lock. */
+int direct_call_try_start(struct direct *direct, const struct origin *origin,
+                          struct direct_call *call, bool *started)
 {
-    /* The same call to no rank has the host MPI check the arguments, and yields a request that is
-     * complete, as the access will be. */
-    struct rma_access rehearsal = *access;
-    rehearsal.target.rank = MPI_PROC_NULL;
-    TRY(operands_forward(&rehearsal));
+    const struct view *own = &call->views[call->verb == RMA_GET ? RMA_RESULT : RMA_SOURCE];
+    *started = !call->target.bytes;
+    if (*started || !only_copies(call) || job.threaded || !own->contiguous ||
+        !call->target.contiguous || !gpu_queue_reaches(&direct->queue, own) ||
+        !gpu_queue_reaches(&direct->queue, &call->target))
+        return 0;
+    *started = true;
+    TRY(gpu_queue_follow_user_work(&direct->queue));
+    return direct_call_start(direct, origin, call);
+}
 
-    struct view target = {0};
-    int error = direct_await_epoch(direct, access->target.rank);
-    if (!error)
-        error = open_target(direct, &access->target, &target);
-    if (!error)
-        error = access_target(direct, origin, access, &target);
-    view_close(&target);
-    if (error && access->has_request)
-        host.Wait(access->request, MPI_STATUS_IGNORE);
+const struct view *direct_call_own_target(const struct direct *direct,
+                                          const struct direct_call *call)
+{
+    return call->rank == direct->team.rank ? &call->target : NULL;
+}
+
+int direct_mark(struct direct *direct, struct mark *mark)
+{
+    struct gpu_queue *queue = &direct->queue;
+    job_lock();
+    int error = queue->ended < queue->queued ? stream_mark(queue->stream, mark) : 0;
+    job_unlock();
     return error;
 }

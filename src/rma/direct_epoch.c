@@ -25,81 +25,63 @@ static void await_count(const atomic_uint *counter, unsigned wanted)
         wait_a_turn(&turns);
 }
 
-void direct_meet(struct direct *direct)
-{
-    unsigned meeting = atomic_fetch_add(&direct->seats[direct->rank].meetings, 1) + 1;
-    for (int rank = 0; rank < direct->size; rank++)
-        await_count(&direct->seats[rank].meetings, meeting);
-}
-
 int direct_finish(struct direct *direct)
 {
-    job_lock();
-    int error = lane_finish(&direct->lane);
-    job_unlock();
-    return error;
+    return gpu_queue_await(&direct->queue);
 }
 
 void direct_fence(struct direct *direct, bool opens_epoch)
 {
-    direct_meet(direct);
+    team_barrier(&direct->team, 0);
     direct->fenced = opens_epoch;
 }
 
-static atomic_uint *posts(struct direct *direct, int target, int origin)
+static atomic_uint *posts(const struct direct *direct, int target, int origin)
 {
-    return &direct->posts[(size_t)target * (size_t)direct->size + (size_t)origin];
+    return &direct->targets[target].words->posts[origin];
 }
 
-static int for_each_member(struct direct *direct, MPI_Group group,
-                           void (*visit)(struct direct *, int rank))
+void direct_post(struct direct *direct, const struct rank_list *origins)
 {
-    int members = 0;
-    TRY(host.Group_size(group, &members));
-    for (int member = 0; member < members; member++) {
-        int rank = MPI_UNDEFINED;
-        TRY(host.Group_translate_ranks(group, 1, &member, direct->group, &rank));
-        if (rank != MPI_UNDEFINED)
-            visit(direct, rank);
-    }
-    return 0;
+    for (int index = 0; index < origins->count; index++)
+        atomic_fetch_add(posts(direct, direct->team.rank, origins->ranks[index]), 1);
 }
 
-static void post_to(struct direct *direct, int origin)
-{
-    atomic_fetch_add(posts(direct, direct->rank, origin), 1);
-}
-
-int direct_post(struct direct *direct, MPI_Group group)
-{
-    return for_each_member(direct, group, post_to);
-}
-
-static void start_on(struct direct *direct, int target)
-{
-    direct->peers[target].started = true;
-    direct->peers[target].starts++;
-}
-
-int direct_start(struct direct *direct, MPI_Group group)
+void direct_start(struct direct *direct, const struct rank_list *targets)
 {
     direct->fenced = false;
-    return for_each_member(direct, group, start_on);
+    for (int index = 0; index < targets->count; index++) {
+        struct direct_target *target = &direct->targets[targets->ranks[index]];
+        target->started = true;
+        target->starts++;
+    }
 }
 
 int direct_complete(struct direct *direct)
 {
-    for (int rank = 0; rank < direct->size; rank++)
-        direct->peers[rank].started = false;
+    for (int rank = 0; rank < direct->team.size; rank++)
+        direct->targets[rank].started = false;
     return direct_finish(direct);
 }
 
-int direct_await_epoch(struct direct *direct, int rank)
+/* A host may put off taking its lock until an access needs it. */
+static int confirm_host_lock(struct direct_target *target, int rank, MPI_Win win)
 {
-    const struct direct_rank *peer = &direct->peers[rank];
-    if (peer->started)
-        await_count(posts(direct, rank, direct->rank), peer->starts);
-    else if (peer->hold == HOLD_NONE && !direct->fenced)
+    char byte;
+    TRY(host.Get(&byte, 1, MPI_BYTE, rank, (MPI_Aint)target->words->anchor, 1, MPI_BYTE, win));
+    TRY(host.Win_flush(rank, win));
+    target->hold = HOLD_UNCHECKED;
+    return 0;
+}
+
+int direct_await_epoch(struct direct *direct, int rank, MPI_Win win)
+{
+    struct direct_target *target = &direct->targets[rank];
+    if (target->hold == HOLD_ASKED)
+        return BLOCKING(confirm_host_lock(target, rank, win));
+    if (target->started)
+        await_count(posts(direct, rank, direct->team.rank), target->starts);
+    else if (target->hold == HOLD_NONE && !direct->fenced)
         return fail(MPI_ERR_RMA_SYNC,
                     "target_rank: no access epoch is open on rank %d; call MPI_Win_fence, "
                     "MPI_Win_start or MPI_Win_lock first",
@@ -107,28 +89,46 @@ int direct_await_epoch(struct direct *direct, int rank)
     return 0;
 }
 
-static void acquire_alone(struct seat *seat)
+static void set_holds(struct direct *direct, int target, enum hold hold)
 {
-    atomic_fetch_add(&seat->wanted_alone, 1);
-    unsigned turns = 0;
-    for (int none = 0; !atomic_compare_exchange_weak(&seat->holders, &none, HELD_ALONE); none = 0)
-        wait_a_turn(&turns);
-    atomic_fetch_sub(&seat->wanted_alone, 1);
+    int end = target == EVERY_TARGET ? direct->team.size : target + 1;
+    for (int rank = target == EVERY_TARGET ? 0 : target; rank < end; rank++)
+        direct->targets[rank].hold = hold;
 }
 
-static void acquire_shared(struct seat *seat)
+void direct_note_host_lock(struct direct *direct, int target, int assertions)
+{
+    direct->fenced = false;
+    set_holds(direct, target, assertions & MPI_MODE_NOCHECK ? HOLD_UNCHECKED : HOLD_ASKED);
+}
+
+void direct_note_host_unlock(struct direct *direct, int target)
+{
+    set_holds(direct, target, HOLD_NONE);
+}
+
+static void acquire_alone(struct target_words *words)
+{
+    atomic_fetch_add(&words->wanted_alone, 1);
+    unsigned turns = 0;
+    for (int none = 0; !atomic_compare_exchange_weak(&words->holders, &none, HELD_ALONE); none = 0)
+        wait_a_turn(&turns);
+    atomic_fetch_sub(&words->wanted_alone, 1);
+}
+
+static void acquire_shared(struct target_words *words)
 {
     unsigned turns = 0;
-    if (seat->wanted_alone) {
+    if (words->wanted_alone) {
         double deadline = job_clock() + COURTESY_SECONDS;
-        while (seat->wanted_alone && job_clock() < deadline)
+        while (words->wanted_alone && job_clock() < deadline)
             wait_a_turn(&turns);
     }
     for (;;) {
-        int holders = seat->holders;
+        int holders = words->holders;
         if (holders == HELD_ALONE)
             wait_a_turn(&turns);
-        else if (atomic_compare_exchange_weak(&seat->holders, &holders, holders + 1))
+        else if (atomic_compare_exchange_weak(&words->holders, &holders, holders + 1))
             return;
     }
 }
@@ -136,25 +136,25 @@ static void acquire_shared(struct seat *seat)
 static void acquire(struct direct *direct, int rank, enum hold hold)
 {
     if (hold == HOLD_ALONE)
-        acquire_alone(&direct->seats[rank]);
+        acquire_alone(direct->targets[rank].words);
     else if (hold == HOLD_SHARED)
-        acquire_shared(&direct->seats[rank]);
-    direct->peers[rank].hold = hold;
+        acquire_shared(direct->targets[rank].words);
+    direct->targets[rank].hold = hold;
 }
 
 static void release(struct direct *direct, int rank)
 {
-    enum hold hold = atomic_exchange(&direct->peers[rank].hold, HOLD_NONE);
+    enum hold hold = atomic_exchange(&direct->targets[rank].hold, HOLD_NONE);
     if (hold == HOLD_ALONE)
-        atomic_store(&direct->seats[rank].holders, 0);
+        atomic_store(&direct->targets[rank].words->holders, 0);
     else if (hold == HOLD_SHARED)
-        atomic_fetch_sub(&direct->seats[rank].holders, 1);
+        atomic_fetch_sub(&direct->targets[rank].words->holders, 1);
 }
 
 bool direct_holds_a_lock(const struct direct *direct)
 {
-    for (int rank = 0; rank < direct->size; rank++) {
-        if (direct->peers[rank].hold != HOLD_NONE)
+    for (int rank = 0; !direct->dynamic && rank < direct->team.size; rank++) {
+        if (direct->targets[rank].hold != HOLD_NONE)
             return true;
     }
     return false;
@@ -164,7 +164,7 @@ static bool holds(const struct direct *direct, int target)
 {
     if (target == EVERY_TARGET)
         return direct_holds_a_lock(direct);
-    return direct->peers[target].hold != HOLD_NONE;
+    return direct->targets[target].hold != HOLD_NONE;
 }
 
 int direct_lock(struct direct *direct, int lock_type, int target, int assertions)
@@ -182,7 +182,7 @@ int direct_lock(struct direct *direct, int lock_type, int target, int assertions
         acquire(direct, target, hold);
     } else {
         direct->locked_all = true;
-        for (int rank = 0; rank < direct->size; rank++) {
+        for (int rank = 0; rank < direct->team.size; rank++) {
             if (direct_serves(direct, rank))
                 acquire(direct, rank, hold);
         }
@@ -218,7 +218,7 @@ int direct_unlock(struct direct *direct, int target)
         release(direct, target);
     } else {
         direct->locked_all = false;
-        for (int rank = 0; rank < direct->size; rank++)
+        for (int rank = 0; rank < direct->team.size; rank++)
             release(direct, rank);
     }
     advance_others();

@@ -2,136 +2,142 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/group.h"
-#include "core/job.h"
-#include "core/report.h"
-#include "core/settings.h"
 #include "rma/direct_state.h"
+#include "staging/export.h"
+#include "topology/node.h"
 
 /* What each rank tells the others. */
-struct card {
+struct direct_hello {
     bool on_device;
+    int node_rank;
     MPI_Aint size, disp_unit;
+    uint64_t words;
     struct ipc_name name;
 };
 
-/* A rank with no device memory in the window uses a context that it has anyway, or none. */
-static struct context *choose_context(const struct view *device)
+void direct_use_context(struct direct *direct, struct context *context)
 {
-    return device ? device->memory.context : context_of_thread();
+    direct->queue.stream = &context->streams[STREAM_LOCAL];
+    direct->queue.gpu_is_shared = false;
+    node_announce(context);
+    for (int rank = 0; rank < direct->team.size; rank++)
+        if (rank != direct->team.rank &&
+            node_may_share_gpu(direct->targets[rank].node_rank, context))
+            direct->queue.gpu_is_shared = true;
 }
 
-static bool may_use_gpu(const struct card *card, const struct context *context)
+static bool map_targets(struct direct *direct, const struct direct_share *share,
+                        const struct direct_hello *hellos, struct context *context)
 {
-    return !card->on_device || memcmp(&card->name.gpu, &context->gpu, sizeof context->gpu) == 0;
-}
-
-static bool map_peers(struct direct *direct, const struct card *cards, const struct view *device)
-{
-    struct context *context = choose_context(device);
-    if (!context)
-        return false;
-    direct->lane.stream = &context->streams[STREAM_LOCAL];
-    for (int rank = 0; rank < direct->size; rank++) {
-        const struct card *card = &cards[rank];
-        struct direct_rank *peer = &direct->peers[rank];
-        peer->in_host = !card->on_device && card->size != 0;
-        peer->bytes = (size_t)card->size;
-        peer->disp_unit = card->disp_unit;
-        direct->has_host_targets |= peer->in_host;
-        if (rank != direct->rank && may_use_gpu(card, context))
-            direct->lane.gpu_is_shared = true;
-        if (!card->on_device)
+    bool contiguous = share->arrangement == ARRANGED_CONTIGUOUS;
+    for (int rank = 0; rank < direct->team.size; rank++) {
+        const struct direct_hello *hello = &hellos[rank];
+        struct direct_target *target = &direct->targets[rank];
+        target->words = shared_find(hello->words);
+        target->node_rank = hello->node_rank;
+        target->in_host = direct->dynamic || (!hello->on_device && !contiguous && hello->size != 0);
+        target->memory = (struct direct_memory){NULL, hello->size, hello->disp_unit};
+        direct->has_host_targets |= target->in_host;
+        if (contiguous && rank > 0)
+            target->memory.base = target[-1].memory.base + target[-1].memory.size;
+        if (!hello->on_device)
             continue;
-        peer->base = device && rank == direct->rank
-                         ? device->base
-                         : ipc_open(context, &card->name, &peer->mapping);
-        if (!peer->base)
+        target->memory.base = share->device && rank == direct->team.rank
+                                  ? share->device->base
+                                  : import_open(context, &hello->name, &target->import);
+        if (!target->memory.base)
             return false;
     }
     return true;
 }
 
-static void unmap_peers(struct direct *direct)
+/* Their owners are about to free the memory, which a kept mapping would keep in use. */
+static void unmap_targets(struct direct *direct)
 {
-    bool any = false;
-    for (int rank = 0; rank < direct->size; rank++) {
-        any |= direct->peers[rank].mapping != NULL;
-        ipc_release(direct->peers[rank].mapping);
-        direct->peers[rank].mapping = NULL;
+    for (int rank = 0; rank < direct->team.size; rank++) {
+        if (direct->targets[rank].import)
+            import_release_and_close(direct->targets[rank].import);
+        direct->targets[rank].import = NULL;
     }
-    /* Their owners are about to free the memory, which a cached mapping would keep in use. */
-    if (any)
-        ipc_close_idle();
 }
 
-static bool share_seats(struct direct *direct, MPI_Comm comm)
+/* A rank with no device memory in the window uses a context that it has anyway. A dynamic window
+ * needs none until it is used for such memory. */
+static bool prepare(struct direct *direct, const struct direct_share *share, int ranks,
+                    struct direct_hello *own, struct context **context)
 {
-    size_t ranks = (size_t)direct->size;
-    size_t bytes = ranks * sizeof *direct->seats + ranks * ranks * sizeof *direct->posts;
-    if (!segment_open(&direct->segment, comm, bytes, bytes))
+    const struct view *device = share->device;
+    direct->dynamic = share->arrangement == ARRANGED_DYNAMIC;
+    if (!direct->dynamic && !(*context = device ? device->memory.context : context_of_thread()))
         return false;
-    direct->seats = (struct seat *)direct->segment.at;
-    direct->posts = (atomic_uint *)(direct->seats + ranks);
+    if (device && !export_in_place(&device->memory, device->base, EXPORT_TO_KEEP, EXPORT_ANY_PEER,
+                                   &own->name))
+        return false;
+    size_t bytes = sizeof(struct target_words) + (size_t)ranks * sizeof(atomic_uint);
+    if (share->size < 0 || share->disp_unit <= 0 || !shared_take(bytes, &direct->own_words))
+        return false;
+    own->words = shared_name(memset(direct->own_words.at, 0, bytes));
+    job_lock();
+    if (*context)
+        node_announce(*context);
+    job_unlock();
     return true;
 }
 
-/* Succeeds with `direct->seats` NULL if some rank cannot take the route. */
-static int connect_ranks(struct direct *direct, MPI_Comm comm, const struct view *device,
-                         const struct card *own, struct card *cards)
+/* Sets `*connected` alike on every rank. */
+static int connect_ranks(struct direct *direct, MPI_Comm comm, const struct direct_share *share,
+                         struct direct_hello *hellos, struct context *context, bool *connected)
 {
-    TRY(host.Comm_rank(comm, &direct->rank));
-    TRY(host.Allgather(own, sizeof *own, MPI_BYTE, cards, sizeof *own, MPI_BYTE, comm));
-    int mapped = map_peers(direct, cards, device);
-    TRY(host.Allreduce(MPI_IN_PLACE, &mapped, 1, MPI_INT, MPI_LAND, comm));
-    if (!mapped)
-        report_fallback(FALLBACK_IPC_REFUSED);
-    return mapped && share_seats(direct, comm) ? host.Comm_group(comm, &direct->group) : 0;
+    TRY(host.Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, hellos, sizeof *hellos, MPI_BYTE, comm));
+    TRY(team_open(&direct->team, comm, 0));
+    if (!direct->team.words)
+        return 0;
+    *connected = team_barrier(&direct->team, !map_targets(direct, share, hellos, context)) == 0;
+    job_lock();
+    if (*connected && context)
+        direct_use_context(direct, context);
+    job_unlock();
+    return 0;
 }
 
-int direct_open(MPI_Comm comm, const struct view *device, MPI_Aint size, MPI_Aint disp_unit,
-                struct direct **opened)
+int direct_open(MPI_Comm comm, const struct direct_share *share, struct direct **opened)
 {
+    int rank, ranks;
     *opened = NULL;
-    bool on_node = false;
-    if (settings.staging[FAMILY_RMA] == POLICY_AUTO)
-        TRY(group_is_within(comm, job.node, &on_node));
-    if (!on_node)
-        return 0;
-
-    int ranks;
+    TRY(host.Comm_rank(comm, &rank));
     TRY(host.Comm_size(comm, &ranks));
-    struct direct *direct = calloc(1, sizeof *direct + (size_t)ranks * sizeof *direct->peers);
-    struct card *cards = calloc((size_t)ranks, sizeof *cards);
-    struct card own = {.on_device = device != NULL, .size = size, .disp_unit = disp_unit};
-    bool able = direct && cards && size >= 0 && disp_unit > 0;
-    if (device && able)
-        able = memory_export(&device->memory, device->base, &own.name);
-    if (direct) {
-        direct->size = ranks;
-        direct->group = MPI_GROUP_NULL;
-    }
-
+    struct direct *direct = calloc(1, sizeof *direct + (size_t)ranks * sizeof *direct->targets);
+    struct direct_hello *hellos = calloc((size_t)ranks, sizeof *hellos);
+    struct direct_hello own = {.on_device = share->device != NULL,
+                               .node_rank = job.node_rank,
+                               .size = share->size,
+                               .disp_unit = share->disp_unit};
+    struct context *context = NULL;
+    bool able = direct && hellos && prepare(direct, share, ranks, &own, &context);
     int all_able = able;
+    bool connected = false;
     int error = host.Allreduce(MPI_IN_PLACE, &all_able, 1, MPI_INT, MPI_LAND, comm);
-    if (!error && able && all_able)
-        error = connect_ranks(direct, comm, device, &own, cards);
-    free(cards);
-    if (!error && direct && direct->seats)
+    if (!error && able && all_able) {
+        hellos[rank] = own;
+        error = connect_ranks(direct, comm, share, hellos, context, &connected);
+    }
+    free(hellos);
+    if (connected)
         *opened = direct;
     else
         direct_close(direct);
     return error;
 }
 
-int direct_leave(struct direct *direct)
+int direct_leave(struct direct *direct, MPI_Win win)
 {
     if (direct->left)
         return 0;
     int error = direct_finish(direct);
-    unmap_peers(direct);
+    unmap_targets(direct);
     direct->left = true;
-    direct_meet(direct);
+    team_barrier(&direct->team, 0);
+    direct_detach_all(direct, win);
     return error;
 }
 
@@ -139,20 +145,32 @@ void direct_close(struct direct *direct)
 {
     if (!direct)
         return;
-    unmap_peers(direct);
-    if (direct->seats)
-        segment_close(&direct->segment);
-    if (direct->group != MPI_GROUP_NULL)
-        host.Group_free(&direct->group);
+    unmap_targets(direct);
+    shared_give(&direct->own_words);
+    team_close(&direct->team);
     free(direct);
+}
+
+bool direct_is_dynamic(const struct direct *direct)
+{
+    return direct && direct->dynamic;
 }
 
 bool direct_serves(const struct direct *direct, int rank)
 {
-    return direct && rank >= 0 && rank < direct->size && !direct->peers[rank].in_host;
+    return direct && rank >= 0 && rank < direct->team.size && !direct->targets[rank].in_host;
 }
 
 bool direct_has_host_targets(const struct direct *direct)
 {
     return direct->has_host_targets;
+}
+
+struct direct_memory direct_memory_of(const struct direct *direct, int rank)
+{
+    if (rank != MPI_PROC_NULL)
+        return direct->targets[rank].memory;
+    for (rank = 0; rank + 1 < direct->team.size && direct->targets[rank].memory.size == 0;)
+        rank++;
+    return direct->targets[rank].memory;
 }

@@ -2,62 +2,84 @@
 #ifndef GPUMPI_RMA_DIRECT_STATE_H
 #define GPUMPI_RMA_DIRECT_STATE_H
 
-#include <stdalign.h>
-
+#include "core/job.h"
+#include "pipeline/team.h"
 #include "rma/direct.h"
-#include "rma/lane.h"
-#include "rma/update.h"
-#include "staging/segment.h"
+#include "rma/elements.h"
 
 /* One rank's words in shared memory. */
-struct seat {
-    alignas(64) atomic_int holders; /* of its window lock: how many share it, or HELD_ALONE */
-    atomic_int wanted_alone;        /* by how many waiting ranks */
-    atomic_bool updating;           /* An accumulate or an atomic is under way on its memory. */
-    atomic_uint meetings;           /* how many it has arrived at */
-    _Atomic double copied_at;       /* a hint: when it last made a copy that was not small */
+struct target_words {
+    atomic_int holders;       /* of its window lock: how many share it, or HELD_ALONE */
+    atomic_int wanted_alone;  /* by how many waiting ranks */
+    atomic_bool updating;     /* An accumulate or an atomic is under way on its memory. */
+    _Atomic double copied_at; /* a hint: when it last made a copy that was not small */
+    /* For a dynamic window. */
+    atomic_bool listing;      /* guards the list of regions */
+    _Atomic uint64_t regions; /* the shared name of the first, or 0 */
+    char *anchor;             /* a host byte that it has attached, if it has ever had a region */
+    atomic_uint posts[];      /* how often it has posted to each origin */
 };
 
 #define HELD_ALONE (-1)
 
 enum hold {
     HOLD_NONE,
-    HOLD_UNCHECKED, /* MPI_MODE_NOCHECK: an epoch without the lock */
+    HOLD_UNCHECKED, /* an epoch without the lock in shared memory */
+    HOLD_ASKED,     /* The host MPI has been asked for its lock, and may not have it yet. */
     HOLD_SHARED,
     HOLD_ALONE
 };
 
 /* One rank of the window, as this rank sees it. */
-struct direct_rank {
+struct direct_target {
+    struct target_words *words;
+    int node_rank;
     bool in_host;
-    char *base; /* as mapped here; NULL if its window is empty */
-    struct ipc_mapping *mapping;
-    size_t bytes;
-    MPI_Aint disp_unit;
+    struct direct_memory memory;
+    struct import *import;
     _Atomic enum hold hold;
     bool started;    /* It is in the group of the open MPI_Win_start. */
     unsigned starts; /* how many such groups it has been in */
 };
 
 struct direct {
-    int rank, size;
-    MPI_Group group;
+    struct team team;
+    bool dynamic;
     bool has_host_targets;
     bool left;
     atomic_bool fenced;
     bool locked_all;
-    struct lane lane;       /* guarded by the job lock */
-    struct pairing checked; /* likewise */
-    struct segment segment;
-    struct seat *seats;
-    atomic_uint *posts; /* [target * size + origin]: how often the target has posted to it */
-    struct direct_rank peers[];
+    struct gpu_queue queue;    /* guarded by the job lock */
+    struct checked_op checked; /* likewise */
+    struct shared_block own_words;
+    struct direct_target targets[];
 };
 
-/* Waits until this rank's epoch on the target has been granted; an error if it has none. */
-int direct_await_epoch(struct direct *direct, int rank);
+/* Takes a spin lock in shared memory, whose holder waits for no other rank. */
+static inline void direct_seize(atomic_bool *lock)
+{
+    for (unsigned turns = 0; atomic_load(lock) || atomic_exchange(lock, true);)
+        job_relax(&turns);
+}
 
-/* Returns once every rank has called it as often as this one. */
-void direct_meet(struct direct *direct);
+/* Has the GPU queue work in this context. Hold the job lock. */
+void direct_use_context(struct direct *direct, struct context *context);
+
+/* Waits until this rank's epoch on the target has been granted; an error if it has none. */
+int direct_await_epoch(struct direct *direct, int rank, MPI_Win win);
+
+/* Device memory that a rank has attached. */
+struct attached_region {
+    MPI_Aint address;
+    size_t bytes;
+    struct ipc_name name;
+};
+
+/* Finds the region that holds the first or the last byte of a range of the rank's addresses. */
+bool direct_find_region(const struct direct *direct, int rank, struct byte_range range,
+                        struct attached_region *region);
+
+/* Detaches all that is left, once no other rank uses the window. */
+void direct_detach_all(struct direct *direct, MPI_Win win);
 
 #endif

@@ -1,23 +1,17 @@
 #include "rma/elements.h"
 
 #include "core/error.h"
+#include "datatype/footprint.h"
 
-bool elements_fit(const struct datatype *type, MPI_Count count, MPI_Aint offset, size_t limit,
-                  struct byte_range *range)
+int elements_locate(struct datatype *type, MPI_Count count, MPI_Aint offset,
+                    struct byte_range *range)
 {
-    MPI_Count reach;
-    MPI_Count first;
-    MPI_Count end;
-    if (__builtin_mul_overflow(count - 1, type->extent, &reach) ||
-        __builtin_add_overflow(offset, type->true_lower_bound, &first) ||
-        __builtin_add_overflow(first, type->true_extent, &end))
-        return false;
-    /* An extent may be negative. */
-    MPI_Count *moved = reach < 0 ? &first : &end;
-    if (__builtin_add_overflow(*moved, reach, moved) || first < 0 || (size_t)end > limit)
-        return false;
-    *range = (struct byte_range){(size_t)first, (size_t)(end - first)};
-    return true;
+    struct footprint footprint;
+    TRY(footprint_find(type, count, &footprint));
+    range->bytes = (size_t)(footprint.span.high - footprint.span.low);
+    if (__builtin_add_overflow(offset, footprint.span.low, &range->first))
+        range->first = PTRDIFF_MIN; /* which lies within nothing */
+    return 0;
 }
 
 int elements_type(struct datatype *type, struct datatype **element)

@@ -5,13 +5,20 @@
 #include "datatype/view.h"
 
 struct byte_range {
-    size_t first, bytes;
+    MPI_Aint first;
+    size_t bytes;
 };
 
-/* Whether all the data of `count` items of a type, placed at `offset`, lies within [0, limit). If
- * so, `range` covers it. There must be some data. */
-bool elements_fit(const struct datatype *type, MPI_Count count, MPI_Aint offset, size_t limit,
-                  struct byte_range *range);
+/* The range that covers the data of `count` items of a type, placed at `offset`. There must be some
+ * data. */
+int elements_locate(struct datatype *type, MPI_Count count, MPI_Aint offset,
+                    struct byte_range *range);
+
+static inline bool range_lies_within(struct byte_range range, MPI_Aint first, size_t bytes)
+{
+    return range.first >= first && range.bytes <= bytes &&
+           (size_t)range.first - (size_t)first <= bytes - range.bytes;
+}
 
 /* The record of the one predefined type that a type repeats, or NULL if there is none. Predefined
  * records need no release. */

@@ -8,94 +8,121 @@
 
 /* Not the job lock, because a merge is long and waits for the program's own GPU work. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct exposure *_Atomic enlisted;
+static LIST_HEAD(, exposure) enlisted;
+static atomic_int enlisted_count;
 
-int exposure_open(const struct view *view, struct exposure **exposure)
+int exposure_open(enum exposure_kind kind, const struct view *view, struct exposure **exposure)
 {
     TRY(view_await_user_work(view));
-    *exposure = calloc(1, sizeof **exposure);
+    *exposure = malloc(sizeof **exposure);
     if (!*exposure)
         return fail(MPI_ERR_NO_MEM, "base: no memory for a record of the window");
-    (*exposure)->view = *view;
-    (*exposure)->size = (MPI_Aint)view->bytes;
-    (*exposure)->model = MPI_WIN_UNIFIED;
+    **exposure = (struct exposure){.kind = kind,
+                                   .view = *view,
+                                   .base = view->base,
+                                   .size = (MPI_Aint)view->bytes,
+                                   .model = MPI_WIN_UNIFIED};
     return 0;
 }
 
-int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, void **public_copy)
+int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, void *public_copy)
 {
-    TRY(shadow_open(&exposure->shadow, &exposure->view));
+    TRY(shadow_open(&exposure->shadow, &exposure->view, public_copy));
     report_transfer(origin, ROUTE_WHOLE, exposure->view.bytes);
+    exposure->kind = EXPOSED_SHADOWED;
     exposure->model = MPI_WIN_SEPARATE;
-    *public_copy = exposure->shadow.public_copy;
     return 0;
+}
+
+static void set_enlisted(struct exposure *exposure, bool value)
+{
+    if (!exposure || exposure->kind == EXPOSED_MANAGED)
+        return;
+    pthread_mutex_lock(&mutex);
+    if (value && !exposure->enlisted)
+        LIST_INSERT_HEAD(&enlisted, exposure, link);
+    else if (!value && exposure->enlisted)
+        LIST_REMOVE(exposure, link);
+    enlisted_count += value - exposure->enlisted;
+    exposure->enlisted = value;
+    pthread_mutex_unlock(&mutex);
 }
 
 void exposure_enlist(struct exposure *exposure)
 {
-    if (!exposure)
-        return;
-    pthread_mutex_lock(&mutex);
-    exposure->next = enlisted;
-    enlisted = exposure;
-    pthread_mutex_unlock(&mutex);
+    set_enlisted(exposure, true);
+}
+
+void exposure_delist(struct exposure *exposure)
+{
+    set_enlisted(exposure, false);
 }
 
 void exposure_close(struct exposure *exposure)
 {
     if (!exposure)
         return;
-    pthread_mutex_lock(&mutex);
-    if (enlisted == exposure)
-        enlisted = exposure->next;
-    for (struct exposure *other = enlisted; other; other = other->next) {
-        if (other->next == exposure)
-            other->next = exposure->next;
-    }
-    pthread_mutex_unlock(&mutex);
+    exposure_delist(exposure);
     shadow_close(&exposure->shadow);
     view_close(&exposure->view);
     free(exposure);
 }
 
-bool exposure_is_allocated(const struct exposure *exposure)
+/* False once the program has freed the memory or reset its device. */
+static bool is_allocated(const struct exposure *exposure)
 {
-    if (!exposure)
-        return false;
     const struct memory *then = &exposure->view.memory;
     struct memory now;
     return memory_query(exposure->view.base, &now) == 0 && now.kind == then->kind &&
            now.context == then->context && now.allocation.id == then->allocation.id;
 }
 
-/* Programs often free the memory a barrier or two before the window, which harms nothing. */
-static int publish_part(struct exposure *exposure, size_t offset, size_t bytes)
+static int apply(struct exposure *exposure, const struct note *notes, size_t count)
 {
-    if (!exposure_is_allocated(exposure))
+    while (count && !shadow_has_update(&exposure->shadow, notes))
+        notes++, count--;
+    if (!count)
         return 0;
+    if (!is_allocated(exposure))
+        return fail(MPI_ERR_WIN, "win: a rank has updated device memory that this rank has freed; "
+                                 "free a window before its memory");
     TRY(view_await_user_work(&exposure->view));
-    if (!exposure->shadow.public_copy)
-        return 0;
-    return shadow_publish(&exposure->shadow, &exposure->view, offset, bytes);
-}
-
-static int publish(struct exposure *exposure)
-{
-    return publish_part(exposure, 0, exposure->view.bytes);
+    return shadow_refresh(&exposure->shadow, notes, count);
 }
 
 static int refresh(struct exposure *exposure)
 {
-    if (!exposure->shadow.public_copy)
+    if (exposure->kind != EXPOSED_SHADOWED)
         return 0;
-    size_t offset = shadow_find_update(&exposure->shadow);
-    if (offset == exposure->view.bytes)
+    const struct note *notes = &NOTE_OF_EVERYTHING;
+    size_t count = exposure->mailbox ? mailbox_collect(exposure->mailbox, &notes) : 1;
+    return apply(exposure, notes, count);
+}
+
+static int refresh_if_allocated(struct exposure *exposure)
+{
+    return exposure->kind == EXPOSED_SHADOWED && is_allocated(exposure) ? refresh(exposure) : 0;
+}
+
+static int await_every_context(void)
+{
+    for (struct context *context = NULL; (context = context_next(context));)
+        TRY(context_await_user_work(context));
+    return 0;
+}
+
+/* Programs often free the memory a barrier or two before the window, which harms nothing. Notes
+ * come first, since a store would otherwise undo a later put of the value that it had replaced. */
+static int publish(struct exposure *exposure)
+{
+    if (exposure->kind == EXPOSED_REGIONS)
+        return await_every_context();
+    if (exposure->mailbox)
+        TRY(refresh(exposure));
+    if (!is_allocated(exposure))
         return 0;
-    if (!exposure_is_allocated(exposure))
-        return fail(MPI_ERR_WIN, "win: a rank has updated device memory that this rank has freed; "
-                                 "free a window before its memory");
     TRY(view_await_user_work(&exposure->view));
-    return shadow_refresh(&exposure->shadow, &exposure->view, offset);
+    return exposure->kind == EXPOSED_SHADOWED ? shadow_publish(&exposure->shadow) : 0;
 }
 
 static int for_one(struct exposure *exposure, int (*step)(struct exposure *))
@@ -112,8 +139,9 @@ static int for_all(int (*step)(struct exposure *))
 {
     int error = 0;
     pthread_mutex_lock(&mutex);
-    for (struct exposure *exposure = enlisted; exposure && !error; exposure = exposure->next)
-        error = step(exposure);
+    for (struct exposure *each = LIST_FIRST(&enlisted); each && !error;
+         each = LIST_NEXT(each, link))
+        error = step(each);
     pthread_mutex_unlock(&mutex);
     return error;
 }
@@ -128,6 +156,11 @@ int exposure_refresh(struct exposure *exposure)
     return for_one(exposure, refresh);
 }
 
+int exposure_refresh_at_end(struct exposure *exposure)
+{
+    return for_one(exposure, refresh_if_allocated);
+}
+
 int exposure_refresh_own(struct exposure *exposure, uint64_t count)
 {
     if (count <= exposure->own_updates_shown)
@@ -140,9 +173,19 @@ int exposure_refresh_own(struct exposure *exposure, uint64_t count)
     return error;
 }
 
+int exposure_apply(struct exposure *exposure, const struct note *notes, size_t count)
+{
+    if (!exposure || exposure->kind != EXPOSED_SHADOWED)
+        return 0;
+    pthread_mutex_lock(&mutex);
+    int error = apply(exposure, notes, count);
+    pthread_mutex_unlock(&mutex);
+    return error;
+}
+
 bool exposure_exists(void)
 {
-    return enlisted != NULL;
+    return atomic_load_explicit(&enlisted_count, memory_order_relaxed) != 0;
 }
 
 int exposure_publish_all(void)
@@ -159,15 +202,17 @@ int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Cou
                    void **alias)
 {
     *alias = NULL;
-    if (!exposure || !exposure->shadow.public_copy)
+    if (!exposure || exposure->kind != EXPOSED_SHADOWED)
         return 0;
     MPI_Aint offset = (MPI_Aint)((uintptr_t)buffer->base - (uintptr_t)exposure->view.base);
     struct byte_range range;
-    if (!elements_fit(buffer->type, count, offset, exposure->view.bytes, &range))
+    TRY(elements_locate(buffer->type, count, offset, &range));
+    if (!range_lies_within(range, 0, exposure->view.bytes))
         return 0;
     *alias = exposure->shadow.public_copy + offset;
+    TRY(view_await_user_work(buffer));
     pthread_mutex_lock(&mutex);
-    int error = publish_part(exposure, range.first, range.bytes);
+    int error = shadow_publish_range(&exposure->shadow, (size_t)range.first, range.bytes);
     pthread_mutex_unlock(&mutex);
     return error;
 }

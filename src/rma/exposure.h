@@ -1,45 +1,64 @@
-/* The device memory that this rank exposes in a window, and how the program's own use of it is
+/* The CUDA memory that this rank exposes in a window, and how the program's own use of it is
  * ordered with other ranks' accesses. Functions that take an exposure do nothing for NULL.
  * Thread-safe, under a mutex of its own that is taken before the job lock.
  */
 #ifndef GPUMPI_RMA_EXPOSURE_H
 #define GPUMPI_RMA_EXPOSURE_H
 
+#include <sys/queue.h>
+
 #include "core/error.h"
+#include "rma/mailbox.h"
 #include "rma/shadow.h"
 
 struct exposure {
-    struct view view;     /* of bytes */
-    struct shadow shadow; /* zeroed on the direct route */
-    MPI_Aint size;        /* MPI_WIN_SIZE and MPI_WIN_MODEL point at these two */
+    enum exposure_kind {
+        EXPOSED_MAPPED,   /* Other ranks map `view`. */
+        EXPOSED_SHADOWED, /* The host MPI has a copy of it. */
+        EXPOSED_MANAGED,  /* The host MPI has the memory itself. */
+        EXPOSED_REGIONS   /* attached or shared memory, of any context; `view` is closed */
+    } kind;
+    struct view view; /* of bytes */
+    struct shadow shadow;
+    struct mailbox *mailbox; /* the window's; without one, a refresh compares the whole shadow */
+    /* The window's attributes. */
+    void *base;
+    MPI_Aint size;
     int model;
     /* How many updates of its own shadow this rank has issued, and how many the device shows. */
     _Atomic uint64_t own_updates, own_updates_shown;
-    struct exposure *next;
+    bool enlisted;
+    LIST_ENTRY(exposure) link;
 };
 
 /* Takes over the view if it succeeds. Waits for the program's work on the memory. */
-int exposure_open(const struct view *view, struct exposure **exposure);
+int exposure_open(enum exposure_kind kind, const struct view *view, struct exposure **exposure);
 
-/* Chooses the shadow route. `*public_copy` is what the host MPI is to expose. */
-int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, void **public_copy);
+/* Makes it EXPOSED_SHADOWED. See shadow_open for `public_copy`. */
+int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, void *public_copy);
 
-/* Includes it in exposure_publish_all and exposure_refresh_all until it is closed. */
+/* Includes it in exposure_publish_all and exposure_refresh_all, until it is closed or delisted.
+ * Managed memory is left out, so that barriers are what they are without gpumpi. */
 void exposure_enlist(struct exposure *exposure);
+void exposure_delist(struct exposure *exposure);
 
 void exposure_close(struct exposure *exposure);
 
-/* False once the program has freed the memory or reset its device. */
-bool exposure_is_allocated(const struct exposure *exposure);
-
-/* Makes the program's stores visible to other ranks. Call before they may access the window. */
+/* Makes the program's stores visible to other ranks. Call before they may access the window. With a
+ * mailbox it refreshes too. */
 int exposure_publish(struct exposure *exposure);
 
 /* Makes other ranks' updates visible to the program. Call after their accesses have completed. */
 int exposure_refresh(struct exposure *exposure);
 
+/* The same, unless the program has freed the memory. */
+int exposure_refresh_at_end(struct exposure *exposure);
+
 /* The same, unless the device already shows the first `count` of `own_updates`. */
 int exposure_refresh_own(struct exposure *exposure, uint64_t count);
+
+/* The same for the updates of which these notes tell. */
+int exposure_apply(struct exposure *exposure, const struct note *notes, size_t count);
 
 /* Whether any exposure is enlisted. */
 bool exposure_exists(void);

@@ -27,14 +27,21 @@ int operand_lay_out(struct operand_image *operand, enum rma_verb verb, struct rm
     return 0;
 }
 
-int operand_download(struct operand_image *operand)
+int operand_start_download(struct operand_image *operand)
 {
-    struct image_part part = packed_part(operand, operand->view.bytes);
-    char *array = image_at(&operand->image);
-    TRY(image_copy(&operand->image, IMAGE_DOWNLOAD, part));
-    if (!operand->padded)
+    if (!image_exists(&operand->image))
         return 0;
-    return elements_pad(operand->padded, element_count(operand), array, array + part.at);
+    return image_queue(&operand->image, IMAGE_DOWNLOAD, packed_part(operand, operand->view.bytes));
+}
+
+int operand_end_download(struct operand_image *operand)
+{
+    char *array = image_at(&operand->image);
+    TRY(image_wait(&operand->image));
+    if (!array || !operand->padded)
+        return 0;
+    return elements_pad(operand->padded, element_count(operand), array,
+                        array + packed_part(operand, 0).at);
 }
 
 int operand_measure_result(struct operand_image *operand, const struct rma_target *target)

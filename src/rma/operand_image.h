@@ -21,8 +21,11 @@ int operand_lay_out(struct operand_image *operand, enum rma_verb verb, struct rm
 /* Sets `fetched`. A result buffer may have more room than the target's data needs. */
 int operand_measure_result(struct operand_image *operand, const struct rma_target *target);
 
-/* From the device, and back to it. Both are done on return. */
-int operand_download(struct operand_image *operand);
+/* The two halves of a download. They do nothing without an image. */
+int operand_start_download(struct operand_image *operand);
+int operand_end_download(struct operand_image *operand);
+
+/* Done on return. */
 int operand_upload(struct operand_image *operand);
 
 /* A zeroed one is allowed. */

@@ -20,12 +20,21 @@ int operands_open(const struct origin *origin, const struct rma_access *access,
     return 0;
 }
 
-int operands_await_user_work(const struct view views[RMA_ROLES])
+int operands_mark_user_work(const struct view views[RMA_ROLES], const struct view *other,
+                            struct mark *mark)
 {
-    const struct context *awaited = NULL;
-    for (int role = 0; role < RMA_ROLES; role++)
-        TRY(view_await_user_work_once(&views[role], &awaited));
-    return 0;
+    const struct view *marked = NULL;
+    *mark = (struct mark){0};
+    for (int index = 0; index <= RMA_ROLES; index++) {
+        const struct view *view = index < RMA_ROLES ? &views[index] : other;
+        if (!view || !view_on_device(view))
+            continue;
+        if (!marked)
+            marked = view;
+        else if (view->mixed || view->memory.context != marked->memory.context)
+            TRY(view_await_user_work(view));
+    }
+    return marked ? view_mark_user_work(marked, mark) : 0;
 }
 
 void operands_close(struct view views[RMA_ROLES])
@@ -64,4 +73,28 @@ int operands_forward(const struct rma_access *access)
     return host.Compare_and_swap(buffers[RMA_SOURCE].at, buffers[RMA_COMPARE].at,
                                  buffers[RMA_RESULT].at, target->type, target->rank,
                                  target->displacement, access->win);
+}
+
+static int forward_in_vain(struct rma_access *access)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (access->request)
+        access->request = &request;
+    TRY(operands_forward(access));
+    return access->has_request ? host.Wait(&request, MPI_STATUS_IGNORE) : 0;
+}
+
+int operands_rehearse(const struct rma_access *access, int rank)
+{
+    struct rma_access rehearsal = *access;
+    rehearsal.target.rank = MPI_PROC_NULL;
+    TRY(forward_in_vain(&rehearsal));
+    if (rank == MPI_PROC_NULL)
+        return 0;
+    /* It has no request, since the host MPI might complete one only with the target's help. */
+    rehearsal = (struct rma_access){.verb = RMA_PUT,
+                                    .buffers[RMA_SOURCE].type = MPI_BYTE,
+                                    .target = {rank, access->target.displacement, 0, MPI_BYTE},
+                                    .win = access->win};
+    return operands_forward(&rehearsal);
 }

@@ -19,12 +19,18 @@ static inline bool operand_is_used(const struct rma_access *access, enum rma_rol
 int operands_open(const struct origin *origin, const struct rma_access *access,
                   struct view views[RMA_ROLES], bool stage[RMA_ROLES]);
 
-/* Waits for the program's work on the views, once for each context. */
-int operands_await_user_work(const struct view views[RMA_ROLES]);
+/* Marks the end of the program's work on the views, and on `other` unless that is NULL. Where they
+ * have several contexts, it waits for all but one. */
+int operands_mark_user_work(const struct view views[RMA_ROLES], const struct view *other,
+                            struct mark *mark);
 
 void operands_close(struct view views[RMA_ROLES]);
 
 /* Makes the call in the host MPI. */
 int operands_forward(const struct rma_access *access);
+
+/* Has the host MPI check the access without performing it. MPI_PROC_NULL for the rank checks just
+ * the arguments; the true one checks that too, and the epoch. */
+int operands_rehearse(const struct rma_access *access, int rank);
 
 #endif

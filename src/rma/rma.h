@@ -9,6 +9,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "core/error.h"
 
@@ -66,10 +67,27 @@ struct rma_access {
 /* MPI_Put, MPI_Get, the accumulates, the atomics and their request forms. */
 int rma_access(const struct origin *origin, const struct rma_access *access);
 
-int rma_win_create(const struct origin *origin, void *base, MPI_Aint size, MPI_Aint disp_unit,
-                   MPI_Info info, MPI_Comm comm, MPI_Win *win);
+/* The arguments of any of the four calls that make a window. */
+struct rma_creation {
+    int flavor;
+    void *base, *baseptr;
+    MPI_Aint size, disp_unit;
+    MPI_Info info;
+    MPI_Comm comm;
+    MPI_Win *win;
+};
+
+int rma_win_create(const struct origin *origin, const struct rma_creation *call);
 int rma_win_free(const struct origin *origin, MPI_Win *win);
 int rma_win_attach(const struct origin *origin, MPI_Win win, void *base, MPI_Aint size);
+int rma_win_detach(MPI_Win win, const void *base);
+int rma_alloc_mem(const struct origin *origin, MPI_Aint size, MPI_Info info, void *baseptr);
+int rma_free_mem(const struct origin *origin, void *base);
+
+/* Follows the host's MPI_Win_shared_query, whose `result` it returns. */
+int rma_win_correct_query(int result, MPI_Win win, int rank, MPI_Aint *size, void *disp_unit,
+                          size_t unit_width, void *baseptr);
+
 int rma_win_get_attr(MPI_Win win, int keyval, void *value, int *flag);
 
 /* For Fortran, where an attribute is an integer: replaces what the host MPI has said of its own

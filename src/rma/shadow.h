@@ -6,26 +6,32 @@
 #ifndef GPUMPI_RMA_SHADOW_H
 #define GPUMPI_RMA_SHADOW_H
 
-#include "datatype/view.h"
+#include "rma/changes.h"
+#include "rma/note.h"
 
 struct shadow {
     char *public_copy;
+    bool owns_public_copy;
     char *merged;
     size_t bytes;
+    struct changes changes;
 };
 
-int shadow_open(struct shadow *shadow, const struct view *device);
+/* Makes and fills the copies. `public_copy` is memory that the host MPI has allocated for it, or
+ * NULL. The view must stay where it is. Call shadow_close whatever this returns. */
+int shadow_open(struct shadow *shadow, const struct view *device, char *public_copy);
 
 /* A zeroed shadow is allowed. */
 void shadow_close(struct shadow *shadow);
 
-/* Carries the program's stores in a range from the device to the public copy. */
-int shadow_publish(struct shadow *shadow, const struct view *device, size_t offset, size_t bytes);
+/* Carries the program's stores from the device to the public copy: all, or those in a range. */
+int shadow_publish(struct shadow *shadow);
+int shadow_publish_range(struct shadow *shadow, size_t offset, size_t bytes);
 
-/* An offset below which there is no remote update: `bytes` if there is none at all. */
-size_t shadow_find_update(const struct shadow *shadow);
+/* Whether shadow_refresh would write anything for the note. */
+bool shadow_has_update(const struct shadow *shadow, const struct note *note);
 
-/* Carries remote updates from `offset` on to the device. */
-int shadow_refresh(struct shadow *shadow, const struct view *device, size_t offset);
+/* Carries the remote updates that the notes tell of to the device. */
+int shadow_refresh(struct shadow *shadow, const struct note *notes, size_t count);
 
 #endif

@@ -6,114 +6,104 @@
 #include "core/settings.h"
 #include "core/sizes.h"
 #include "pipeline/progress.h"
-#include "pipeline/request.h"
 #include "rma/operand_image.h"
 #include "rma/operands.h"
-#include "rma/window.h"
+#include "rma/request.h"
 
 enum {
     BUDGET_BYTES = 16 << 20, /* for one window */
     LEAST_CHARGE = 16 << 10, /* of an access to the budget, which bounds their number too */
-    MOST_WITNESSES = 8192    /* for one window; MPICH aborts at 262,144 requests */
+    MOST_UNSEEN = 8192       /* host requests for one window; MPICH aborts at 262,144 */
 };
 
 struct staged_access {
-    struct request request; /* first, so that the two convert */
+    enum {
+        STAGED_AWAITS_USER_WORK,
+        STAGED_DOWNLOADING,
+        STAGED_QUEUED, /* issued, and in the window's queue */
+        STAGED_ENDED
+    } phase;
+    bool has_owner; /* which will drop it */
+    struct window *window;
     struct staged_access *previous, *next;
-    struct staged_queue *queue; /* NULL once delivered */
-    bool program_has_request;
-    MPI_Request witness; /* gpumpi's own request for the access: see flush_returns_early */
-    enum rma_verb verb;
-    int target;
+    struct rma_access access; /* with the images in it */
+    /* The program may free it before the access is issued. The views hold the other types. */
+    struct datatype *target_type;
+    struct mark user_work;
+    MPI_Request request; /* the host's: of a request-based access, or see flush_returns_early */
+    int error;           /* of that request */
     uint64_t serial;
     size_t charge;
-    struct operand_image images[RMA_ROLES];
+    struct operand_image operands[RMA_ROLES];
 };
 
 static struct recycler spare_records; /* under the job lock */
 
-static struct staged_access *take_record(void)
+/* Call with the lock held. */
+static void end(struct staged_access *record)
 {
-    job_lock();
-    struct staged_access *record = recycler_take(&spare_records, sizeof *record);
-    job_unlock();
-    if (record)
-        *record = (struct staged_access){.witness = MPI_REQUEST_NULL};
-    return record;
-}
-
-static void give_record(struct staged_access *record)
-{
-    job_lock();
-    recycler_give(&spare_records, record);
-    job_unlock();
-}
-
-static void release_images(struct staged_access *record)
-{
-    for (int role = 0; role < RMA_ROLES; role++)
-        operand_close(&record->images[role]);
+    if (record->phase != STAGED_ENDED) {
+        record->window->staged.bytes -= record->charge;
+        mark_drop(&record->user_work);
+        for (int role = 0; role < RMA_ROLES; role++)
+            operand_close(&record->operands[role]);
+        datatype_release(record->target_type);
+        record->phase = STAGED_ENDED;
+    }
+    if (!record->has_owner)
+        recycler_give(&spare_records, record);
 }
 
 static void enqueue(struct staged_queue *queue, struct staged_access *record)
 {
-    record->queue = queue;
+    record->phase = STAGED_QUEUED;
     record->serial = queue->issued++;
     record->previous = queue->last;
     *(queue->last ? &queue->last->next : &queue->first) = record;
     queue->last = record;
     if (!queue->unseen)
         queue->unseen = record;
-    queue->bytes += record->charge;
 }
 
 /* Call with the lock held. */
-static int deliver(struct staged_access *record, bool succeeded)
+static int deliver(struct staged_access *record)
 {
-    struct staged_queue *queue = record->queue;
+    struct staged_queue *queue = &record->window->staged;
     *(record->previous ? &record->previous->next : &queue->first) = record->next;
     *(record->next ? &record->next->previous : &queue->last) = record->previous;
     if (queue->unseen == record)
         queue->unseen = record->next;
-    queue->bytes -= record->charge;
-    record->queue = NULL;
-    uintptr_t source = MAP_KEY(record->images[RMA_SOURCE].view.base);
+    uintptr_t source = MAP_KEY(record->operands[RMA_SOURCE].view.base);
     if (map_get(&queue->sources, source) == record)
         map_remove(&queue->sources, source);
 
-    struct operand_image *result = &record->images[RMA_RESULT];
-    int error = succeeded && image_exists(&result->image) ? operand_upload(result) : 0;
-    release_images(record);
-    if (!record->program_has_request)
-        give_record(record);
+    struct operand_image *result = &record->operands[RMA_RESULT];
+    int error = !record->error && image_exists(&result->image) ? operand_upload(result) : 0;
+    end(record);
     return error;
 }
 
 static bool goes_to(const struct staged_access *record, int target)
 {
-    return target == EVERY_TARGET || target == record->target;
+    return target == EVERY_TARGET || target == record->access.target.rank;
 }
 
 /* An error has gone to the window's handler, and ends the access too. */
 static bool is_seen_complete(struct staged_access *record)
 {
     int done = 0;
-    if (!record->program_has_request)
-        return host.Test(&record->witness, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done;
-    /* Otherwise another thread is busy with the request. */
-    if (request_find(record->request.handle) != &record->request)
-        return false;
-    return host.Request_get_status(record->request.handle, &done, MPI_STATUS_IGNORE) !=
-               MPI_SUCCESS ||
-           done;
+    if (record->request != MPI_REQUEST_NULL &&
+        (record->error = host.Test(&record->request, &done, MPI_STATUS_IGNORE)))
+        record->request = MPI_REQUEST_NULL;
+    return record->request == MPI_REQUEST_NULL;
 }
 
-/* A record with no image of its own was kept only for its witness. */
+/* A record with no image of its own was kept only for its request. */
 static void pass_complete(struct staged_queue *queue, uint64_t issued)
 {
     while (queue->unseen && queue->unseen->serial < issued && is_seen_complete(queue->unseen)) {
         if (queue->unseen->charge == 0)
-            (void)deliver(queue->unseen, false);
+            (void)deliver(queue->unseen);
         else
             queue->unseen = queue->unseen->next;
     }
@@ -132,7 +122,7 @@ static bool are_seen_complete(struct staged_queue *queue, int target, uint64_t i
     return all;
 }
 
-static void await_witnesses(struct staged_queue *queue, int target, uint64_t issued)
+static void outwait_early_flush(struct staged_queue *queue, int target, uint64_t issued)
 {
     for (unsigned turns = 0;
          quirks.flush_returns_early && !are_seen_complete(queue, target, issued);)
@@ -144,7 +134,7 @@ uint64_t staged_prepare(struct staged_queue *queue, int target)
     job_lock();
     uint64_t issued = queue->issued;
     job_unlock();
-    await_witnesses(queue, target, issued);
+    outwait_early_flush(queue, target, issued);
     return issued;
 }
 
@@ -157,9 +147,10 @@ int staged_deliver(struct staged_queue *queue, int target, uint64_t issued)
          record = next) {
         next = record->next;
         if (goes_to(record, target))
-            error = error_first(error, deliver(record, true));
+            error = error_first(error, deliver(record));
     }
     job_unlock();
+    datatype_reap();
     return error;
 }
 
@@ -169,33 +160,73 @@ void staged_close(struct staged_queue *queue)
 }
 
 /* A flush or an unlock may have delivered it already. */
-static int finish_request(struct request *request)
+int staged_test(struct staged_access *record, bool *done)
 {
-    struct staged_access *record = (struct staged_access *)request;
     job_lock();
-    int error = record->queue ? deliver(record, request->error == 0) : 0;
+    *done = is_seen_complete(record);
+    int error = *done && record->phase == STAGED_QUEUED ? deliver(record) : 0;
     job_unlock();
-    return error;
+    return error_first(record->error, error);
 }
 
-static void forget_request(struct request *request)
+void staged_drop(struct staged_access **record)
 {
-    struct staged_access *record = (struct staged_access *)request;
+    if (!*record)
+        return;
     job_lock();
-    record->program_has_request = false;
-    if (!record->queue)
-        give_record(record);
+    (*record)->has_owner = false;
+    if ((*record)->phase != STAGED_QUEUED)
+        end(*record);
     job_unlock();
+    *record = NULL;
 }
 
-static void abandon_request(struct request *request)
+bool staged_is_issued(const struct staged_access *record)
 {
-    host.Request_free(&request->handle);
-    forget_request(request);
+    return record->phase >= STAGED_QUEUED;
 }
 
-static const struct request_kind request_kind = {
-    .finish = finish_request, .abandon = abandon_request, .destroy = forget_request};
+static int start_downloads(struct staged_access *record)
+{
+    record->phase = STAGED_DOWNLOADING;
+    TRY(operand_start_download(&record->operands[RMA_SOURCE]));
+    return operand_start_download(&record->operands[RMA_COMPARE]);
+}
+
+/* Request-based accesses have no buffer to compare. */
+int staged_advance(struct staged_access *record, bool *ready)
+{
+    struct image *source = &record->operands[RMA_SOURCE].image;
+    *ready = false;
+    TRY(mark_poll(&record->user_work));
+    if (!mark_passed(&record->user_work))
+        return 0;
+    if (record->phase == STAGED_AWAITS_USER_WORK)
+        TRY(start_downloads(record));
+    TRY(image_advance(source));
+    *ready = image_is_idle(source);
+    return 0;
+}
+
+int staged_issue(struct staged_access *record)
+{
+    struct rma_access access = record->access;
+    if (record->phase == STAGED_AWAITS_USER_WORK) {
+        TRY(progress_await(&record->user_work));
+        TRY(start_downloads(record));
+    }
+    TRY(operand_end_download(&record->operands[RMA_SOURCE]));
+    TRY(operand_end_download(&record->operands[RMA_COMPARE]));
+    access.has_request |=
+        quirks.flush_returns_early && (access.verb == RMA_PUT || access.verb == RMA_GET);
+    access.request = &record->request;
+    TRY(operands_forward(&access));
+    job_lock();
+    if (record->charge || access.has_request)
+        enqueue(&record->window->staged, record);
+    job_unlock();
+    return window_note_access(record->window, &access);
+}
 
 static bool over_budget(const struct staged_queue *queue)
 {
@@ -208,6 +239,7 @@ static bool over_budget(const struct staged_queue *queue)
 /* In a passive-target epoch, accesses can be completed early. */
 static int complete_early(struct window *window)
 {
+    rma_requests_issue(window);
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     TRY(BLOCKING(host.Win_flush_local_all(window->handle)));
     return staged_deliver(&window->staged, EVERY_TARGET, issued);
@@ -217,137 +249,142 @@ static int complete_early(struct window *window)
  * so one image serves every access that reads it. */
 static void *shared_source(const struct staged_queue *queue, const struct staged_access *record)
 {
-    const struct view *view = &record->images[RMA_SOURCE].view;
+    const struct view *view = &record->operands[RMA_SOURCE].view;
     job_lock();
     const struct staged_access *earlier = map_get(&queue->sources, MAP_KEY(view->base));
-    const struct operand_image *image = earlier ? &earlier->images[RMA_SOURCE] : NULL;
-    bool same = image && earlier->verb == record->verb && image->view.type == view->type &&
-                image->view.count == view->count;
-    void *at = same ? image_at(&image->image) : NULL;
+    const struct operand_image *source = earlier ? &earlier->operands[RMA_SOURCE] : NULL;
+    bool same = source && earlier->access.verb == record->access.verb &&
+                source->view.type == view->type && source->view.count == view->count;
+    void *at = same ? image_at(&source->image) : NULL;
     job_unlock();
     return at;
 }
 
-/* Other ranks may read a result that lies in this rank's shadow as soon as their fence returns, so
- * it cannot wait here: the host MPI writes it to the public copy. It gets no spare room there,
- * which MPICH would fill. Leaves `buffer` alone if that cannot be done. */
-static int alias_result(struct window *window, const struct operand_image *image,
-                        struct rma_buffer *buffer)
+/* Where a fence does not hold the other ranks back, they may read a result that lies in this rank's
+ * window before it could be stored. So the host MPI writes it there itself: to managed memory, or
+ * to the public copy of a shadow. That gets no spare room, which MPICH would fill. */
+static int place_result(struct window *window, const struct operand_image *result,
+                        struct rma_buffer *buffer, bool *placed)
 {
-    size_t size = image->view.type->size;
-    if (!window->fenced || image->fetched == 0 || image->fetched % size != 0)
+    const struct view *view = &result->view;
+    size_t size = view->type->size;
+    if (window->direct || window->notes || window->host_locks)
         return 0;
-    MPI_Count count = (MPI_Count)(image->fetched / size);
+    *placed = view->memory.kind == MEMORY_MANAGED && !view->scattered;
+    if (*placed || !window->fenced || result->fetched == 0 || result->fetched % size != 0)
+        return 0;
+    MPI_Count count = (MPI_Count)(result->fetched / size);
     void *alias;
-    TRY(exposure_alias(window->exposure, &image->view, count, &alias));
-    if (alias) {
-        buffer->at = alias;
-        buffer->count = count;
-    }
+    TRY(exposure_alias(window->exposure, view, count, &alias));
+    *placed = alias != NULL;
+    if (alias)
+        *buffer = (struct rma_buffer){buffer->name, alias, count, buffer->type};
     return 0;
 }
 
-/* Replaces one device buffer of `access`. */
-static int make_image(struct window *window, struct staged_access *record, enum rma_role role,
-                      bool sharing, struct rma_access *access)
+/* Replaces one device buffer of the record's access. */
+static int take_image(struct staged_access *record, enum rma_role role, bool sharing)
 {
-    struct operand_image *image = &record->images[role];
-    struct rma_buffer *buffer = &access->buffers[role];
+    struct staged_queue *queue = &record->window->staged;
+    struct operand_image *operand = &record->operands[role];
+    struct rma_buffer *buffer = &record->access.buffers[role];
     if (role == RMA_RESULT) {
-        TRY(operand_measure_result(image, &access->target));
-        TRY(alias_result(window, image, buffer));
-        if (buffer->at != image->view.base)
+        bool placed = false;
+        TRY(operand_measure_result(operand, &record->access.target));
+        TRY(place_result(record->window, operand, buffer, &placed));
+        if (placed)
             return 0;
     }
-    TRY(operand_lay_out(image, access->verb, buffer));
-    buffer->at = role == RMA_SOURCE && sharing ? shared_source(&window->staged, record) : NULL;
+    TRY(operand_lay_out(operand, record->access.verb, buffer));
+    buffer->at = role == RMA_SOURCE && sharing ? shared_source(queue, record) : NULL;
     if (buffer->at)
         return 0;
-    TRY(image_take(&image->image, image->view.memory.context, image->bytes));
-    record->charge += larger(image->bytes, LEAST_CHARGE);
-    buffer->at = image_at(&image->image);
-    return role == RMA_RESULT ? 0 : operand_download(image);
+    TRY(image_take(&operand->image, operand->view.memory.context, operand->bytes));
+    buffer->at = image_at(&operand->image);
+    job_lock();
+    record->charge += larger(operand->bytes, LEAST_CHARGE);
+    queue->bytes += larger(operand->bytes, LEAST_CHARGE);
+    job_unlock();
+    return 0;
 }
 
-static int issue(struct window *window, const struct origin *origin, struct staged_access *record,
-                 bool sharing, struct rma_access access)
+static int take_images(struct staged_access *record, const struct origin *origin, bool sharing)
 {
     struct view views[RMA_ROLES];
     bool stage[RMA_ROLES];
-    int error = operands_open(origin, &access, views, stage);
+    int error = operands_open(origin, &record->access, views, stage);
     if (!error)
-        error = operands_await_user_work(views);
+        error = operands_mark_user_work(views, NULL, &record->user_work);
     for (int role = 0; role < RMA_ROLES; role++) {
-        record->images[role].view = views[role];
+        record->operands[role].view = views[role];
         if (error || !stage[role])
             continue;
-        error = make_image(window, record, role, sharing, &access);
+        error = take_image(record, role, sharing);
         report_transfer(origin, ROUTE_WHOLE, views[role].bytes);
     }
-    bool transfers = access.verb == RMA_PUT || access.verb == RMA_GET;
-    if (transfers && !access.has_request && quirks.flush_returns_early) {
-        access.has_request = true;
-        access.request = &record->witness;
-    }
-    return error ? error : operands_forward(&access);
+    return error ? error : datatype_get(record->access.target.type, &record->target_type);
 }
 
-/* The image would otherwise be uploaded stale, and written to once it belongs to something else. */
-static int outwait_early_request(const struct rma_access *access)
+/* Its image would be uploaded stale, and written to once it belongs to something else. */
+static bool would_complete_early(const struct staged_access *record)
 {
-    struct datatype *type = NULL;
-    if (quirks.rget_completes_early && access->verb == RMA_GET)
-        TRY(datatype_get(access->target.type, &type));
-    bool derived = type && !type->predefined;
-    datatype_release(type);
-    if (derived)
-        return BLOCKING(host.Win_flush_local(access->target.rank, access->win));
+    return quirks.rget_completes_early && record->access.verb == RMA_GET && record->target_type &&
+           !record->target_type->predefined;
+}
+
+/* One that is issued later has the host MPI check its arguments and its epoch now. */
+static int open_with_request(struct staged_access *record)
+{
+    const struct rma_access *access = &record->access;
+    bool early = would_complete_early(record);
+    if (record->window->host_locks && !early)
+        return operands_rehearse(access, access->target.rank);
+    rma_requests_issue(record->window);
+    TRY(staged_issue(record));
+    return early ? BLOCKING(host.Win_flush_local(access->target.rank, access->win)) : 0;
+}
+
+static int open_without_request(struct staged_access *record, bool sharing)
+{
+    struct staged_queue *queue = &record->window->staged;
+    const struct operand_image *source = &record->operands[RMA_SOURCE];
+    TRY(staged_issue(record));
+    job_lock();
+    bool crowded = record->request != MPI_REQUEST_NULL && queue->unseen &&
+                   record->serial >= queue->unseen->serial + MOST_UNSEEN;
+    /* Without room in the map, the image is just not shared. */
+    if (sharing && image_exists(&source->image) && source->view.base)
+        (void)map_put(&queue->sources, MAP_KEY(source->view.base), record);
+    job_unlock();
+    if (crowded)
+        outwait_early_flush(queue, EVERY_TARGET, record->serial - MOST_UNSEEN / 2);
     return 0;
 }
 
-int staged_access(struct window *window, const struct origin *origin,
-                  const struct rma_access *access)
+int staged_open(struct window *window, const struct origin *origin, const struct rma_access *access,
+                struct staged_access **opened)
 {
-    struct staged_queue *queue = &window->staged;
-    bool sharing = over_budget(queue);
+    bool sharing = over_budget(&window->staged);
+    *opened = NULL;
     if (sharing && window->host_locks) {
         TRY(complete_early(window));
         sharing = false;
     }
-
-    struct staged_access *record = take_record();
+    job_lock();
+    struct staged_access *record = recycler_take(&spare_records, sizeof *record);
+    job_unlock();
     if (!record)
         return fail(MPI_ERR_NO_MEM, "origin_addr: no memory to stage the operation");
-    record->verb = access->verb;
-    record->target = access->target.rank;
-    int error = issue(window, origin, record, sharing, *access);
-    if (error || (record->charge == 0 && record->witness == MPI_REQUEST_NULL)) {
-        release_images(record);
-        give_record(record);
-        return error;
-    }
+    *record = (struct staged_access){
+        .has_owner = true, .window = window, .access = *access, .request = MPI_REQUEST_NULL};
 
-    record->program_has_request = access->has_request;
-    const struct operand_image *source = &record->images[RMA_SOURCE];
-    job_lock();
-    enqueue(queue, record);
-    uint64_t serial = record->serial;
-    bool crowded =
-        record->witness != MPI_REQUEST_NULL && serial - queue->unseen->serial >= MOST_WITNESSES;
-    /* Without room in the map, the image is just not shared. */
-    if (sharing && !access->has_request && image_exists(&source->image) && source->view.base)
-        (void)map_put(&queue->sources, MAP_KEY(source->view.base), record);
-    job_unlock();
-    if (crowded)
-        await_witnesses(queue, EVERY_TARGET, serial - MOST_WITNESSES / 2);
-    if (!access->has_request)
-        return 0;
-    record->request.kind = &request_kind;
-    record->request.origin = *origin;
-    error = outwait_early_request(access);
+    int error = take_images(record, origin, sharing && !access->has_request);
     if (!error)
-        error = request_track_or_finish(&record->request, *access->request);
-    if (error)
-        forget_request(&record->request);
+        error =
+            access->has_request ? open_with_request(record) : open_without_request(record, sharing);
+    if (!error && access->has_request)
+        *opened = record;
+    else
+        staged_drop(&record);
     return error;
 }

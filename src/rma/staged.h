@@ -1,5 +1,5 @@
-/* Accesses that the host MPI performs on host images of this rank's device buffers. The images
- * wait in a queue for whichever call completes the access. The job lock guards it.
+/* Accesses that the host MPI performs on host images of this rank's device buffers. Once issued,
+ * the images wait in a queue for whichever call completes the access. The job lock guards it.
  */
 #ifndef GPUMPI_RMA_STAGED_H
 #define GPUMPI_RMA_STAGED_H
@@ -20,8 +20,22 @@ struct staged_queue {
 
 struct window;
 
-int staged_access(struct window *window, const struct origin *origin,
-                  const struct rma_access *access);
+/* Takes the images, and issues the access unless it has a request and that would mean waiting. Only
+ * one with a request leaves a `*record`, for the four functions after this. */
+int staged_open(struct window *window, const struct origin *origin, const struct rma_access *access,
+                struct staged_access **record);
+
+bool staged_is_issued(const struct staged_access *record);
+
+/* Moves the downloads along, and says whether staged_issue would wait for nothing. */
+int staged_advance(struct staged_access *record, bool *ready);
+int staged_issue(struct staged_access *record);
+
+/* Says whether an issued access has ended, with its result on the device. */
+int staged_test(struct staged_access *record, bool *done);
+
+/* Lets go of the record, and nulls the pointer. NULL is allowed. */
+void staged_drop(struct staged_access **record);
 
 /* Call before a host call that completes accesses to the target. Returns how many have been issued,
  * since other threads may add more during that call. */

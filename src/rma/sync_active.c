@@ -1,29 +1,48 @@
 /* Fences, post and start, and barriers. Around the host MPI's call, each does what applies of
  *
- *   before: publish this rank's memory; finish its copies to direct targets
+ *   before: publish this rank's memory; issue its requests; finish its copies to direct targets
  *   after:  deliver staged results; refresh this rank's memory
  */
 #include "pipeline/progress.h"
-#include "rma/direct.h"
-#include "rma/rma.h"
-#include "rma/window.h"
+#include "rma/request.h"
+
+/* The host's fence need not hold other ranks back, so on these two routes a barrier of gpumpi's
+ * does, until this rank's memory is ready, staged results included. */
+static int reopen_direct(struct window *window, int error)
+{
+    if (!error)
+        error = exposure_publish(window->exposure);
+    direct_fence(window->direct, window->fenced);
+    return error;
+}
+
+static int reopen_with_notes(struct window *window, int error)
+{
+    error = error_first(error, notes_post(window->notes, EVERY_TARGET, MPI_WIN_NULL));
+    error = error_first(error, notes_barrier(window->notes));
+    if (!error)
+        error = exposure_publish(window->exposure);
+    return error_first(error, notes_barrier(window->notes));
+}
 
 static int fence(struct window *window, int assertions)
 {
-    int error = window->direct ? direct_finish(window->direct) : exposure_publish(window->exposure);
+    int error = 0;
+    rma_requests_issue(window);
+    if (window->direct)
+        error = direct_finish(window->direct);
+    else if (!window->notes)
+        error = exposure_publish(window->exposure);
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     TRY(BLOCKING(host.Win_fence(assertions, window->handle)));
     window->fenced = !(assertions & MPI_MODE_NOSUCCEED);
 
     error = error_first(error, staged_deliver(&window->staged, EVERY_TARGET, issued));
-    if (!window->direct)
-        return error ? error : exposure_refresh(window->exposure);
-    /* Direct accesses land at once, so this rank's memory must be ready, staged results included,
-     * before any rank leaves. The host's fence need not hold them back. */
-    if (!error)
-        error = exposure_publish(window->exposure);
-    direct_fence(window->direct, window->fenced);
-    return error;
+    if (window->direct)
+        return reopen_direct(window, error);
+    if (window->notes)
+        return reopen_with_notes(window, error);
+    return error ? error : exposure_refresh(window->exposure);
 }
 
 int rma_win_fence(const struct origin *origin, int assertions, MPI_Win win)
@@ -34,11 +53,22 @@ int rma_win_fence(const struct origin *origin, int assertions, MPI_Win win)
     return error_raise(origin, fence(window, assertions));
 }
 
+static int tell_origins(struct window *window, MPI_Group group)
+{
+    if (!window->direct && !window->notes)
+        return 0;
+    TRY(rank_list_fill(&window->origins, group, window->handle));
+    if (window->notes)
+        return notes_expect(window->notes, &window->origins);
+    direct_post(window->direct, &window->origins);
+    return 0;
+}
+
 static int post(struct window *window, MPI_Group group, int assertions)
 {
     int error = exposure_publish(window->exposure);
     TRY(BLOCKING(host.Win_post(group, assertions, window->handle)));
-    return error_first(error, window->direct ? direct_post(window->direct, group) : 0);
+    return error_first(error, tell_origins(window, group));
 }
 
 int rma_win_post(const struct origin *origin, MPI_Group group, int assertions, MPI_Win win)
@@ -49,19 +79,32 @@ int rma_win_post(const struct origin *origin, MPI_Group group, int assertions, M
     return error_raise(origin, post(window, group, assertions));
 }
 
+static int start(struct window *window, MPI_Group group)
+{
+    window->fenced = false;
+    if (window->direct || window->notes)
+        TRY(rank_list_fill(&window->targets, group, window->handle));
+    if (window->direct)
+        direct_start(window->direct, &window->targets);
+    return 0;
+}
+
 int rma_win_start(const struct origin *origin, MPI_Group group, int assertions, MPI_Win win)
 {
     TRY(BLOCKING(host.Win_start(group, assertions, win)));
     struct window *window = window_find(win);
-    if (!window)
-        return MPI_SUCCESS;
-    window->fenced = false;
-    return window->direct ? error_raise(origin, direct_start(window->direct, group)) : MPI_SUCCESS;
+    return window ? error_raise(origin, start(window, group)) : MPI_SUCCESS;
 }
 
 static int complete(struct window *window)
 {
-    int error = window->direct ? direct_complete(window->direct) : 0;
+    int error = 0;
+    rma_requests_issue(window);
+    if (window->direct)
+        error = direct_complete(window->direct);
+    else if (window->notes)
+        error = notes_send(window->notes, &window->targets);
+    window->targets.count = 0;
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     TRY(BLOCKING(host.Win_complete(window->handle)));
     return error_first(error, staged_deliver(&window->staged, EVERY_TARGET, issued));
@@ -73,16 +116,19 @@ int rma_win_complete(const struct origin *origin, MPI_Win win)
     return window ? error_raise(origin, complete(window)) : BLOCKING(host.Win_complete(win));
 }
 
-static int refresh(const struct origin *origin, MPI_Win win)
+static int end_exposure(const struct origin *origin, MPI_Win win)
 {
     struct window *window = window_find_with_device_memory(win);
-    return window ? error_raise(origin, exposure_refresh(window->exposure)) : MPI_SUCCESS;
+    if (!window)
+        return MPI_SUCCESS;
+    int error = window->notes ? notes_receive(window->notes, window->exposure) : 0;
+    return error_raise(origin, error ? error : exposure_refresh(window->exposure));
 }
 
 int rma_win_wait(const struct origin *origin, MPI_Win win)
 {
     TRY(BLOCKING(host.Win_wait(win)));
-    return refresh(origin, win);
+    return end_exposure(origin, win);
 }
 
 int rma_win_test(const struct origin *origin, MPI_Win win, int *flag)
@@ -92,12 +138,20 @@ int rma_win_test(const struct origin *origin, MPI_Win win, int *flag)
     if (!*flag)
         return MPI_SUCCESS;
     progress_settle();
-    return refresh(origin, win);
+    return end_exposure(origin, win);
+}
+
+/* A barrier with no other rank orders nothing. */
+static bool is_alone(MPI_Comm comm)
+{
+    struct communicator *communicator;
+    return comm != MPI_COMM_NULL && communicator_get(comm, &communicator) == 0 &&
+           !communicator->inter && communicator->size == 1;
 }
 
 int rma_barrier(const struct origin *origin, MPI_Comm comm)
 {
-    if (!exposure_exists())
+    if (!exposure_exists() || is_alone(comm))
         return BLOCKING(host.Barrier(comm));
     int error = exposure_publish_all();
     TRY(BLOCKING(host.Barrier(comm)));

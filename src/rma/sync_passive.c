@@ -2,14 +2,12 @@
  * for EVERY_TARGET may involve both. A call that includes this rank also merges its own memory.
  */
 #include "pipeline/progress.h"
-#include "rma/direct.h"
-#include "rma/rma.h"
-#include "rma/window.h"
+#include "rma/request.h"
 
 static int merge(struct window *window)
 {
     TRY(exposure_publish(window->exposure));
-    return exposure_refresh(window->exposure);
+    return window->notes ? 0 : exposure_refresh(window->exposure);
 }
 
 static bool includes_self(const struct window *window, int target)
@@ -28,7 +26,9 @@ static bool involves_host(const struct window *window, int target)
 
 static bool involves_direct(const struct window *window, int target)
 {
-    return target == EVERY_TARGET ? window->direct != NULL : direct_serves(window->direct, target);
+    if (target == EVERY_TARGET)
+        return window->direct && !direct_is_dynamic(window->direct);
+    return direct_serves(window->direct, target);
 }
 
 enum completion {
@@ -59,16 +59,22 @@ static int complete_in_host(struct window *window, enum completion how, int targ
     bool refreshes = how != FLUSH_LOCAL && includes_self(window, target);
     uint64_t own_updates = refreshes ? window->exposure->own_updates : 0;
     uint64_t issued = staged_prepare(&window->staged, target);
-    TRY(host_complete(how, target, window->handle));
+    bool dynamic = direct_is_dynamic(window->direct);
+    int error = dynamic ? direct_finish(window->direct) : 0;
+    if (window->notes && how != FLUSH_LOCAL)
+        error = notes_post(window->notes, target, window->handle);
+    TRY(error > 0 ? error : host_complete(how, target, window->handle));
     if (how == UNLOCK)
         window->host_locks--;
-    TRY(staged_deliver(&window->staged, target, issued));
+    if (how == UNLOCK && dynamic)
+        direct_note_host_unlock(window->direct, target);
+    TRY(error_first(error, staged_deliver(&window->staged, target, issued)));
     return refreshes ? exposure_refresh_own(window->exposure, own_updates) : 0;
 }
 
 static int flush(struct window *window, enum completion how, int target)
 {
-    if (target == EVERY_TARGET && window->direct) {
+    if (target == EVERY_TARGET && involves_direct(window, target)) {
         /* These apply to whichever targets are locked, of either kind. */
         if (!window->host_locks)
             return direct_flush(window->direct, target);
@@ -97,6 +103,7 @@ static int unlock(struct window *window, int target)
 
 static int complete_passive(struct window *window, enum completion how, int target)
 {
+    rma_requests_issue(window);
     return how == UNLOCK ? unlock(window, target) : flush(window, how, target);
 }
 
@@ -112,11 +119,14 @@ static int lock_in_host(int lock_type, int target, int assertions, MPI_Win win,
 {
     TRY(host_lock(lock_type, target, assertions, win));
     int error = *window ? 0 : window_get(win, window);
-    if (error)
+    if (error) {
         (void)host_complete(UNLOCK, target, win);
-    else
-        (*window)->host_locks++;
-    return error;
+        return error;
+    }
+    (*window)->host_locks++;
+    if (direct_is_dynamic((*window)->direct))
+        direct_note_host_lock((*window)->direct, target, assertions);
+    return 0;
 }
 
 /* A program does not unlock after a failure, so none leaves the lock held. */
@@ -206,7 +216,7 @@ int rma_win_sync(const struct origin *origin, MPI_Win win)
     if (!window)
         return host.Win_sync(win);
     /* Some hosts refuse the call outside an epoch of their own. */
-    if (window->direct && !window->host_locks)
+    if (involves_direct(window, EVERY_TARGET) && !window->host_locks)
         direct_sync();
     else
         TRY(host.Win_sync(win));

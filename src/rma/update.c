@@ -28,7 +28,7 @@ static bool host_accepts(MPI_Op op, const struct datatype *element)
     return host.Reduce(operands[0], operands[1], 1, element->handle, op, 0, job.self) == 0;
 }
 
-int update_check(struct update *update, struct pairing *checked)
+int update_check(struct update *update, struct checked_op *checked)
 {
     if (!computes(update))
         return 0;
@@ -43,7 +43,7 @@ int update_check(struct update *update, struct pairing *checked)
         return 0;
     if (!host_accepts(update->op, update->element))
         return fail(MPI_ERR_OP, "op: it is not defined for the target's datatype");
-    *checked = (struct pairing){update->op, update->element};
+    *checked = (struct checked_op){update->op, update->element};
     return 0;
 }
 
@@ -62,22 +62,22 @@ static int combine(const struct update *update, char *inout, char *in, size_t by
 }
 
 /* Downloads a piece of everything with one wait, and queues the uploads. */
-static int apply_piece_on_host(struct lane *lane, const struct update *update, size_t offset,
+static int apply_piece_on_host(struct gpu_queue *queue, const struct update *update, size_t offset,
                                size_t bytes, bool fetches)
 {
     size_t part = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     size_t spare_parts = elements_are_padded(update->element) ? 4 : 0;
     struct spot old;
-    TRY(lane_make_room(lane));
-    TRY(lane_borrow_host(lane, (3 + spare_parts) * part, &old));
+    TRY(gpu_queue_make_room(queue));
+    TRY(gpu_queue_borrow_host(queue, (3 + spare_parts) * part, &old));
     struct spot source = spot_plus(old, part);
     struct spot third = spot_plus(source, part);
 
-    TRY(lane_read(lane, update->target, offset, bytes, old));
-    TRY(lane_read(lane, update->source, offset, bytes, source));
+    TRY(gpu_queue_read(queue, update->target, offset, bytes, old));
+    TRY(gpu_queue_read(queue, update->source, offset, bytes, source));
     if (update->compare->bytes)
-        TRY(lane_read(lane, update->compare, offset, bytes, third));
-    TRY(lane_wait(lane));
+        TRY(gpu_queue_read(queue, update->compare, offset, bytes, third));
+    TRY(gpu_queue_wait(queue));
 
     if (update->element) {
         struct spot sum = old;
@@ -86,32 +86,32 @@ static int apply_piece_on_host(struct lane *lane, const struct update *update, s
             memcpy(sum.at, old.at, bytes);
         }
         TRY(combine(update, sum.at, source.at, bytes, third.at + part));
-        TRY(lane_write(lane, update->target, offset, bytes, sum));
+        TRY(gpu_queue_write(queue, update->target, offset, bytes, sum));
     } else if (!update->compare->bytes || memcmp(old.at, third.at, bytes) == 0) {
-        TRY(lane_write(lane, update->target, offset, bytes, source));
+        TRY(gpu_queue_write(queue, update->target, offset, bytes, source));
     }
-    return fetches ? lane_write(lane, update->result, offset, bytes, old) : 0;
+    return fetches ? gpu_queue_write(queue, update->result, offset, bytes, old) : 0;
 }
 
-static int apply_on_host(struct lane *lane, const struct update *update, bool fetches)
+static int apply_on_host(struct gpu_queue *queue, const struct update *update, bool fetches)
 {
     size_t unit = update->element ? update->element->size : 1;
-    size_t room = LANE_HOST_PIECE / 4 / unit * unit;
+    size_t room = GPU_QUEUE_HOST_PIECE / 4 / unit * unit;
     size_t total = update->source->bytes;
     for (size_t done = 0; done < total; done += room)
-        TRY(apply_piece_on_host(lane, update, done, smaller(total - done, room), fetches));
+        TRY(apply_piece_on_host(queue, update, done, smaller(total - done, room), fetches));
     return 0;
 }
 
 /* Where a piece of the view lies as an array: in place, or packed into `scratch`. */
-static int as_array(struct lane *lane, const struct view *view, size_t offset, size_t bytes,
+static int as_array(struct gpu_queue *queue, const struct view *view, size_t offset, size_t bytes,
                     struct spot scratch, struct spot *array)
 {
     *array = view->contiguous ? (struct spot){view->contiguous + offset, PLACE_DEVICE} : scratch;
-    return view->contiguous ? 0 : lane_read(lane, view, offset, bytes, scratch);
+    return view->contiguous ? 0 : gpu_queue_read(queue, view, offset, bytes, scratch);
 }
 
-static int apply_on_device(struct lane *lane, const struct update *update,
+static int apply_on_device(struct gpu_queue *queue, const struct update *update,
                            const struct reduction *reduction)
 {
     const struct view *target = update->target;
@@ -120,52 +120,53 @@ static int apply_on_device(struct lane *lane, const struct update *update,
     size_t room = total;
     struct spot scratch[2] = {{0}};
     if (!target->contiguous || !source->contiguous) {
-        room = smaller(total, LANE_DEVICE_PIECE);
-        TRY(lane_make_room(lane));
-        if ((!target->contiguous && !lane_borrow_device(lane, room, &scratch[0])) ||
-            (!source->contiguous && !lane_borrow_device(lane, room, &scratch[1])))
-            return apply_on_host(lane, update, false);
+        room = smaller(total, GPU_QUEUE_DEVICE_PIECE);
+        TRY(gpu_queue_make_room(queue));
+        if ((!target->contiguous && !gpu_queue_borrow_device(queue, room, &scratch[0])) ||
+            (!source->contiguous && !gpu_queue_borrow_device(queue, room, &scratch[1])))
+            return apply_on_host(queue, update, false);
     }
     for (size_t done = 0; done < total; done += room) {
         size_t bytes = smaller(total - done, room);
         struct spot inout;
         struct spot in;
-        TRY(as_array(lane, target, done, bytes, scratch[0], &inout));
-        TRY(as_array(lane, source, done, bytes, scratch[1], &in));
-        lane->busy = true;
+        TRY(as_array(queue, target, done, bytes, scratch[0], &inout));
+        TRY(as_array(queue, source, done, bytes, scratch[1], &in));
+        queue->queued++;
         char *sources[] = {in.at, inout.at};
-        TRY(reduction_launch(lane->stream, reduction,
+        TRY(reduction_launch(queue->stream, reduction,
                              &(struct reduce_operands){sources, &inout.at, 2, 1, false}, 0,
                              bytes / reduction->size));
         if (!target->contiguous)
-            TRY(lane_write(lane, target, done, bytes, inout));
+            TRY(gpu_queue_write(queue, target, done, bytes, inout));
     }
     return 0;
 }
 
-static bool suits_kernel(const struct lane *lane, const struct update *update,
+static bool suits_kernel(const struct gpu_queue *queue, const struct update *update,
                          struct reduction *reduction)
 {
-    return lane_reaches(lane, update->source) && !elements_are_padded(update->element) &&
+    return gpu_queue_reaches(queue, update->source) && gpu_queue_reaches(queue, update->target) &&
+           !elements_are_padded(update->element) &&
            reduction_find(update->op, update->element->handle, reduction) &&
-           reduction_is_usable(lane->stream->context);
+           reduction_is_usable(queue->stream->context);
 }
 
-int update_apply(struct lane *lane, const struct update *update)
+int update_apply(struct gpu_queue *queue, const struct update *update)
 {
     size_t bytes = update->source->bytes;
     bool fetches = update->result->bytes > 0;
-    bool small = bytes <= (lane->gpu_is_shared ? MOST_ON_HOST_IF_SHARED : MOST_ON_HOST);
+    bool small = bytes <= (queue->gpu_is_shared ? MOST_ON_HOST_IF_SHARED : MOST_ON_HOST);
     /* Such a call needs the old contents once, for both the result and the arithmetic. */
     if (fetches && small && bytes == update->target->bytes)
-        return apply_on_host(lane, update, true);
+        return apply_on_host(queue, update, true);
 
     if (fetches)
-        TRY(lane_copy(lane, update->result, update->target));
+        TRY(gpu_queue_copy(queue, update->result, update->target));
     if (!update->element)
-        return lane_copy(lane, update->target, update->source);
+        return gpu_queue_copy(queue, update->target, update->source);
     struct reduction reduction;
-    if (!small && suits_kernel(lane, update, &reduction))
-        return apply_on_device(lane, update, &reduction);
-    return apply_on_host(lane, update, false);
+    if (!small && suits_kernel(queue, update, &reduction))
+        return apply_on_device(queue, update, &reduction);
+    return apply_on_host(queue, update, false);
 }

@@ -1,10 +1,10 @@
 /* The arithmetic of accumulates and atomics on device memory. The caller keeps other updates of the
- * target out until it has finished the lane.
+ * target out until it has finished the GPU queue.
  */
 #ifndef GPUMPI_RMA_UPDATE_H
 #define GPUMPI_RMA_UPDATE_H
 
-#include "rma/lane.h"
+#include "rma/gpu_queue.h"
 
 /* The views of buffers that the call does not use are closed. With `compare`, the target is changed
  * only if it holds the same bytes. */
@@ -14,15 +14,15 @@ struct update {
     struct datatype *element; /* set by update_check if the operation computes */
 };
 
-struct pairing {
+struct checked_op {
     MPI_Op op;
     const struct datatype *element;
 };
 
 /* Refuses an operation that does not apply to the target's type. `checked` starts zeroed, and
  * remembers the last pairing that was found valid. Call with the job lock held. */
-int update_check(struct update *update, struct pairing *checked);
+int update_check(struct update *update, struct checked_op *checked);
 
-int update_apply(struct lane *lane, const struct update *update);
+int update_apply(struct gpu_queue *queue, const struct update *update);
 
 #endif

@@ -4,7 +4,8 @@
 
 #include "core/job.h"
 #include "core/map.h"
-#include "rma/direct.h"
+#include "rma/operands.h"
+#include "staging/admit.h"
 
 static struct map windows;
 static atomic_int with_device_memory;
@@ -25,7 +26,7 @@ struct window *window_find_with_device_memory(MPI_Win win)
     if (!atomic_load_explicit(&with_device_memory, memory_order_relaxed))
         return NULL;
     struct window *window = window_find(win);
-    return window && (window->exposure || window->direct) ? window : NULL;
+    return window && window->adopted ? window : NULL;
 }
 
 int window_new(struct window **window)
@@ -38,15 +39,12 @@ int window_new(struct window **window)
     return *window ? 0 : fail(MPI_ERR_NO_MEM, "win: no memory for a record of the window");
 }
 
-/* Frees the record if it fails. */
 static int add_record(struct window *window, MPI_Win win)
 {
     window->handle = win;
     job_lock();
     int error = map_put(&windows, MAP_KEY(win), window);
     job_unlock();
-    if (error)
-        free(window);
     return error;
 }
 
@@ -56,7 +54,7 @@ int window_get(MPI_Win win, struct window **window)
     *window = window_find(win);
     int error = 0;
     if (!*window && !(error = window_new(window)))
-        error = add_record(*window, win);
+        (void)add_record(*window, win); /* The lock has kept the room for it. */
     job_unlock();
     return error;
 }
@@ -64,8 +62,38 @@ int window_get(MPI_Win win, struct window **window)
 int window_adopt(struct window *window, MPI_Win win)
 {
     TRY(add_record(window, win));
+    window->adopted = true;
     atomic_fetch_add(&with_device_memory, 1);
     exposure_enlist(window->exposure);
+    return 0;
+}
+
+int window_classify(const struct origin *origin, const void *base, MPI_Aint size, struct view *view,
+                    bool *on_device)
+{
+    *view = (struct view){0};
+    *on_device = false;
+    if (view_would_be_host(base, size, MPI_BYTE))
+        return 0;
+    TRY(view_open(view, "base", base, size, MPI_BYTE));
+    int error = admit(origin, FAMILY_RMA, "base", view, on_device);
+    if (error || !*on_device)
+        view_close(view);
+    if (view->memory.kind == MEMORY_MANAGED && settings.staging[FAMILY_RMA] != POLICY_PIPELINE)
+        *on_device = false;
+    return error;
+}
+
+int window_note_access(struct window *window, const struct rma_access *access)
+{
+    bool writes = access->verb != RMA_GET && operand_is_used(access, RMA_SOURCE);
+    if (!writes || access->target.rank == MPI_PROC_NULL)
+        return 0;
+    if (window->notes)
+        TRY(journal_record(&window->notes->journal, access));
+    /* Counted only now, so that a flush which sees the count also completes the update. */
+    if (window->exposure && access->target.rank == window->rank)
+        window->exposure->own_updates++;
     return 0;
 }
 
@@ -77,16 +105,21 @@ void window_set_dying(struct window *window, bool dying)
     job_unlock();
 }
 
-void window_remove(struct window *window)
+int window_destroy(struct window *window)
 {
     job_lock();
     if (map_get(&windows, MAP_KEY(window->handle)) == window)
         map_remove(&windows, MAP_KEY(window->handle));
     job_unlock();
-    if (window->exposure || window->direct)
+    if (window->adopted)
         atomic_fetch_sub(&with_device_memory, 1);
     direct_close(window->direct);
     exposure_close(window->exposure);
+    notes_free(window->notes);
     staged_close(&window->staged);
+    int error = allocate_give_back(&window->allocated);
+    free(window->origins.ranks);
+    free(window->targets.ranks);
     free(window);
+    return error;
 }

@@ -1,24 +1,33 @@
-/* What gpumpi keeps for a window. One with device memory on any rank has a record from its
- * creation; any other gets one when it is first locked or a device buffer is staged for it.
+/* What gpumpi keeps for a window. One that has, or may get, CUDA memory on any rank has a record
+ * from its creation; any other gets one when it is first locked or a device buffer is staged for
+ * it.
  */
 #ifndef GPUMPI_RMA_WINDOW_H
 #define GPUMPI_RMA_WINDOW_H
 
 #include <pthread.h>
 
-#include "rma/exposure.h"
+#include "rma/allocate.h"
+#include "rma/direct.h"
+#include "rma/notes.h"
 #include "rma/staged.h"
 
 struct window {
     MPI_Win handle;
-    int rank;                  /* set with either of the next two */
-    struct exposure *exposure; /* this rank's memory, if it is on a device */
-    struct direct *direct;     /* set on every rank or on none */
-    atomic_int host_locks;     /* passive-target epochs open in the host MPI */
-    atomic_bool fenced;        /* The latest access epoch was opened by MPI_Win_fence. */
+    int rank;                          /* set if it has any of the next three */
+    struct exposure *_Atomic exposure; /* this rank's CUDA memory */
+    /* Every rank has the same one of these two, or none has either. */
+    struct direct *direct;
+    struct notes *notes;
+    struct rank_list origins, targets; /* of MPI_Win_post and MPI_Win_start, for those two */
+    bool is_shared;                    /* made by MPI_Win_allocate_shared */
+    struct allocated_memory allocated;
+    atomic_int host_locks; /* passive-target epochs open in the host MPI */
+    atomic_bool fenced;    /* The latest access epoch was opened by MPI_Win_fence. */
     struct staged_queue staged;
+    _Atomic uint64_t requests_started, requests_issued; /* see rma/request.h */
     /* Private to window.c. */
-    bool dying;
+    bool adopted, dying;
     pthread_t freer;
 };
 
@@ -28,20 +37,27 @@ struct window *window_find(MPI_Win win);
 /* Finds or makes the record of a window. */
 int window_get(MPI_Win win, struct window **window);
 
-/* The record if any rank's memory may be on a device. Free when there is no such window. */
+/* The record if it was adopted. Free when there is no such window. */
 struct window *window_find_with_device_memory(MPI_Win win);
 
-/* A zeroed record, with room kept for it in the table. Until it is adopted, free() ends it. */
+/* A zeroed record, with room kept for it in the table. */
 int window_new(struct window **window);
 
-/* Enters a new record that has an exposure or the direct route. Frees just the record on failure.
- */
+/* Enters a new record that has an exposure, notes or the direct route. */
 int window_adopt(struct window *window, MPI_Win win);
+
+/* Applies the policy to memory that is to be exposed. `*on_device` says that the host MPI cannot be
+ * given it. The view is left open for that, and for managed memory. */
+int window_classify(const struct origin *origin, const void *base, MPI_Aint size, struct view *view,
+                    bool *on_device);
+
+/* Call once the host MPI has accepted an access, so that a shadow learns of what it writes. */
+int window_note_access(struct window *window, const struct rma_access *access);
 
 /* While the host MPI frees the window, only this thread finds the record. */
 void window_set_dying(struct window *window, bool dying);
 
-/* Frees the record and all that it holds. */
-void window_remove(struct window *window);
+/* Frees the record, entered or not, and all that it holds. Collective if it has connected notes. */
+int window_destroy(struct window *window);
 
 #endif

@@ -11,6 +11,12 @@ tests_rma_epochs_LDADD = $(TEST_LIBS) $(CUDA_DRIVER_LIBS)
 check_PROGRAMS += tests/rma/failures
 tests_rma_failures_SOURCES = tests/rma/failures.c $(RMA_FIXTURE)
 
+check_PROGRAMS += tests/rma/flavors
+tests_rma_flavors_SOURCES = tests/rma/flavors.c $(RMA_FIXTURE)
+
+check_PROGRAMS += tests/rma/shadow
+tests_rma_shadow_SOURCES = tests/rma/shadow.c $(RMA_FIXTURE)
+
 check_PROGRAMS += tests/rma/threads
 tests_rma_threads_SOURCES = tests/rma/threads.c $(RMA_FIXTURE)
 

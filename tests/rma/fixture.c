@@ -23,6 +23,15 @@ enum mem_kind mix_kind(enum mix mix)
                                                                              : MEM_HOST;
 }
 
+void *attribute(MPI_Win win, int keyval)
+{
+    void *value = NULL;
+    int found = 0;
+    MPI_Win_get_attr(win, keyval, (void *)&value, &found);
+    EXPECT(found);
+    return value;
+}
+
 int next_rank(void)
 {
     return (test_rank + 1) % test_ranks;

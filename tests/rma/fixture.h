@@ -59,6 +59,9 @@ void for_each_route(void (*check)(enum mem_kind kind));
     }                                                                                              \
     static void name##_in(enum mem_kind kind)
 
+/* Expects the window to have it. */
+void *attribute(MPI_Win win, int keyval);
+
 int next_rank(void);
 int previous_rank(void);
 

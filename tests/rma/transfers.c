@@ -180,6 +180,44 @@ PLACED_CASE(requests_complete_by_wait_or_by_flush)
     exposed_free(&exposed);
 }
 
+/* The default stream is held throughout the starts, and the type is freed before they are issued.
+ * The last accumulate has host buffers only, and must still come after the one before it. */
+static void requests_start_without_waiting_and_keep_their_order(void)
+{
+    if (test_skip_if_bare())
+        return;
+    for (enum mix mix = 0; mix < MIXES; mix++) {
+        test_context("mix %d", (int)mix);
+        struct exposed exposed =
+            exposed_new(mix_kind(mix), (int[]){1, 2, 3, 4, 5}, 20, sizeof(int));
+        struct buffer own = buffer_new(MEM_DEVICE, 3 * sizeof(int));
+        MPI_Datatype alternate = strided(2, 2, MPI_INT);
+        MPI_Request requests[3];
+        MPI_Status statuses[3];
+        int to = next_rank(), done = 1, three = 3, filled = 0x01010101;
+        epoch_open(EPOCH_LOCK_ALL, exposed.win);
+        struct hold *hold = stream_hold(0, 5);
+        CUDA_OK(cudaMemsetAsync(own.data, 1, own.size, 0));
+        MPI_Rput(own.data, 2, MPI_INT, to, 0, 1, alternate, exposed.win, &requests[0]);
+        MPI_Rget(buffer_at(&own, 8), 1, MPI_INT, to, 1, 1, MPI_INT, exposed.win, &requests[1]);
+        MPI_Raccumulate(own.data, 1, MPI_INT, to, 3, 1, MPI_INT, MPI_REPLACE, exposed.win,
+                        &requests[2]);
+        MPI_Type_free(&alternate);
+        for (int index = 0; index < 3; index++) {
+            MPI_Test(&requests[index], &done, MPI_STATUS_IGNORE);
+            EXPECT(!done);
+        }
+        EXPECT(stream_release(hold));
+        MPI_Accumulate(&three, 1, MPI_INT, to, 3, 1, MPI_INT, MPI_SUM, exposed.win);
+        MPI_Waitall(3, requests, statuses);
+        EXPECT_CONTENTS(&own, ((int[]){filled, filled, 2}));
+        epoch_close(EPOCH_LOCK_ALL, exposed.win);
+        EXPECT_CONTENTS(&exposed.memory, ((int[]){filled, 2, filled, filled + 3, 5}));
+        buffer_free(&own);
+        exposed_free(&exposed);
+    }
+}
+
 /* Each step reads what the next rank read into its own window in the step before. */
 static void result_in_own_window_is_exposed_by_the_same_fence(void)
 {
@@ -442,6 +480,7 @@ TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_a
           TEST_CASE(derived_types_leave_gaps_alone_and_may_be_freed_early),
           TEST_CASE(short_get_leaves_the_rest_of_its_buffer_alone),
           TEST_CASE(each_flush_delivers_a_get), TEST_CASE(requests_complete_by_wait_or_by_flush),
+          TEST_CASE(requests_start_without_waiting_and_keep_their_order),
           TEST_CASE_BY_NAME(very_many_puts_between_two_fences_all_arrive),
           TEST_CASE(flush_of_all_targets_completes_large_gets),
           TEST_CASE(many_large_puts_in_one_epoch_all_arrive),

@@ -3,15 +3,6 @@
 
 #include "fixture.h"
 
-static void *attribute(MPI_Win win, int keyval)
-{
-    void *value = NULL;
-    int found = 0;
-    MPI_Win_get_attr(win, keyval, &value, &found);
-    EXPECT(found);
-    return value;
-}
-
 static int model(MPI_Win win)
 {
     return *(int *)attribute(win, MPI_WIN_MODEL);
@@ -174,6 +165,27 @@ static void access_outside_a_direct_window_is_refused_and_writes_nothing(void)
     exposed_free(&exposed);
 }
 
+/* MPICH counts that member in the type's true bounds. */
+static void empty_member_of_a_target_type_may_lie_outside_the_window(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct exposed exposed = exposed_new(MEM_DEVICE, NULL, sizeof(int), 1);
+    MPI_Datatype empty, type;
+    int value = 9;
+    MPI_Type_vector(0, 1, 1, MPI_INT, &empty);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){-100, 0},
+                           (MPI_Datatype[]){empty, MPI_INT}, &type);
+    MPI_Type_commit(&type);
+    epoch_open(EPOCH_LOCK, exposed.win);
+    MPI_Put(&value, 1, MPI_INT, next_rank(), 0, 1, type, exposed.win);
+    epoch_close(EPOCH_LOCK, exposed.win);
+    EXPECT_CONTENTS(&exposed.memory, &value);
+    MPI_Type_free(&empty);
+    MPI_Type_free(&type);
+    exposed_free(&exposed);
+}
+
 static void misused_epochs_on_a_direct_window_are_refused(void)
 {
     if (test_skip_if_bare())
@@ -198,14 +210,6 @@ static void misused_epochs_on_a_direct_window_are_refused(void)
     exposed_free(&exposed);
 }
 
-static void attach_device_memory(void)
-{
-    struct buffer memory = buffer_new(MEM_DEVICE, 8);
-    MPI_Win win;
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    MPI_Win_attach(win, memory.data, 8);
-}
-
 static void put_from_device(void)
 {
     struct exposed exposed = exposed_new(MEM_HOST, NULL, 8, 1);
@@ -223,5 +227,6 @@ TEST_MAIN(TEST_CASE_BY_NAME(rank_without_cuda_reaches_a_device_window),
           TEST_CASE(memory_may_be_freed_a_barrier_before_its_shadow),
           TEST_CASE(long_epochs_stage_within_bounds),
           TEST_CASE(access_outside_a_direct_window_is_refused_and_writes_nothing),
+          TEST_CASE(empty_member_of_a_target_type_may_lie_outside_the_window),
           TEST_CASE(misused_epochs_on_a_direct_window_are_refused),
-          TEST_CASE_BY_NAME(attach_device_memory), TEST_CASE_BY_NAME(put_from_device))
+          TEST_CASE_BY_NAME(put_from_device))

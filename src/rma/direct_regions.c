@@ -1,0 +1,112 @@
+/* The device memory attached to a dynamic window. Each rank lists its own in shared memory, and an
+ * origin maps a region when it first accesses it. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "rma/direct_state.h"
+#include "staging/export.h"
+
+struct region_entry {
+    _Atomic uint64_t next; /* a shared name, or 0 */
+    struct attached_region region;
+    struct shared_block block; /* its own, in the owner's process */
+};
+
+static struct target_words *own_words(const struct direct *direct)
+{
+    return direct->targets[direct->team.rank].words;
+}
+
+/* It has a page to itself, since some hosts attach whole pages. */
+static int attach_anchor(struct target_words *words, MPI_Win win)
+{
+    size_t page = (size_t)getpagesize();
+    char *anchor = aligned_alloc(page, page);
+    if (!anchor)
+        return fail_no_memory();
+    *anchor = 0;
+    int error = host.Win_attach(win, anchor, 1);
+    if (error)
+        free(anchor);
+    else
+        words->anchor = anchor;
+    return error;
+}
+
+int direct_attach(struct direct *direct, MPI_Win win, const struct view *device)
+{
+    struct target_words *words = own_words(direct);
+    struct attached_region region = {.address = (MPI_Aint)device->base, .bytes = device->bytes};
+    if (!export_in_place(&device->memory, device->base, EXPORT_TO_KEEP, EXPORT_ANY_PEER,
+                         &region.name))
+        return fail(MPI_ERR_RMA_ATTACH,
+                    "base: other ranks cannot map this device memory; take it from cudaMalloc and "
+                    "leave GPUMPI_IPC on, or expose it with MPI_Win_create");
+    job_lock();
+    int error = words->anchor ? 0 : attach_anchor(words, win);
+    direct_use_context(direct, direct->queue.stream ? direct->queue.stream->context
+                                                    : device->memory.context);
+    job_unlock();
+    TRY(error);
+    struct shared_block block;
+    if (!shared_take(sizeof(struct region_entry), &block))
+        return fail(MPI_ERR_RMA_ATTACH,
+                    "base: no shared memory is left to list it in; free some in /dev/shm");
+    direct_seize(&words->listing);
+    *(struct region_entry *)block.at = (struct region_entry){words->regions, region, block};
+    words->regions = shared_name(block.at);
+    words->listing = false;
+    return 0;
+}
+
+bool direct_detach(struct direct *direct, const void *base)
+{
+    struct target_words *words = own_words(direct);
+    struct shared_block block = {0};
+    direct_seize(&words->listing);
+    for (_Atomic uint64_t *link = &words->regions; *link && !block.at;) {
+        struct region_entry *entry = shared_find(*link);
+        if (entry->region.address == (MPI_Aint)base) {
+            block = entry->block;
+            *link = entry->next;
+        }
+        link = &entry->next;
+    }
+    words->listing = false;
+    bool found = block.at != NULL;
+    shared_give(&block);
+    return found;
+}
+
+void direct_detach_all(struct direct *direct, MPI_Win win)
+{
+    struct target_words *words = own_words(direct);
+    while (words->regions) {
+        const struct region_entry *first = shared_find(words->regions);
+        direct_detach(direct, (void *)first->region.address);
+    }
+    if (words->anchor)
+        host.Win_detach(win, words->anchor);
+    free(words->anchor);
+    words->anchor = NULL;
+}
+
+bool direct_find_region(const struct direct *direct, int rank, struct byte_range range,
+                        struct attached_region *region)
+{
+    struct target_words *words = direct->targets[rank].words;
+    struct byte_range first = {range.first, 1};
+    struct byte_range last = {(MPI_Aint)((size_t)range.first + range.bytes - 1), 1};
+    bool found = false;
+    direct_seize(&words->listing);
+    for (uint64_t name = words->regions; name && !found;) {
+        const struct region_entry *entry = shared_find(name);
+        found = range_lies_within(first, entry->region.address, entry->region.bytes) ||
+                range_lies_within(last, entry->region.address, entry->region.bytes);
+        if (found)
+            *region = entry->region;
+        name = entry->next;
+    }
+    words->listing = false;
+    return found;
+}
