@@ -127,6 +127,17 @@ static bool fence(struct point *point)
     return time_exchange(point, point->bytes < 8 ? point->bytes : 8, only_fence);
 }
 
+/* Other ranks cannot map pool memory, so its window has a shadow, as any has between nodes. */
+static bool fence_shadowed(struct point *point)
+{
+    struct point pooled = *point;
+    pooled.kind = KIND_POOL;
+    bool right = fence(&pooled);
+    pooled.kind = point->kind;
+    *point = pooled;
+    return right;
+}
+
 static void accumulate_and_flush(void *state)
 {
     const struct epoch *epoch = state;
@@ -229,6 +240,9 @@ static const struct measure measures[] = {
     {"compare-and-swap", "Compare_and_swap and Win_flush", ONE_WORD, .run = compare_and_swap},
     {"fence", "Win_fence on an idle window of this size", TWO_RANKS, .smallest = MIB,
      .largest = 1024 * MIB, .growth = 32, .run = fence},
+    {"fence-shadowed", "Win_fence on an idle shadowed window of this size", .ranks = 2,
+     .kinds = 1U << KIND_DEVICE, .smallest = MIB, .largest = 1024 * MIB, .growth = 32,
+     .run = fence_shadowed},
 };
 
 int main(int argc, char **argv)
