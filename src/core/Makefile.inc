@@ -24,7 +24,6 @@ libgpumpi_wrap_la_SOURCES += \
     src/core/advice.c src/core/advice.h \
     src/core/backend.c src/core/backend.h \
 	src/core/backoff.h \
-    src/core/group.c src/core/group.h \
     src/core/abi.c src/core/abi.h src/core/loaded.c src/core/loaded.h src/core/next_symbol.c \
     src/core/host.c src/core/host.h src/core/host_headers.h \
     src/core/python_site.c src/core/python_site.h \

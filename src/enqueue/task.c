@@ -49,6 +49,7 @@ void task_release(struct task *task)
     retention_end(&task->retention);
     communicator_release(task->communicator);
     communicator_reap();
+    datatype_reap();
     free(task);
 }
 

@@ -225,6 +225,5 @@ int main(int argc, char **argv)
         TEST_CASE(gapless_form_holds_more_elements_than_an_int_counts),
         TEST_CASE(walker_matches_the_host_on_any_range),
         TEST_CASE(deep_nesting_needs_no_deep_stack)};
-    host_resolve();
     return test_main(argc, argv, MPI_THREAD_SERIALIZED, cases, LENGTH(cases));
 }
