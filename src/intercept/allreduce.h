@@ -8,12 +8,13 @@
 static inline int allreduce_as_exported(const struct allreduce_args *args)
 {
 #ifdef HOST_HAS_Allreduce_c
-    return PMPI_Allreduce_c(args->send, args->receive, args->count, args->type, args->op,
-                            args->comm);
-#else
+    /* On a host from before MPI 4 this name is withdrawn, and counts fit an int. */
+    if (args->count != (int)args->count)
+        return PMPI_Allreduce_c(args->send, args->receive, args->count, args->type, args->op,
+                                args->comm);
+#endif
     return PMPI_Allreduce(args->send, args->receive, (int)args->count, args->type, args->op,
                           args->comm);
-#endif
 }
 
 #endif
