@@ -44,9 +44,11 @@ def find_toolkit() -> Path | None:
         return Path(os.environ["CUDA_HOME"])
     wheels = [f"{folder}/nvidia/cu13/bin/nvcc" for folder in sys.path]
     for nvcc in filter(None, map(shutil.which, ["nvcc", "/usr/local/cuda/bin/nvcc", *wheels])):
-        release = re.search(r"release (\d+)", subprocess.check_output([nvcc, "-V"], text=True))
-        if release and int(release[1]) >= 12:
-            return Path(nvcc).resolve().parents[1]
+        # What is on PATH may be only a script that calls the toolkit's nvcc.
+        header = Path(nvcc).resolve().parents[1] / "include/cuda.h"
+        version = header.is_file() and re.search(rb"define CUDA_VERSION (\d+)", header.read_bytes())
+        if version and int(version[1]) >= 12000:
+            return header.parents[1]
     return None
 
 
