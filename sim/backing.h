@@ -16,16 +16,16 @@ struct backing {
 
 /* Counts against the device's memory. The bytes start as garbage and cost nothing until used. */
 CUresult backing_take(int device, size_t bytes, struct backing *backing);
+
+/* As on hardware, the memory stays in use, with its contents, while another process maps it. */
 void backing_give(const struct backing *backing);
+
+/* For such a process, with its own descriptor of the file. Keeps the range in use until that and
+ * all mappings made through it are gone. False if the range has been given back. */
+bool backing_hold(int opened, const struct backing *backing);
 
 size_t backing_in_use(int device);
 int backing_file(void);
-
-/* A byte beside the range that is nonzero until it is given back, for other processes to read. */
-static inline off_t backing_life_sign(const struct backing *backing)
-{
-    return backing->offset - 1;
-}
 
 size_t whole_pages(size_t bytes);
 

@@ -66,6 +66,7 @@ static void destroy(struct context *context)
     streams_destroy(context);
     regions_destroy(context);
     context->id = 0;
+    context->peers = 0;
     context->fault = CUDA_SUCCESS;
 }
 
@@ -163,6 +164,17 @@ CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
     struct context *context = ctx ? context_of_handle(ctx) : top();
     TRY(check_alive(context));
     *ctxId = context->id;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags)
+{
+    DRIVER_CALL(NEEDS_CONTEXT);
+    const struct context *peer = context_of_handle(peerContext);
+    TRY(check_alive(peer));
+    if (Flags || peer->device == call.context->device)
+        return CUDA_ERROR_INVALID_VALUE;
+    call.context->peers |= 1U << peer->device;
     return CUDA_SUCCESS;
 }
 

@@ -10,6 +10,7 @@ struct context {
     unsigned long long id; /* 0 while destroyed or inactive */
     int device;
     int retains;
+    unsigned peers; /* a bit for each device whose memory its kernels may use */
     CUresult fault; /* Once set, every later use of the context returns it. */
     struct context *next;
 };

@@ -118,6 +118,9 @@ static CUresult start_copy(struct copy copy, CUstream handle, bool synchronous)
         return schedule_work(stream, run_copy, &copy, sizeof copy);
     bool within_device = copy.to.on_device && copy.from.on_device;
     bool within_host = !copy.to.on_device && !copy.from.on_device;
+    /* Today's drivers finish a download to pageable memory first, but they do not promise to. */
+    if (is_pageable(&copy.to) && in_device_space(copy.from.at) && !synchronous)
+        return schedule_work(stream, run_copy, &copy, sizeof copy);
     if (is_pageable(&copy.to) || (within_host && is_pageable(&copy.from)))
         return copy_now(stream, &copy);
     if (is_pageable(&copy.from) && in_device_space(copy.to.at))

@@ -53,9 +53,8 @@ static CUresult import(const struct handle *handle, int file, struct context *co
                        struct region **region)
 {
     struct stat status;
-    char alive = 0;
     if (fstat(file, &status) != 0 || status.st_ino != handle->inode ||
-        pread(file, &alive, 1, backing_life_sign(&handle->backing)) != 1 || !alive)
+        !backing_hold(file, &handle->backing))
         return CUDA_ERROR_INVALID_VALUE;
     struct region model = {.kind = REGION_IMPORTED,
                            .bytes = handle->bytes,

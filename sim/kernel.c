@@ -25,6 +25,7 @@ struct span {
 
 static struct {
     const struct sim_kernel *kernel;
+    const struct context *context;
     struct span argument;
     const char *stack_top;
     struct span recent[RECENT_SPANS]; /* known to be accessible */
@@ -62,6 +63,16 @@ static struct span open_window(const struct region *region, const char *at, size
     return (struct span){region->base + begin, end - begin};
 }
 
+/* Copies reach any GPU. A kernel reaches another only once it has been given access. */
+static bool is_in_reach(const struct region *region, const char *at)
+{
+    const struct context *context = running.context;
+    if (region->kind == REGION_RESERVED)
+        return vmm_mapping(region, (size_t)(at - region->base))->users >> context->device & 1;
+    return !region_is_hidden(region) || region->device == context->device ||
+           (region->kind == REGION_DEVICE && context->peers >> region->device & 1);
+}
+
 static struct span admit(const char *at, size_t bytes)
 {
     const char *frame = __builtin_frame_address(0);
@@ -72,6 +83,8 @@ static struct span admit(const char *at, size_t bytes)
         if (holds(own[i], at, bytes))
             return own[i];
     struct region *region = region_find(at);
+    if (region && region_reach(at, bytes) && !is_in_reach(region, at))
+        fault(CUDA_ERROR_ILLEGAL_ADDRESS, "access to another GPU without peer access", at);
     if (region && region_reach(at, bytes))
         return region_is_hidden(region) ? open_window(region, at, bytes)
                                         : (struct span){region->base, region->bytes};
@@ -134,13 +147,14 @@ static void run_threads(const void *argument)
             running.kernel->run(argument);
 }
 
-CUresult kernel_run(const struct sim_kernel *kernel, unsigned blocks, unsigned threads,
-                    const void *argument)
+CUresult kernel_run(const struct sim_kernel *kernel, const struct context *context, unsigned blocks,
+                    unsigned threads, const void *argument)
 {
     /* A kernel is right on any grid, and a small one walks memory in order. */
     gridDim.x = blocks < 2 ? blocks : 2;
     blockDim.x = threads < 2 ? threads : 2;
     running = (__typeof__(running)){.kernel = kernel,
+                                    .context = context,
                                     .argument = {argument, kernel->argument_bytes},
                                     .stack_top = __builtin_frame_address(0)};
     if (setjmp(running.escape) == 0)

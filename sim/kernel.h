@@ -14,6 +14,8 @@
 extern "C" {
 #endif
 
+struct context;
+
 struct sim_kernel {
     const char *name;
     size_t argument_bytes;
@@ -34,8 +36,8 @@ extern struct sim_dim gridDim, blockDim, blockIdx, threadIdx;
 void kernel_access(const void *address, size_t bytes);
 
 /* Runs every thread in turn, and returns the fault that stopped it, if any. */
-CUresult kernel_run(const struct sim_kernel *kernel, unsigned blocks, unsigned threads,
-                    const void *argument);
+CUresult kernel_run(const struct sim_kernel *kernel, const struct context *context, unsigned blocks,
+                    unsigned threads, const void *argument);
 
 #ifdef __cplusplus
 }

@@ -31,6 +31,7 @@ struct function {
 
 struct launch {
     const struct sim_kernel *kernel;
+    const struct context *context;
     unsigned blocks, threads;
     alignas(max_align_t) char argument[MAX_ARGUMENT_BYTES];
 };
@@ -100,7 +101,7 @@ static CUresult run_launch(const void *data)
 {
     const char *argument = (const char *)data + offsetof(struct launch, argument);
     const struct launch *launch = data;
-    return kernel_run(launch->kernel, launch->blocks, launch->threads, argument);
+    return kernel_run(launch->kernel, launch->context, launch->blocks, launch->threads, argument);
 }
 
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
@@ -122,7 +123,10 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     if (gridDimY != 1 || gridDimZ != 1 || blockDimY != 1 || blockDimZ != 1 || sharedMemBytes ||
         extra || !kernelParams)
         return CUDA_ERROR_NOT_SUPPORTED;
-    struct launch launch = {.kernel = function->kernel, .blocks = gridDimX, .threads = blockDimX};
+    struct launch launch = {.kernel = function->kernel,
+                            .context = stream->context,
+                            .blocks = gridDimX,
+                            .threads = blockDimX};
     memcpy(launch.argument, kernelParams[0], bytes);
     return schedule_work(stream, run_launch, &launch, offsetof(struct launch, argument) + bytes);
 }

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "settings.h"
+
 struct physical {
     struct backing backing;
     int references; /* the handle, and each mapping */
@@ -18,7 +20,7 @@ struct mapping *vmm_mapping(const struct region *region, size_t offset)
 size_t vmm_accessible_bytes(const struct region *region, size_t offset)
 {
     size_t end = offset;
-    for (struct mapping *m; (m = vmm_mapping(region, end)) && m->accessible;)
+    for (struct mapping *m; (m = vmm_mapping(region, end)) && m->users;)
         end = m->offset + m->bytes;
     return end - offset;
 }
@@ -146,6 +148,15 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
     return CUDA_SUCCESS;
 }
 
+static void set_access(struct mapping *mapping, const CUmemAccessDesc *grants, size_t count)
+{
+    for (const CUmemAccessDesc *grant = grants; grant < grants + count; grant++) {
+        unsigned device = 1U << (unsigned)grant->location.id % MAX_DEVICES;
+        mapping->users &= ~device;
+        mapping->users |= grant->flags == CU_MEM_ACCESS_FLAGS_PROT_NONE ? 0 : device;
+    }
+}
+
 CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
 {
     DRIVER_CALL(NEEDS_INIT);
@@ -156,7 +167,7 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *des
         return CUDA_ERROR_INVALID_VALUE;
     for (struct mapping *mapping = region->mappings; mapping; mapping = mapping->next)
         if (overlaps(mapping, start, size))
-            mapping->accessible = desc->flags != CU_MEM_ACCESS_FLAGS_PROT_NONE;
+            set_access(mapping, desc, count);
     return CUDA_SUCCESS;
 }
 

@@ -9,7 +9,7 @@ struct mapping {
     struct physical *physical;
     int device;
     unsigned long long id;
-    bool accessible;
+    unsigned users; /* a bit for each device that has been given access */
     struct mapping *next;
 };
 

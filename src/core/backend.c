@@ -32,6 +32,24 @@ static bool is_open_mpi_5_or_later(void)
            strtol(version + strlen(name), NULL, 10) >= 5;
 }
 
+/* The start of every Open MPI component, in version 2.1 of that structure. */
+struct open_mpi_component {
+    int structure_version[3];
+    char project[16];
+    int project_version[3];
+    char framework[32];
+    int framework_version[3];
+    char name[64];
+};
+
+/* Open MPI loads every messaging layer, and UCX its modules, before one is chosen. */
+static bool has_selected_ucx(void)
+{
+    const struct open_mpi_component *selected = host_variable("mca_pml_base_selected_component");
+    return selected && selected->structure_version[0] == 2 && selected->structure_version[1] == 1 &&
+           strcmp(selected->name, "ucx") == 0;
+}
+
 /* Open MPI claims CUDA support even over a UCX that was built or set up without it. */
 static bool ucx_has_cuda(void)
 {
@@ -51,7 +69,8 @@ static bool ucx_has_cuda(void)
  * address that was freed and allocated again. */
 static bool is_trusted(void)
 {
-    return backend_supports_cuda() && is_open_mpi_5_or_later() && ucx_has_cuda();
+    return backend_supports_cuda() && is_open_mpi_5_or_later() && has_selected_ucx() &&
+           ucx_has_cuda();
 }
 
 static void check_forced_passthrough(void)

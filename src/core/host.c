@@ -60,6 +60,11 @@ static void *find_function(const char *name)
     return function ? function : dlsym(library.handle, name);
 }
 
+const void *host_variable(const char *name)
+{
+    return find_function(name);
+}
+
 void *host_symbol(const char *name)
 {
     void *symbol = gpumpi_next_symbol(name);

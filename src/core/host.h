@@ -41,6 +41,9 @@ bool host_has(const void *function);
 /* The host MPI's own definition of a function that the table lacks. Stops the process if none. */
 void *host_symbol(const char *name);
 
+/* The address of one of the host MPI's variables, or NULL. */
+const void *host_variable(const char *name);
+
 /* Whether the host MPI says that it takes CUDA memory by itself. */
 bool host_supports_cuda(void);
 

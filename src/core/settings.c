@@ -105,6 +105,16 @@ void settings_load(void)
     }
 }
 
+bool settings_parse_sync(char *text, enum sync_mode *mode)
+{
+    return choice_type.parse(&(struct setting){.field = mode, .words = sync_words}, text);
+}
+
+const char *settings_sync_word(enum sync_mode mode)
+{
+    return sync_words[mode];
+}
+
 /* The fewest insertions, deletions and replacements between the two, ignoring case. */
 static size_t edit_distance(const char *known, const char *typed)
 {

@@ -94,6 +94,10 @@ void settings_print(FILE *out);
 /* Writes the settings that all ranks must share as "NAME=value" lines, in a canonical spelling. */
 void settings_describe_shared(char *text, size_t capacity);
 
+/* Reads a value as GPUMPI_SYNC would, and may change the text. Returns false if it is not one. */
+bool settings_parse_sync(char *text, enum sync_mode *mode);
+const char *settings_sync_word(enum sync_mode mode);
+
 /* Whether the family may use protocols of gpumpi's own, which need gpumpi on every rank. */
 static inline bool family_cooperates(enum family family)
 {

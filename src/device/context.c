@@ -258,6 +258,12 @@ int context_find(void *given, int ordinal, struct context **context)
     return error;
 }
 
+bool context_is_in_callback(void)
+{
+    CUcontext current;
+    return context_exists && driver.cuCtxGetCurrent(&current) == CUDA_ERROR_NOT_PERMITTED;
+}
+
 struct context *context_of_thread(void)
 {
     CUcontext current = NULL;

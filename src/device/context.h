@@ -120,6 +120,9 @@ struct context_visit {
 int context_enter(const struct context *context, struct context_visit *visit);
 void context_leave(struct context_visit *visit);
 
+/* Whether this thread is in a stream callback, where the driver refuses every call. */
+bool context_is_in_callback(void);
+
 /* How often to ask the driver before giving up on a busy context. Each time takes 1.4 us. */
 enum patience {
     PATIENCE_NONE = 2,

@@ -143,7 +143,9 @@ static bool make_room(const struct ipc_name *name)
         bool crowded =
             cached >= MAX_CACHED || mapped_bytes + name->allocation_bytes > settings.ipc_limit;
         if (!mapping->users &&
-            (crowded || is_superseded(&mapping->name, name) || mapping->context->abandoned))
+            (crowded || is_superseded(&mapping->name, name) || mapping->context->abandoned) &&
+            (!context_is_alive(mapping->context) ||
+             context_is_idle(mapping->context, PATIENCE_BRIEF)))
             evict(mapping);
         mapping = newer;
     }

@@ -229,18 +229,32 @@ bool stream_is_off_limits(const struct stream *stream)
     return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-static _Thread_local enum sync_mode chosen_mode = SYNC_UNSET;
+static _Thread_local enum sync_mode threads_mode = SYNC_UNSET, calls_mode = SYNC_UNSET;
 
 enum sync_mode user_work_choose(enum sync_mode mode)
 {
-    enum sync_mode previous = chosen_mode;
-    chosen_mode = mode;
+    enum sync_mode previous = threads_mode;
+    threads_mode = mode;
     return previous;
+}
+
+enum sync_mode user_work_choose_for_call(enum sync_mode mode)
+{
+    enum sync_mode previous = calls_mode;
+    calls_mode = mode;
+    return previous;
+}
+
+static enum sync_mode mode_in_force(void)
+{
+    if (threads_mode != SYNC_UNSET)
+        return threads_mode;
+    return calls_mode != SYNC_UNSET ? calls_mode : settings.sync;
 }
 
 int mark_user_work(struct context *context, struct mark *mark)
 {
-    enum sync_mode mode = chosen_mode == SYNC_UNSET ? settings.sync : chosen_mode;
+    enum sync_mode mode = mode_in_force();
     *mark = (struct mark){0};
     if (mode == SYNC_DEVICE) {
         double start = job_clock();

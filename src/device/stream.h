@@ -63,6 +63,9 @@ int mark_user_work(struct context *context, struct mark *mark);
  */
 enum sync_mode user_work_choose(enum sync_mode mode);
 
+/* The same for the MPI call under way. The thread's own choice comes first. */
+enum sync_mode user_work_choose_for_call(enum sync_mode mode);
+
 /* Zeroes the mark if it has been passed or has failed. */
 int mark_poll(struct mark *mark);
 

@@ -1,6 +1,7 @@
 #include "intercept/wrapper.h"
 
 #include "pipeline/progress.h"
+#include "staging/admit.h"
 
 void wrapper_block(void)
 {
@@ -10,6 +11,12 @@ void wrapper_block(void)
 void wrapper_unblock(void)
 {
     progress_unblock();
+}
+
+void wrapper_end_with_device(void)
+{
+    admit_end_call();
+    upkeep_if_due();
 }
 
 static int check_cpu_can_follow(const char *name, const void *pointer)

@@ -8,6 +8,7 @@
 #include "pipeline/call.h"
 #include "ptrquery/memory.h"
 #include "staging/upkeep.h"
+#include "topology/sync.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -26,6 +27,15 @@ static inline bool wrapper_only_forwards(void)
 /* progress_block and progress_unblock, out of line because hundreds of wrappers use them. */
 void wrapper_block(void);
 void wrapper_unblock(void);
+
+void wrapper_end_with_device(void);
+
+/* Ends a call that can move data or wait. It costs one test until device data has moved. */
+static inline void wrapper_end(void)
+{
+    if (atomic_load_explicit(&context_exists, memory_order_relaxed))
+        wrapper_end_with_device();
+}
 
 /* For a pointer that is not plain host memory, where only the host MPI would follow it. Raises an
  * error and returns its code, or returns 0 if the pointer may be forwarded after all. */

@@ -5,6 +5,7 @@
 #include "core/recycler.h"
 #include "pipeline/progress.h"
 #include "staging/admit.h"
+#include "topology/sync.h"
 
 static struct recycler spare_postings;
 
@@ -60,6 +61,7 @@ int posting_follow_user_work(const struct posting *posting)
     if (!posting->passes_through)
         return 0;
     TRY(view_open_as(&view, "buf", posting->buffer, posting->count, posting->type));
+    SYNC_AS(sync_of_record(posting->communicator));
     int error = admit(&posting->request.origin, FAMILY_P2P, "buf", &view, &stage);
     view_close(&view);
     return error;
@@ -74,6 +76,7 @@ int posting_view(const struct posting *posting, struct view *view, struct mark *
     TRY(view_open_as(view, "buf", posting->buffer, posting->count, posting->type));
     if (!view_on_device(view))
         return 0;
+    SYNC_AS(sync_of_record(posting->communicator));
     return view->scattered ? view_await_user_work(view)
                            : mark_user_work(view->memory.context, user_work);
 }

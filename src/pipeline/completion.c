@@ -3,6 +3,7 @@
 
 #include "pipeline/progress.h"
 #include "pipeline/request.h"
+#include "topology/sync.h"
 
 static int conclude(struct request *request, MPI_Request *handle, MPI_Status *status)
 {
@@ -94,6 +95,7 @@ int completion_start(MPI_Request *handle)
                                                  "complete it first"));
     request->done = request->landing = request->awaited = request->examined = false;
     request->error = 0;
+    SYNC_AS(sync_of_origin(&request->origin));
     int error = request->kind->start ? request->kind->start(request) : host.Start(handle);
     job_lock();
     request->active = error == 0;

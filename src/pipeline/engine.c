@@ -187,7 +187,7 @@ static bool any_holds_up(enum queue queue)
 static void run_until_clear(bool draining)
 {
     enum queue queue = draining ? QUEUE_DEPENDED_ON : QUEUE_FREED;
-    bool held_up = true;
+    bool held_up = !context_is_in_callback();
     for (unsigned turns = 0; held_up; job_relax(&turns)) {
         job_lock();
         if (!TAILQ_EMPTY(&queues[queue]) && !visit_some(draining))
@@ -227,8 +227,11 @@ int engine_cancel_request(struct request *request)
     return 0;
 }
 
+/* A stream callback advances only its own operation, since any other might need the driver. */
 static void poll_some(void)
 {
+    if (context_is_in_callback())
+        return;
     job_lock();
     visit_some(false);
     job_unlock();

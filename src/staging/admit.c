@@ -10,6 +10,29 @@ static bool host_takes(const struct origin *origin, const struct view *view)
            backend_takes(origin->call);
 }
 
+static atomic_bool has_passed; /* in any thread */
+static _Thread_local bool is_visiting;
+static _Thread_local struct context_visit visit;
+
+void admit_end_call(void)
+{
+    if (!has_passed || !is_visiting)
+        return;
+    context_leave(&visit);
+    is_visiting = false;
+}
+
+/* UCX works in the thread's current context. Only one can be, so a call's last buffer decides. */
+static int pass_through(const struct origin *origin, const struct view *view)
+{
+    report_transfer(origin, ROUTE_PASSTHROUGH, view->bytes);
+    TRY(view_await_user_work(view));
+    admit_end_call();
+    TRY(context_enter(view->memory.context, &visit));
+    has_passed = is_visiting = true;
+    return 0;
+}
+
 int admit(const struct origin *origin, enum family family, const char *name,
           const struct view *view, bool *stage)
 {
@@ -29,10 +52,6 @@ int admit(const struct origin *origin, enum family family, const char *name,
         return 0;
     default:
         *stage = !host_takes(origin, view);
-        if (*stage)
-            return 0;
-        report_transfer(origin, ROUTE_PASSTHROUGH, view->bytes);
-        /* `auto` keeps the ordering of GPUMPI_SYNC on every route. */
-        return view_await_user_work(view);
+        return *stage ? 0 : pass_through(origin, view);
     }
 }

@@ -281,12 +281,18 @@ void export_announce_frees(void)
     device_unlock();
 }
 
+static void forget_all(struct export_list *list)
+{
+    while (!TAILQ_EMPTY(list))
+        forget(TAILQ_FIRST(list));
+}
+
 void export_stop(void)
 {
     device_lock();
-    TAILQ_INIT(&unnamed);
-    TAILQ_INIT(&named_small);
-    TAILQ_INIT(&named_large);
-    map_clear(&records, free);
+    forget_all(&unnamed);
+    forget_all(&named_small);
+    forget_all(&named_large);
+    map_clear(&records, NULL);
     device_unlock();
 }

@@ -61,7 +61,7 @@ void export_expect_reuse(const struct memory *memory);
  * looks at every large allocation and at some of the small ones. */
 void export_announce_frees(void);
 
-/* For MPI_Finalize. */
+/* For MPI_Finalize. Peers that run on then let go of all this rank's memory. */
 void export_stop(void);
 
 #endif

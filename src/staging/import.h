@@ -30,7 +30,7 @@ void import_release_and_close(struct import *import);
 /* Closes the mappings of memory that has been freed, in each context that is idle or soon is. */
 void import_close_freed(enum patience patience);
 
-/* For MPI_Finalize, before owners free their relays: closes all that are not in use. */
+/* For MPI_Finalize: closes all that are not in use. */
 void import_close_all(void);
 
 #endif

@@ -5,18 +5,10 @@
 #ifndef GPUMPI_STAGING_UPKEEP_H
 #define GPUMPI_STAGING_UPKEEP_H
 
-#include "device/context.h"
-
 void upkeep_start(void);
 
+/* Call at the end of each MPI call once a context exists. It takes about 2% of the time at most. */
 void upkeep_if_due(void);
-
-/* Costs one test until device data has moved. After that it takes at most 2% of the time. */
-static inline void upkeep_after_call(void)
-{
-    if (atomic_load_explicit(&context_exists, memory_order_relaxed))
-        upkeep_if_due();
-}
 
 /* Does the chores now. On both sides of a barrier, that leaves no peer holding what a rank freed
  * before it. Returns `result`. */

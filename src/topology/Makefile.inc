@@ -5,4 +5,6 @@ libgpumpi_wrap_la_SOURCES += \
     src/topology/node.c \
     src/topology/node.h \
     src/topology/peer.c \
-    src/topology/peer.h
+    src/topology/peer.h \
+    src/topology/sync.c \
+    src/topology/sync.h

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 
 #include "core/map.h"
+#include "core/settings.h"
 #include "topology/peer.h"
 
 /* What a layer above keeps for a communicator. It embeds this, and is told when the record ends. */
@@ -42,6 +43,9 @@ struct communicator {
     /* Set by communicator_learn_neighbours. */
     struct neighbours sources, destinations;
     bool is_cartesian;
+    /* Set by topology/sync.h. */
+    atomic_bool has_sync;
+    _Atomic enum sync_mode sync;
     /* Private. */
     unsigned references;
     bool freed;

@@ -1,4 +1,4 @@
-check_PROGRAMS += tests/faults/growth tests/faults/workload
+check_PROGRAMS += tests/faults/growth tests/faults/limits tests/faults/workload
 EXTRA_DIST += tests/faults/test_faults.py tests/faults/sweep.py
 
 check_LTLIBRARIES += tests/faults/libscarcity.la

@@ -35,10 +35,10 @@ QUESTION = re.compile(r"Query|CtxGet|GetAttributes|IsCapturing|CaptureMode")
 SHARED_FILE = re.compile(r"^created (\S+) with mode (\d+)", re.MULTILINE)
 
 
-def launch(nodes, **keywords):
+def launch(nodes, program="workload", **keywords):
     shim = "$BUILD/tests/faults/.libs/libscarcity.so"
     common = dict(LD_PRELOAD=shim, GPUMPI_SIM_FAIL_FROM="libgpumpi", nodes=nodes, timeout=40)
-    return execute(LAUNCHER, make_run("faults", "workload", **common, **keywords))
+    return execute(LAUNCHER, make_run("faults", program, **common, **keywords))
 
 
 def problem_with(outcome, errors_a_rank=1):
@@ -132,12 +132,16 @@ def fill_shared_memory(_everything, nodes):
     folder = Path("shm").resolve()
     folder.mkdir()
     short = dict(cases="*,fallback_is_reported", TEST_FALLBACK="fallbacks.shared_memory")
-    # Room for no file, for the notice board, for one rank's hand-offs, for both, and for one ring.
+    # Room for no file, for the notice board, and for more and more records, but for no ring.
     for room in ("nr_inodes=1", "size=4k", "size=300k", "size=1m", "size=6m"):
         subprocess.run([*mount, folder, "-o", room], check=True)
         outcome = launch(nodes, TEST_SHM=folder, **short)
         problem = problem_with(outcome) or ("no slower route" if outcome.failures else None)
         report(f"small_tmpfs {room}", problem, outcome)
+
+    subprocess.run([*mount, folder, "-o", "size=48m"], check=True)
+    outcome = launch(nodes, "limits", TEST_SHM=folder, cases="small_dev_shm_is_shared_and_given_back")
+    report("small_tmpfs is shared", "it was not" if outcome.failures else None, outcome)
 
 
 def kill_a_rank(_everything, nodes):

@@ -41,3 +41,5 @@ run("growth", long=True, GPUMPI_PINNED_LIMIT="32M", TEST_MEBIBYTES=8192, cases="
 # The ring is left out, since its signals come when time has passed and not when they are polled.
 run("backlog", only="sim", GPUMPI_SIM_DELAY=3600000000, GPUMPI_PINNED_LIMIT=0, GPUMPI_IPC="off",
     each=[dict(ranks=1), dict(cases="barrier_after_a_send_is_flat")])
+
+run("limits", cases="shared_file_fits_the_limit_on_file_size", TEST_FILE_LIMIT=[24, {1: 24}])

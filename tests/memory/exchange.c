@@ -1,6 +1,5 @@
 #include "exchange.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,8 +53,7 @@ void expect_traffic(enum mem_kind from, enum mem_kind to)
     }
 }
 
-/* Contiguous messages need no preparation. The driver loads a kernel only once the GPU is idle, so
- * the first use of a derived type comes before the work. */
+/* The first derived type meets a busy GPU, behind which the driver would not load a kernel. */
 void expect_traffic_while_busy(void (*while_busy)(traffic_function *traffic,
                                                   const struct buffer *buffer, void *state),
                                void *state)
@@ -65,10 +63,6 @@ void expect_traffic_while_busy(void (*while_busy)(traffic_function *traffic,
         test_context("%zu contiguous bytes", buffers[i].size);
         while_busy(expect_whole_arrives, &buffers[i], state);
     }
-    /* CUDA waits for every stream when it loads a kernel, so the program asks for that now. */
-    int (*warm_up)(const void *, size_t) = dlsym(RTLD_DEFAULT, "gpumpi_warm_up");
-    if (warm_up && !getenv("GPUMPI_KERNELS"))
-        EXPECT_EQ(warm_up(buffers[0].data, 0), 0);
     for (int i = 0; i < LENGTH(buffers); i++) {
         test_context("a selection of %zu bytes", buffers[i].size);
         while_busy(expect_selection_arrives, &buffers[i], state);
@@ -83,4 +77,10 @@ bool has_two_devices(void)
     if (devices < 2)
         test_skip("needs two GPUs");
     return devices >= 2;
+}
+
+long long driver_calls(const char *name)
+{
+    long long (*count)(const char *) = dlsym(RTLD_DEFAULT, "gpumpi_sim_call_count");
+    return count ? count(name) : 0;
 }

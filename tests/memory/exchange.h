@@ -2,10 +2,22 @@
 #ifndef GPUMPI_TESTS_MEMORY_EXCHANGE_H
 #define GPUMPI_TESTS_MEMORY_EXCHANGE_H
 
+#include <dlfcn.h>
+
+#include "../../include/gpumpi.h"
 #include "../support/harness.h"
 
 #define SMALL ((size_t)96)
 #define LARGE (6 * MIB)
+
+/* How long a held stream stays so, if a call waits for it by mistake. */
+#define PATIENCE_SECONDS (test_is_simulated() ? 30.0 : 3.0)
+
+/* A function of gpumpi.h, which the tests do not link. */
+#define API(name) ((__typeof__(&(name)))dlsym(RTLD_DEFAULT, #name))
+
+/* How often this process has called a function of the simulated driver; 0 on a real one. */
+long long driver_calls(const char *name);
 
 /* Rank 0 fills its buffer with the pattern and sends it; rank 1 expects it in its own. */
 void expect_whole_arrives(const struct buffer *buffer, uint64_t seed);

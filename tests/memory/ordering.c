@@ -1,16 +1,31 @@
 /* Which of the program's GPU work a call waits for. */
+#include <string.h>
+
 #include "exchange.h"
 
 #define DELAY_SECONDS 0.03
-#define PATIENCE_SECONDS (test_is_simulated() ? 30.0 : 3.0)
+
+static MPI_Comm comm = MPI_COMM_WORLD;
+static bool is_persistent;
 
 static void pass(const struct buffer *buffer)
 {
+    int count = (int)buffer->size;
+    MPI_Request request;
+    if (!is_persistent) {
+        if (test_rank == 0)
+            MPI_Send(buffer->data, count, MPI_BYTE, 1, 0, comm);
+        else
+            MPI_Recv(buffer->data, count, MPI_BYTE, 0, 0, comm, MPI_STATUS_IGNORE);
+        return;
+    }
     if (test_rank == 0)
-        MPI_Send(buffer->data, (int)buffer->size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        MPI_Send_init(buffer->data, count, MPI_BYTE, 1, 0, comm, &request);
     else
-        MPI_Recv(buffer->data, (int)buffer->size, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
-                 MPI_STATUS_IGNORE);
+        MPI_Recv_init(buffer->data, count, MPI_BYTE, 0, 0, comm, &request);
+    MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
 }
 
 /* The late rank's stream has yet to write its buffer: the message if it sends, else rubbish. */
@@ -93,7 +108,77 @@ static void sync_device_waits_for_every_stream(void)
     on_own_stream(expect_ordered_after);
 }
 
+static void sync_narrow_follows_only_the_default_streams(void)
+{
+    cudaStream_t created = NULL;
+    CUDA_OK(cudaStreamCreate(&created));
+    expect_independent_of(created);
+    expect_ordered_after(cudaStreamLegacy);
+    expect_ordered_after(cudaStreamPerThread);
+    CUDA_OK(cudaStreamDestroy(created));
+}
+
+static MPI_Info new_hint(const char *value)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "gpumpi_sync", value);
+    return info;
+}
+
+static void expect_hint(MPI_Comm of, const char *expected)
+{
+    MPI_Info info;
+    char value[16] = "";
+    int found = 0;
+    MPI_Comm_get_info(of, &info);
+    MPI_Info_get(info, "gpumpi_sync", sizeof value - 1, value, &found);
+    EXPECT(strcmp(value, expected) == 0);
+    MPI_Info_free(&info);
+}
+
+static void hint_chooses_for_one_communicator(void)
+{
+    MPI_Comm hinted;
+    MPI_Info info = new_hint("Device");
+    MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &hinted);
+    MPI_Info_free(&info);
+    expect_hint(hinted, "device");
+    comm = hinted;
+    on_own_stream(expect_ordered_after);
+    is_persistent = true;
+    on_own_stream(expect_ordered_after);
+    is_persistent = false;
+    comm = MPI_COMM_WORLD;
+    on_own_stream(expect_independent_of);
+
+    info = new_hint(" none ");
+    MPI_Comm_set_info(hinted, info);
+    MPI_Info_free(&info);
+    struct buffer sum = buffer_from(MEM_DEVICE, &(int){4}, sizeof(int));
+    struct hold *hold = stream_hold(cudaStreamLegacy, PATIENCE_SECONDS);
+    MPI_Allreduce(MPI_IN_PLACE, sum.data, 1, MPI_INT, MPI_SUM, hinted);
+    EXPECT(stream_release(hold));
+    EXPECT_CONTENTS(&sum, &(int){8});
+    buffer_free(&sum);
+    expect_ordered_after(cudaStreamLegacy);
+    MPI_Comm_free(&hinted);
+}
+
+static void unknown_hint_is_an_error(void)
+{
+    MPI_Comm own;
+    MPI_Info info = new_hint("sometimes");
+    MPI_Comm_dup(MPI_COMM_WORLD, &own);
+    MPI_Comm_set_errhandler(own, MPI_ERRORS_RETURN);
+    EXPECT_CLASS(MPI_Comm_set_info(own, info), MPI_ERR_INFO_VALUE);
+    MPI_Info_free(&info);
+    MPI_Comm_free(&own);
+}
+
 TEST_MAIN(TEST_CASE(busy_non_blocking_stream_is_not_waited_for),
           TEST_CASE(default_stream_work_comes_first), TEST_CASE(pack_follows_default_stream_work),
+          TEST_CASE(hint_chooses_for_one_communicator), TEST_CASE_BY_NAME(unknown_hint_is_an_error),
+          TEST_CASE_BY_NAME(sync_narrow_follows_only_the_default_streams),
           TEST_CASE_BY_NAME(sync_none_overlaps_the_default_stream),
           TEST_CASE_BY_NAME(sync_device_waits_for_every_stream))

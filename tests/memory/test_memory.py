@@ -8,6 +8,10 @@ run("ordering", smoke=True)
 run("ordering", cases="sync_none_overlaps_the_default_stream", GPUMPI_SYNC="none")
 run("ordering", cases="sync_device_waits_for_every_stream", GPUMPI_SYNC="device")
 run("reuse", GPUMPI_IPC_LIMIT="16M", smoke=True)
+run("ordering", cases="sync_narrow_follows_only_the_default_streams", GPUMPI_SYNC=" Narrow",
+    smoke=True)
+run("ordering", cases="unknown_hint_is_an_error",
+    output='MPI_Comm_set_info.*gpumpi_sync="sometimes" is not valid')
 run("kernels", only="gpu", smoke=True)
 
 # With a GPU for each rank, all large messages go by IPC.
@@ -25,3 +29,20 @@ run("steady", cases="collectives_allocate_nothing", ranks=3, nodes=["aaa", "aab"
     GPUMPI_CHUNK_SIZE="64K")
 run("steady", cases="windows_allocate_nothing", nodes=["aa", "ab"], GPUMPI_PINNED_LIMIT="512K")
 run("steady", cases="files_allocate_nothing", ranks=1, GPUMPI_PINNED_LIMIT="8M")
+
+run("mappings", smoke=True)
+run("mappings", cases="hundreds_of_allocations_stay_mapped", GPUMPI_SIM_GPU="peer", only="sim")
+run("mappings", cases="what_passes_the_limit_is_relayed", GPUMPI_IPC_LIMIT="160M")
+run("mappings", cases="peer_that_cannot_map_is_learnt_once", GPUMPI_SIM_GPU="isolated", only="sim")
+
+run("recovery", cases="idle_pinned_memory_makes_way", GPUMPI_PINNED_LIMIT="32M")
+run("recovery", cases="refused_pin_is_tried_again", only="sim", GPUMPI_SIM_FAIL_FROM="libgpumpi",
+    GPUMPI_SIM_FAIL="cuMemHostRegister:1,cuMemHostRegister:2,cuMemHostRegister:3")
+run("recovery", cases="forked_child_inherits_no_pinned_memory", only="sim")
+run("recovery", cases=["idle_gpu_gets_its_kernels_at_once",
+                       "busy_gpu_gets_its_kernels_between_steps"])
+
+run("callers")
+run("callers", cases="device_buffer_in_a_callback_is_an_error", ranks=1, only="sim",
+    output="MPI_Allreduce.*stream callback")
+run("callers", cases="interface_is_thread_safe_at_a_low_thread_level", TEST_FUNNELED=1)

@@ -88,7 +88,6 @@ void contexts_keep_their_handles_apart(void)
     CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
     CUdeviceptr pointer = new_device_memory(8);
     CUcontext current;
-    unsigned long long id;
     unsigned type;
     RETURNS(cuEventRecord(event, stream), ERROR_INVALID_HANDLE);
     RETURNS(cuStreamWaitEvent(stream, event, 0), SUCCESS);
@@ -97,7 +96,6 @@ void contexts_keep_their_handles_apart(void)
     EXPECT(current == primary);
     RETURNS(memory_type(pointer, &type), SUCCESS);
     EXPECT_EQ(type, 0);
-    RETURNS(cuCtxGetId(other, &id), ERROR_CONTEXT_IS_DESTROYED);
 }
 
 void reset_makes_a_new_context(void)

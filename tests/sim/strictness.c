@@ -107,6 +107,10 @@ static void missing_wait_reads_stale_bytes(void)
     EXPECT_EQ(*pinned, 0);
     CUDA_OK(cuStreamSynchronize(stream));
     EXPECT_EQ(*pinned, 2);
+    CUDA_OK(cuMemcpyDtoHAsync(&pageable, device, sizeof pageable, stream));
+    EXPECT_EQ(pageable, 3);
+    CUDA_OK(cuStreamSynchronize(stream));
+    EXPECT_EQ(pageable, 2);
 }
 
 static CUresult open_peers(CUdeviceptr own, CUdeviceptr *theirs)
@@ -132,6 +136,28 @@ static void stale_mapping_misses_new_data(void)
     CUDA_OK(cuCtxSynchronize());
     MPI_Barrier(MPI_COMM_WORLD);
     EXPECT(peek(theirs) != 5);
+}
+
+static size_t free_bytes_once_all_are_here(void)
+{
+    size_t available, total;
+    MPI_Barrier(MPI_COMM_WORLD);
+    CUDA_OK(cuMemGetInfo(&available, &total));
+    MPI_Barrier(MPI_COMM_WORLD);
+    return available;
+}
+
+static void freed_memory_counts_while_it_is_mapped(void)
+{
+    use_gpu();
+    size_t before = free_bytes_once_all_are_here();
+    CUdeviceptr own = new_device_memory(64 * MIB);
+    CUdeviceptr theirs;
+    CUDA_OK(open_peers(own, &theirs));
+    CUDA_OK(cuMemFree(own));
+    EXPECT_EQ(before - free_bytes_once_all_are_here(), 64 * MIB);
+    CUDA_OK(cuIpcCloseMemHandle(theirs));
+    EXPECT_EQ(free_bytes_once_all_are_here(), before);
 }
 
 static void expect_gpus(bool same, CUresult opening)
@@ -177,6 +203,32 @@ static void kernels_fault(void)
     RETURNS(fault_of_reading(new_device_memory(7) + 4), ERROR_ILLEGAL_ADDRESS);
     RETURNS(fault_of_reading(new_device_memory(8) + 2), ERROR_MISALIGNED_ADDRESS);
     RETURNS(fault_of_reading((uintptr_t)new_pages(MIB)), ERROR_ILLEGAL_ADDRESS);
+}
+
+static void kernels_need_peer_access(void)
+{
+    CUcontext other;
+    CUDA_OK(cuDevicePrimaryCtxRetain(&other, 1));
+    CUDA_OK(cuCtxSetCurrent(other));
+    CUdeviceptr far = new_device_memory(4);
+    use_gpu();
+    RETURNS(fault_of_reading(far), ERROR_ILLEGAL_ADDRESS);
+    CUDA_OK(cuCtxEnablePeerAccess(other, 0));
+    RETURNS(fault_of_reading(far), SUCCESS);
+}
+
+static void destroyed_context_aborts(void)
+{
+    use_gpu();
+    CUcontext context;
+    unsigned long long id;
+#if CUDA_VERSION >= 13000
+    CUDA_OK(cuCtxCreate(&context, NULL, 0, 0));
+#else
+    CUDA_OK(cuCtxCreate(&context, 0, 0));
+#endif
+    CUDA_OK(cuCtxDestroy(context));
+    cuCtxGetId(context, &id);
 }
 
 /* Needs GPUMPI_SIM_FAIL=cuMemAlloc:2,cuStreamQuery:2+,cuCtxSynchronize:all. */
@@ -251,8 +303,9 @@ TEST_MAIN(TEST_CASE(no_thread_before_queued_work), TEST_CASE(cpu_faults_on_devic
           TEST_CASE(freed_address_returns_with_a_new_id), TEST_CASE(memory_is_counted),
           TEST_CASE(missing_wait_reads_stale_bytes), TEST_CASE(stale_mapping_misses_new_data),
           TEST_CASE(ranks_share_a_gpu), TEST_CASE(kernels_fault),
-          TEST_CASE_BY_NAME(peer_gpus_differ), TEST_CASE_BY_NAME(isolated_gpus_refuse_handles),
-          TEST_CASE_BY_NAME(chosen_calls_fail),
+          TEST_CASE(kernels_need_peer_access), TEST_CASE(freed_memory_counts_while_it_is_mapped),
+          TEST_CASE_BY_NAME(destroyed_context_aborts), TEST_CASE_BY_NAME(peer_gpus_differ),
+          TEST_CASE_BY_NAME(isolated_gpus_refuse_handles), TEST_CASE_BY_NAME(chosen_calls_fail),
           TEST_CASE_BY_NAME(ordinary_memory_passes_for_device_memory),
           TEST_CASE_BY_NAME(small_malloc_blocks_are_staged),
           TEST_CASE_BY_NAME(stream_of_a_reset_context_aborts),

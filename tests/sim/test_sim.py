@@ -19,3 +19,5 @@ run("strictness", only="sim", gpumpi=False, ranks=1, cases="event_of_a_reset_con
     fatal="cuEventDestroy.*the event's context was")
 run("strictness", only="sim", gpumpi=False, ranks=1, cases="kernels_fault",
     GPUMPI_SIM_FAIL="cuNothing:1", fatal="GPUMPI_SIM_FAIL=.cuNothing:1. is not valid")
+run("strictness", only="sim", gpumpi=False, ranks=1, cases="destroyed_context_aborts",
+    fatal="cuCtxGetId: the context was destroyed")

@@ -66,6 +66,52 @@ static void only_plain_messages_are_passed(void)
     EXPECT(!sum_is_passed());
 }
 
+static void each_start_follows_default_stream_work(void)
+{
+    struct buffer buffer = buffer_new(MEM_DEVICE, 4);
+    unsigned long long before = passed();
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (test_rank == 0)
+        MPI_Send_init(buffer.data, 4, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+    for (char letter = 'a'; letter < 'd'; letter++) {
+        if (test_rank == 0) {
+            stream_delay(cudaStreamLegacy, 0.03);
+            CUDA_OK(cudaMemsetAsync(buffer.data, letter, 4, cudaStreamLegacy));
+            MPI_Startall(1, &request);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else {
+            MPI_Recv(buffer.data, 4, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        EXPECT_CONTENTS(&buffer, ((char[]){letter, letter, letter, letter}));
+    }
+    EXPECT(passed() > before);
+    if (test_rank == 0)
+        MPI_Request_free(&request);
+    buffer_free(&buffer);
+}
+
+/* The backend aborts if it is not. */
+static void buffers_context_is_current_during_the_call(void)
+{
+    int device = 0;
+    CUDA_OK(cudaGetDeviceCount(&device));
+    if (device < 2) {
+        test_skip("needs two GPUs");
+        return;
+    }
+    struct buffer buffer = buffer_from(MEM_DEVICE, test_rank ? "...." : "data", 4);
+    CUDA_OK(cudaSetDevice(1));
+    if (test_rank == 0)
+        MPI_Send(buffer.data, 4, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+    else
+        MPI_Recv(buffer.data, 4, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    CUDA_OK(cudaGetDevice(&device));
+    EXPECT_EQ(device, 1);
+    CUDA_OK(cudaSetDevice(0));
+    EXPECT_CONTENTS(&buffer, "data");
+    buffer_free(&buffer);
+}
+
 static void all_but_reductions_are_passed(void)
 {
     EXPECT(message_is_passed(MEM_POOL, 2));
@@ -73,4 +119,6 @@ static void all_but_reductions_are_passed(void)
 }
 
 TEST_MAIN(TEST_CASE_BY_NAME(nothing_is_passed), TEST_CASE_BY_NAME(only_plain_messages_are_passed),
+          TEST_CASE_BY_NAME(each_start_follows_default_stream_work),
+          TEST_CASE_BY_NAME(buffers_context_is_current_during_the_call),
           TEST_CASE_BY_NAME(all_but_reductions_are_passed))

@@ -42,11 +42,13 @@ run("passthrough", GPUMPI_HOST_CUDA="yes", GPUMPI_STAGING="passthrough,reduce=wh
 
 # auto passes through only between nodes, and only if every rank has the trusted backend.
 run("passthrough", GPUMPI_HOST_CUDA="yes", FAKE_MPI="Open MPI v5.0.11", UCX_TLS="self,sm,cuda_copy",
-    nodes="ab", cases="only_plain_messages_are_passed")
+    nodes="ab", cases="only_plain_messages_are_passed,each_start_follows_default_stream_work,"
+    "buffers_context_is_current_during_the_call")
 run("passthrough", GPUMPI_HOST_CUDA="yes", FAKE_MPI="Open MPI v5.0.11", UCX_TLS="self,sm,cuda_copy",
     nodes="aa", cases="nothing_is_passed")
 run("passthrough", GPUMPI_HOST_CUDA="yes", FAKE_MPI="Open MPI v5.0.11", UCX_TLS="self,sm,cuda_copy",
     nodes="ab", cases="nothing_is_passed",
-    each=[dict(GPUMPI_HOST_CUDA={0: "yes", 1: "no"}), dict(FAKE_MPI={1: "MVAPICH"})])
+    each=[dict(GPUMPI_HOST_CUDA={0: "yes", 1: "no"}), dict(FAKE_MPI={1: "MVAPICH"}),
+          dict(FAKE_PML="ob1")])
 run("passthrough", GPUMPI_HOST_CUDA="yes", FAKE_MPI="Open MPI v5.0.11", UCX_TLS="self,sm",
     nodes="ab", cases="nothing_is_passed")

@@ -172,10 +172,13 @@ class Wrapper:
             yield from self.checks()
             yield from self.trace()
             yield from self.forget_hints()
+            if any(self.trace()):
+                yield "SYNC_AS(sync_of_origin(&origin));"
             yield from self.invocation()
             yield from self.keep_hints()
-            if any(self.trace()):
-                yield "upkeep_after_call();"
+            # An enqueued call may be inside a graph capture, which upkeep would spoil.
+            if any(self.trace()) and not self.function.field.endswith("_enqueue"):
+                yield "wrapper_end();"
         if self.row.creates:
             yield self.creation()
         if self.row.after:
