@@ -12,6 +12,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/exchange.h \
     src/coll/execution.c \
     src/coll/execution.h \
+    src/coll/forward.h \
     src/coll/listing.c \
     src/coll/listing.h \
     src/coll/mapped_plan.c \

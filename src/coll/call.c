@@ -1,6 +1,7 @@
 /* Takes a collective from its wrapper to its plan, in each of the three forms. */
 #include <string.h>
 
+#include "coll/forward.h"
 #include "coll/network.h"
 #include "core/recycler.h"
 #include "pipeline/call_images.h"
@@ -24,19 +25,9 @@ static struct vote next_vote(struct order *order)
     return (struct vote){ballot, ballot ? ++ballot->started : 0};
 }
 
-/* A host-only call whose turn it is: one store, and the host MPI's own function. */
-static int forward(const struct origin *origin, const struct collective *c, struct order *order,
-                   const struct coll_args *args, MPI_Request *request)
+int forward_peer_failed(const struct origin *origin)
 {
-    struct vote vote = next_vote(order);
-    if (vote.ballot)
-        ballot_abstain(vote.ballot, vote.number);
-    if (c->function->form != CALL_BLOCKING)
-        return c->function->host(args, request);
-    TRY(BLOCKING(c->function->host(args, NULL)));
-    if (vote.ballot && ballot_round(vote.ballot, vote.number)->lost_input == vote.number)
-        return error_raise(origin, execution_peer_failed());
-    return MPI_SUCCESS;
+    return error_raise(origin, execution_peer_failed());
 }
 
 static bool may_keep_on_gpu(struct execution *e)
@@ -265,6 +256,6 @@ int coll_call(const struct origin *origin, const struct coll_function *function,
         collective_survey(&c);
     if (surveyed && !looks_like_device_call(&c) && (!order || order_is_settled(order)) &&
         !network_takes_part(order, &c))
-        return forward(origin, &c, order, args, request);
+        return forward_to_host(origin, function, args, request, order ? order_ballot(order) : NULL);
     return execute(origin, &c, surveyed, args, request);
 }

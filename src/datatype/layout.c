@@ -12,13 +12,14 @@ struct builder {
     struct sequence sequence;
 };
 
-static MPI_Count part_extent(const struct builder *builder, const struct step *step, size_t part)
+static MPI_Count part_extent(const struct builder *builder, const struct recipe_step *step,
+                             size_t part)
 {
     return builder->recipe->steps[step->parts[part]].extent;
 }
 
 /* `length` of the step's part, side by side. */
-static int build_block(struct builder *builder, const struct step *step, size_t part,
+static int build_block(struct builder *builder, const struct recipe_step *step, size_t part,
                        MPI_Count length, struct piece *block)
 {
     *block = builder->pieces[step->parts[part]];
@@ -32,7 +33,8 @@ static int add_at(struct builder *builder, struct piece piece, MPI_Count displac
 }
 
 /* Of the predefined types, only a pair whose value is narrower than its index has a gap inside. */
-static int build_predefined(struct builder *builder, const struct step *step, struct piece *piece)
+static int build_predefined(struct builder *builder, const struct recipe_step *step,
+                            struct piece *piece)
 {
     *piece = (struct piece){0, (size_t)step->size, NO_NODE};
     if (step->handle != MPI_SHORT_INT)
@@ -43,7 +45,7 @@ static int build_predefined(struct builder *builder, const struct step *step, st
 }
 
 /* Arguments: count, block length, stride. */
-static int build_vector(struct builder *builder, const struct step *step, MPI_Count unit,
+static int build_vector(struct builder *builder, const struct recipe_step *step, MPI_Count unit,
                         struct piece *piece)
 {
     TRY(build_block(builder, step, 0, step->arguments[1], piece));
@@ -51,7 +53,7 @@ static int build_vector(struct builder *builder, const struct step *step, MPI_Co
 }
 
 /* Arguments: count, one block length or `count` of them, displacements. */
-static int build_list(struct builder *builder, const struct step *step, struct piece *piece)
+static int build_list(struct builder *builder, const struct recipe_step *step, struct piece *piece)
 {
     int combiner = step->combiner;
     bool one_length =
@@ -78,7 +80,8 @@ static MPI_Count dimension_at(MPI_Count rank, MPI_Count dimensions, MPI_Count or
 }
 
 /* Arguments: dimensions, sizes, subsizes, starts, order. */
-static int build_subarray(struct builder *builder, const struct step *step, struct piece *piece)
+static int build_subarray(struct builder *builder, const struct recipe_step *step,
+                          struct piece *piece)
 {
     MPI_Count dimensions = step->arguments[0];
     const MPI_Count *sizes = step->arguments + 1;
@@ -118,7 +121,8 @@ static int build_deal(struct builder *builder, struct deal deal, struct piece *p
 }
 
 /* Arguments: processes, rank, dimensions, sizes, distributions, block lengths, grid, order. */
-static int build_darray(struct builder *builder, const struct step *step, struct piece *piece)
+static int build_darray(struct builder *builder, const struct recipe_step *step,
+                        struct piece *piece)
 {
     MPI_Count dimensions = step->arguments[2];
     const MPI_Count *sizes = step->arguments + 3;
@@ -146,7 +150,7 @@ static int build_darray(struct builder *builder, const struct step *step, struct
     return 0;
 }
 
-static int build_step(struct builder *builder, const struct step *step, struct piece *piece)
+static int build_step(struct builder *builder, const struct recipe_step *step, struct piece *piece)
 {
     *piece = EMPTY_PIECE;
     if (step->size == 0)
@@ -186,7 +190,7 @@ static int build(struct builder *builder)
     const struct recipe *recipe = builder->recipe;
     struct layout *layout = builder->layout;
     for (size_t i = 0; i < recipe->count; i++) {
-        const struct step *step = &recipe->steps[i];
+        const struct recipe_step *step = &recipe->steps[i];
         TRY(build_step(builder, step, &builder->pieces[i]));
         if (builder->pieces[i].bytes != (size_t)step->size)
             return fail(MPI_ERR_TYPE,

@@ -10,7 +10,7 @@ struct envelope {
 
 /* A type whose parts are being read. The reader owns the handles from `next` on. */
 struct frame {
-    struct step step;
+    struct recipe_step step;
     MPI_Datatype *types;
     size_t next;
 };
@@ -77,7 +77,7 @@ static void merge_arguments(const struct envelope *e, const int *integers,
 
 static int read_contents(struct frame *frame, const struct envelope *e)
 {
-    struct step *step = &frame->step;
+    struct recipe_step *step = &frame->step;
     int *integers = calloc((size_t)e->integers + 1, sizeof *integers);
     MPI_Aint *addresses = calloc((size_t)e->addresses + 1, sizeof *addresses);
     MPI_Count *large_counts = calloc((size_t)e->large_counts + 1, sizeof *large_counts);
@@ -151,7 +151,7 @@ static int advance(struct reader *reader)
     return 0;
 }
 
-static void free_step(struct step *step)
+static void free_step(struct recipe_step *step)
 {
     free(step->arguments);
     free(step->parts);

@@ -10,7 +10,7 @@
 
 #include "core/host.h"
 
-struct step {
+struct recipe_step {
     MPI_Datatype handle;
     int combiner; /* MPI_COMBINER_NAMED for every predefined type */
     MPI_Count size, extent;
@@ -22,7 +22,7 @@ struct step {
 };
 
 struct recipe {
-    struct step *steps; /* The last is the type itself. */
+    struct recipe_step *steps; /* The last is the type itself. */
     size_t count;
     /* Private to recipe.c. */
     size_t capacity;

@@ -1,4 +1,4 @@
-/* The parts of a type record that only src/datatype uses. */
+/* The parts of a type record that only src/datatype and the shortest paths use. */
 #ifndef GPUMPI_DATATYPE_RECORD_H
 #define GPUMPI_DATATYPE_RECORD_H
 

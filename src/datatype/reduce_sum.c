@@ -5,6 +5,7 @@
 #include "core/job.h"
 #include "core/quirks.h"
 #include "core/settings.h"
+#include "datatype/record.h"
 #include "datatype/reduce.h"
 
 static bool host_saturates;
@@ -58,8 +59,10 @@ void reduce_sum_start(void)
 MPI_Op reduce_op_for_host(MPI_Op op, MPI_Datatype type)
 {
     struct reduction reduction;
-    if (!host_saturates || op != MPI_SUM || !reduction_find(op, type, &reduction) ||
-        reduction.element > ELEMENT_U64 || reduction.size > sizeof(uint16_t))
+    const struct datatype *known = host_saturates && op == MPI_SUM ? predefined_find(type) : NULL;
+    if (!host_saturates || op != MPI_SUM || (known && known->size > sizeof(uint16_t)) ||
+        !reduction_find(op, type, &reduction) || reduction.element > ELEMENT_U64 ||
+        reduction.size > sizeof(uint16_t))
         return op;
     return reduction.size == 1 ? sum_of_bytes : sum_of_shorts;
 }

@@ -5,7 +5,8 @@
 #include "datatype/grow.h"
 
 /* How many of its part `index` the step holds. */
-static MPI_Count copies_of_part(const struct recipe *recipe, const struct step *step, size_t index)
+static MPI_Count copies_of_part(const struct recipe *recipe, const struct recipe_step *step,
+                                size_t index)
 {
     MPI_Count part_size = recipe->steps[step->parts[index]].size;
     if (part_size == 0)
@@ -22,7 +23,7 @@ MPI_Datatype signature_element(const struct recipe *recipe)
         return MPI_DATATYPE_NULL;
     used[recipe->count - 1] = true;
     for (size_t i = recipe->count; i-- > 0;) {
-        const struct step *step = &recipe->steps[i];
+        const struct recipe_step *step = &recipe->steps[i];
         if (!used[i] || step->size == 0)
             continue;
         for (size_t part = 0; part < step->part_count; part++)
@@ -127,7 +128,8 @@ static int join(struct workshop *shop, const struct series *series, size_t count
     return error;
 }
 
-static int squeeze_predefined(struct workshop *shop, const struct step *step, struct series *result)
+static int squeeze_predefined(struct workshop *shop, const struct recipe_step *step,
+                              struct series *result)
 {
     *result = (struct series){step->handle, step->size, 1};
     if (step->handle == MPI_SHORT_INT) {
@@ -139,7 +141,7 @@ static int squeeze_predefined(struct workshop *shop, const struct step *step, st
 
 /* Neighbouring parts of one type merge, so a type with a single element needs no nesting. */
 static int squeeze_derived(struct workshop *shop, const struct recipe *recipe,
-                           const struct step *step, const struct series *done,
+                           const struct recipe_step *step, const struct series *done,
                            struct series *result)
 {
     struct series *parts = calloc(step->part_count, sizeof *parts);
@@ -164,7 +166,7 @@ static int squeeze(struct workshop *shop, const struct recipe *recipe, struct se
 {
     struct series whole;
     for (size_t i = 0; i < recipe->count; i++) {
-        const struct step *step = &recipe->steps[i];
+        const struct recipe_step *step = &recipe->steps[i];
         if (step->size == 0)
             done[i] = (struct series){MPI_BYTE, 1, 0};
         else if (step->combiner == MPI_COMBINER_NAMED)

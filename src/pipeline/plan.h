@@ -3,7 +3,8 @@
  * same list serves a blocking call, which runs it to the end, and a nonblocking one, which leaves
  * it to the engine.
  *
- *     static const struct step steps[] = {{download}, {await_copies, "a download"}, {send}, {0}};
+ *     static const struct step steps[] = {{download}, {await_copies, "a download"}, {send},
+ * {0}};
  *
  * The owner embeds a struct plan in its own state.
  */

@@ -8,13 +8,8 @@
 static struct map records; /* by handle; under the job lock */
 _Atomic(struct communicator *) communicators_ended;
 
-/* Grows whenever a record leaves the map, which makes every thread forget its last find. */
-static atomic_ulong removals = 1;
-static _Thread_local struct {
-    unsigned long removals;
-    MPI_Comm handle;
-    struct communicator *record;
-} last;
+atomic_ulong communicator_removals = 1;
+_Thread_local struct last_found communicator_last;
 
 static void destroy(struct communicator *record)
 {
@@ -37,7 +32,7 @@ static void retire(struct communicator *record)
 {
     if (map_get(&records, MAP_KEY(record->handle)) == record)
         map_remove(&records, MAP_KEY(record->handle));
-    removals++;
+    communicator_removals++;
     record->freed = true;
     if (!record->references)
         queue_for_reaping(record);
@@ -74,7 +69,7 @@ static void finish(void)
     communicator_reap();
     job_lock();
     map_clear(&records, retire_at_finalize);
-    removals++;
+    communicator_removals++;
     job_unlock();
     communicator_reap();
 }
@@ -108,17 +103,14 @@ static int add(const struct communicator *measured, struct communicator **record
     return map_put(&records, MAP_KEY(measured->handle), *record);
 }
 
-struct communicator *communicator_find(MPI_Comm handle)
+struct communicator *communicator_look_up(MPI_Comm handle)
 {
-    if (last.handle == handle &&
-        last.removals == atomic_load_explicit(&removals, memory_order_acquire))
-        return last.record;
     job_lock();
     struct communicator *record = map_get(&records, MAP_KEY(handle));
-    last.removals = record ? removals : 0;
+    communicator_last.removals = record ? communicator_removals : 0;
     job_unlock();
-    last.handle = handle;
-    return last.record = record;
+    communicator_last.handle = handle;
+    return communicator_last.record = record;
 }
 
 int communicator_get(MPI_Comm handle, struct communicator **communicator)

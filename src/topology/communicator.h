@@ -63,8 +63,25 @@ void communicator_start(void);
  */
 int communicator_get(MPI_Comm handle, struct communicator **communicator);
 
+/* For communicator_find. Every thread forgets its last find when a record leaves the table. */
+struct last_found {
+    unsigned long removals;
+    MPI_Comm handle;
+    struct communicator *record;
+};
+
+extern atomic_ulong communicator_removals;
+extern _Thread_local struct last_found communicator_last;
+struct communicator *communicator_look_up(MPI_Comm handle);
+
 /* The record if there is one, else NULL. */
-struct communicator *communicator_find(MPI_Comm handle);
+static inline struct communicator *communicator_find(MPI_Comm handle)
+{
+    bool is_last = communicator_last.handle == handle &&
+                   communicator_last.removals ==
+                       atomic_load_explicit(&communicator_removals, memory_order_acquire);
+    return is_last ? communicator_last.record : communicator_look_up(handle);
+}
 
 /* communicator_get, and a reference. */
 int communicator_hold(MPI_Comm handle, struct communicator **communicator);

@@ -1,4 +1,4 @@
-"""Writes what the wrapper of a collective hands to coll_call (src/coll/coll.h)."""
+"""Writes what the wrapper of a collective hands to src/coll (coll.h, forward.h)."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ FIELDS_OF_PATTERN = {
     "SCATTER": {"displs": ("send.displs",)},
     "REDUCE_SCATTER": {"recvcounts": ("send.counts",), "recvcount": ("send.count", "recv.count")},
 }
+ALL_FIELDS = sorted({field for fields in FIELDS.values() for field in fields})
 WIDTHS = {"counts": "count_width", "displs": "displ_width"}
 
 
@@ -66,12 +67,12 @@ class Collective:
         """Statements that leave the function's return value in `code`."""
         function = [f"PATTERN_{self.pattern}", form, family, *self.syntax()]
         function.append(f".host = host_{self.function.field}")
-        values = [
-            f".{field} = {'(void *)' if field.endswith('buffer') else ''}{name}"
-            for name, fields in self.fields.items()
-            for field in fields
-        ]
+        values = dict.fromkeys(ALL_FIELDS, "0")
+        for name, fields in self.fields.items():
+            values.update({f: f"(void *){name}" if f.endswith("buffer") else name for f in fields})
         request = "request" if self.has_request else "NULL"
         yield f"static const struct coll_function function = {{{', '.join(function)}}};"
-        yield f"const struct coll_args args = {{{', '.join(values)}}};"
-        yield f"int code = coll_call(&origin, &function, &args, {request});"
+        # An initialiser would clear the struct first, by an instruction that takes 10 ns.
+        yield "struct coll_args args;"
+        yield " ".join(f"args.{field} = {value};" for field, value in values.items())
+        yield f"int code = coll_enter(&origin, &function, &args, {request});"
