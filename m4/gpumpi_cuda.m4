@@ -36,8 +36,15 @@ CUDART_LIBS="-L$CUDA_LIBDIR -Wl,-rpath,$CUDA_LIBDIR $cuda_runtime"
 CUDA_DRIVER_LIBS="-L$cuda_stubs -lcuda"
 
 # Code for the first GPU of a generation runs on the rest of it.
-AS_IF([test -z "$with_cuda_arch"], [with_cuda_arch=`"$NVCC" --list-gpu-code | sed 's/sm_//' | sort -n |
-    awk '/^[[0-9]]+$/ && $[]1 >= 70 && !seen[[int($[]1 / 10)]]++ { printf "%s%s", comma, $[]1; comma = "," }'`])
+AS_IF([test -z "$with_cuda_arch"], [
+    cuda_generation=6
+    for cuda_arch in `"$NVCC" --list-gpu-code | sed -n 's/^sm_\([[0-9]]*\)$/\1/p' | sort -n`; do
+        test $((cuda_arch / 10)) -gt $cuda_generation || continue
+        cuda_generation=$((cuda_arch / 10))
+        with_cuda_arch=$with_cuda_arch${with_cuda_arch:+,}$cuda_arch
+    done])
+AS_IF([test -z "$with_cuda_arch"], [AC_MSG_ERROR(['$NVCC --list-gpu-code' names no GPU from Volta on])])
+AC_MSG_NOTICE([compiling kernels for $with_cuda_arch])
 CUDA_GENCODE=
 for cuda_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do
     cuda_arch=`echo "$cuda_arch" | tr 'A-Z' 'a-z' | sed 's/^sm_//; s/\.//'`
