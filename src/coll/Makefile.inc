@@ -3,6 +3,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/algorithm.h \
     src/coll/ballot.c \
     src/coll/ballot.h \
+    src/coll/by_node.c \
+    src/coll/by_node.h \
     src/coll/call.c \
     src/coll/chunked_plan.c \
     src/coll/coll.h \
@@ -13,11 +15,15 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/execution.c \
     src/coll/execution.h \
     src/coll/forward.h \
+    src/coll/legs.c \
+    src/coll/legs.h \
     src/coll/listing.c \
     src/coll/listing.h \
     src/coll/mapped_plan.c \
     src/coll/network.c \
     src/coll/network.h \
+    src/coll/node_legs.c \
+    src/coll/node_legs.h \
     src/coll/order.c \
     src/coll/order.h \
     src/coll/own.c \

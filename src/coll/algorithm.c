@@ -7,7 +7,8 @@
 #define SWITCH_SECONDS 145e-6 /* before a GPU works for another process than the last */
 #define STAGED_BYTES_PER_SECOND 3.5e9
 #define STAGED_REDUCED_BYTES_PER_SECOND 0.9e9
-#define CHUNKED_SHARE 0.7 /* of the time of staging whole, since the copies are hidden */
+#define CHUNKED_SHARE 0.7  /* of the time of staging whole, since the copies are hidden */
+#define BY_NODE_SHARE 0.35 /* likewise, with two ranks on each node */
 #define DEVICE_BYTES_PER_SECOND 400e9
 
 /* Staging uses only copy engines, so it never meets a switch. A kernel does so whenever the program
@@ -15,6 +16,9 @@
  * vote, outweighs the gain. */
 #define SMALLEST_MAPPED_ON_SHARED_GPU ((size_t)16 << 10)
 #define SMALLEST_MAPPED ((size_t)8 << 10)
+
+/* From here on every call across nodes, host-only ones too, pays for an agreement. */
+#define SMALLEST_BY_NODE ((size_t)1 << 20)
 
 static bool always(const struct coll_facts *facts)
 {
@@ -31,11 +35,14 @@ static double whole_cost(const struct coll_facts *facts)
 static bool mapped_applies(const struct coll_facts *facts)
 {
     return facts->on_node && facts->all_on_device && facts->mappable &&
-           facts->bytes >= (facts->shares_gpu ? SMALLEST_MAPPED_ON_SHARED_GPU : SMALLEST_MAPPED);
+           (facts->is_leg ||
+            facts->bytes >= (facts->shares_gpu ? SMALLEST_MAPPED_ON_SHARED_GPU : SMALLEST_MAPPED));
 }
 
 static double mapped_cost(const struct coll_facts *facts)
 {
+    if (facts->is_leg)
+        return 0;
     return CALL_SECONDS + facts->switches * SWITCH_SECONDS +
            (double)facts->bytes / DEVICE_BYTES_PER_SECOND;
 }
@@ -51,6 +58,17 @@ static double chunked_cost(const struct coll_facts *facts)
     return CALL_SECONDS + (whole_cost(facts) - CALL_SECONDS) * CHUNKED_SHARE;
 }
 
+static bool by_node_applies(const struct coll_facts *facts)
+{
+    return facts->divisible && facts->has_legs &&
+           (facts->bytes >= SMALLEST_BY_NODE || chunked_applies(facts));
+}
+
+static double by_node_cost(const struct coll_facts *facts)
+{
+    return CALL_SECONDS + (whole_cost(facts) - CALL_SECONDS) * BY_NODE_SHARE;
+}
+
 static const struct {
     bool (*applies)(const struct coll_facts *facts);
     double (*cost)(const struct coll_facts *facts);
@@ -58,7 +76,13 @@ static const struct {
     [ALGORITHM_WHOLE] = {always, whole_cost},
     [ALGORITHM_MAPPED] = {mapped_applies, mapped_cost},
     [ALGORITHM_CHUNKED] = {chunked_applies, chunked_cost},
+    [ALGORITHM_BY_NODE] = {by_node_applies, by_node_cost},
 };
+
+bool algorithm_applies(enum algorithm algorithm, const struct coll_facts *facts)
+{
+    return table[algorithm].applies(facts);
+}
 
 double algorithm_cost(enum algorithm algorithm, const struct coll_facts *facts)
 {

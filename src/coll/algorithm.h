@@ -11,6 +11,7 @@ enum algorithm {
     ALGORITHM_WHOLE,   /* The host MPI does the call, on images of the device buffers. */
     ALGORITHM_MAPPED,  /* One rank of each GPU maps the others' buffers and does the work of all. */
     ALGORITHM_CHUNKED, /* The host MPI does the call a chunk at a time, while others are copied. */
+    ALGORITHM_BY_NODE, /* Mapped within each node, and chunked between them: see coll/legs.h. */
     ALGORITHM_COUNT
 };
 
@@ -19,6 +20,8 @@ struct coll_facts {
     size_t bytes; /* the most that one rank sends or receives */
     bool reduces;
     bool divisible; /* see collective_is_divisible */
+    bool has_legs;  /* It spans nodes, and every rank is ready for ALGORITHM_BY_NODE. */
+    bool is_leg;    /* of such a call, whose data is better on the GPU at any size */
     bool on_node, all_on_device;
     bool mappable; /* Every rank has named its buffers, or relays for them, and the kernels load. */
     bool shares_gpu;
@@ -26,6 +29,8 @@ struct coll_facts {
 };
 
 enum algorithm algorithm_choose(const struct coll_facts *facts);
+
+bool algorithm_applies(enum algorithm algorithm, const struct coll_facts *facts);
 
 /* The expected time of an algorithm that applies, in seconds. */
 double algorithm_cost(enum algorithm algorithm, const struct coll_facts *facts);

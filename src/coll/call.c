@@ -108,6 +108,20 @@ static int run_blocking(struct execution *e, bool surveyed)
     return outcome_of(&e->call.origin, e->plan.error);
 }
 
+int execution_run_leg(const struct execution *whole_call, const struct coll_function *function,
+                      const struct coll_args *args)
+{
+    struct collective c;
+    struct execution e;
+    TRY(collective_describe(&c, function, args));
+    begin(&e, &whole_call->call.origin, &c, order_find(c.comm), args);
+    e.call.family = whole_call->call.family;
+    e.is_leg = true;
+    plan_run(&e.plan, prepare(&e, false));
+    finish(&e);
+    return e.plan.error;
+}
+
 static struct execution *execution_of_request(struct request *request)
 {
     return (struct execution *)((char *)request - offsetof(struct execution, request));

@@ -1,6 +1,5 @@
 #include "coll/exchange.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "coll/slices.h"
@@ -177,7 +176,7 @@ static int call_omitting(const struct exchange *x, const struct chunk *chunk)
 static int call_host(void *user, struct chunk *chunk)
 {
     const struct exchange *x = user;
-    if (x->may_omit)
+    if (x->counts)
         return chunks_host_error(call_omitting(x, chunk));
     struct chunk_argument out, in = {.type = x->element};
     int result = describe_chunk(x, &x->send, chunk, &out);
@@ -202,9 +201,9 @@ static bool is_plain_host_memory(const struct exchange_side *side)
 /* A reduction takes no derived type, so its input of several blocks must be packed. */
 static void find_direct_sides(struct exchange *x)
 {
-    x->recv.is_direct = !x->may_omit && is_plain_host_memory(&x->recv);
-    x->send.is_direct = !x->may_omit && is_plain_host_memory(&x->send) && !x->overlaps &&
-                        !works_in_place(x) && x->pattern != PATTERN_REDUCE_SCATTER;
+    x->recv.is_direct = is_plain_host_memory(&x->recv);
+    x->send.is_direct = is_plain_host_memory(&x->send) && !x->overlaps && !works_in_place(x) &&
+                        x->pattern != PATTERN_REDUCE_SCATTER;
 }
 
 void exchange_open(struct exchange *x)
@@ -232,21 +231,16 @@ void exchange_open(struct exchange *x)
     plan.streams[1] = stream_of(&x->recv, STREAM_UP);
     x->error = 0;
     x->lost_input = false;
-    x->counts = NULL;
     chunks_open(&x->chunks, &plan);
 }
 
 int exchange_reserve(struct exchange *x)
 {
-    if (x->may_omit && !(x->counts = calloc(x->size, 2 * sizeof *x->counts)))
-        return fail_no_memory();
     return x->chunks.plan.window == WINDOW ? chunks_reserve(&x->chunks) : 0;
 }
 
 int exchange_close(struct exchange *x)
 {
-    free(x->counts);
-    x->counts = NULL;
     return error_first(x->error, chunks_close(&x->chunks));
 }
 

@@ -35,12 +35,13 @@ struct exchange {
     MPI_Datatype element; /* MPI_BYTE unless it reduces */
     size_t element_bytes, block_bytes;
     bool blocks; /* The host's calls are its blocking ones. */
-    /* For a blocking Gather, Scatter or Alltoall: the blocks of the `omitted` ranks travel some
-     * other way, and such a rank leaves out a side that has one block. */
-    bool may_omit;
+    /* Set for a blocking Gather, Scatter or Alltoall in which several ranks' blocks travel some
+     * other way. It is room for two ints for each rank. */
+    int *counts;
 
-    const int
-        *omitted; /* in rising order; for Gather and Scatter, the root's own if not may_omit */
+    /* Those ranks, in rising order; or a root that works in place. A side that has a block for each
+     * rank skips theirs, and they leave out a side that has one. */
+    const int *omitted;
     int omitted_count;
     struct exchange_side send, recv;
     bool overlaps; /* The sides share memory. */
@@ -49,8 +50,6 @@ struct exchange {
     struct chunks chunks;
     int error;       /* the first; already printed */
     bool lost_input; /* Other ranks' results are false. */
-    /* Private. */
-    int *counts;
 };
 
 /* Takes no bounce buffer yet. */

@@ -56,6 +56,7 @@ struct execution {
     struct turn turn;
     struct vote vote;   /* Its ballot is NULL where there is none. */
     enum detour detour; /* why, if it is staged whole */
+    bool is_leg;        /* of another, which is ALGORITHM_BY_NODE */
     /* The program's GPU work that comes first. */
     struct context *context;
     struct mark user_work;
@@ -75,6 +76,11 @@ void execution_follow(struct execution *e, const struct view *view);
 
 /* The step that waits for that work. */
 bool execution_await_user_work(struct plan *plan);
+
+/* call.c. Runs a blocking collective on behalf of `whole_call`. An error of gpumpi's own has been
+ * printed, and not raised. */
+int execution_run_leg(const struct execution *whole_call, const struct coll_function *function,
+                      const struct coll_args *args);
 
 /* The error of a rank whose own part went well. */
 int execution_peer_failed(void);

@@ -46,6 +46,7 @@ static struct coll_facts best_case(const struct execution *e, size_t bytes)
 {
     return (struct coll_facts){.bytes = bytes,
                                .reduces = collective_reduces(&e->c),
+                               .is_leg = e->is_leg,
                                .on_node = true,
                                .all_on_device = true,
                                .mappable = true};

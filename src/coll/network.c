@@ -1,11 +1,15 @@
 #include "coll/network.h"
 
+#include "coll/by_node.h"
 #include "pipeline/progress.h"
+#include "topology/hierarchy.h"
 
 /* Each is the largest that any rank says. */
 enum fact {
     FACT_ON_DEVICE,
-    FACT_UNABLE,
+    FACT_ON_HOST,
+    FACT_CANNOT_CHUNK,
+    FACT_CANNOT_GO_BY_NODE,
     FACT_BYTES,
     FACT_MINUS_BYTES,
     FACT_COUNT
@@ -13,8 +17,13 @@ enum fact {
 
 static struct coll_facts best_case(const struct collective *c)
 {
-    return (struct coll_facts){
-        .bytes = collective_regular_bytes(c), .reduces = collective_reduces(c), .divisible = true};
+    size_t bytes = collective_regular_bytes(c);
+    bool may_have_nodes = !order_find(c->comm)->knows_nodes || hierarchy_find(c->comm);
+    return (struct coll_facts){.bytes = bytes,
+                               .reduces = collective_reduces(c),
+                               .divisible = true,
+                               .all_on_device = true,
+                               .has_legs = may_have_nodes && by_node_can_express(c, bytes)};
 }
 
 bool network_is_worthwhile(const struct collective *c)
@@ -24,31 +33,56 @@ bool network_is_worthwhile(const struct collective *c)
            collective_is_divisible(c) && communicator_is_in_world(c->comm);
 }
 
-static enum algorithm pool_facts(struct execution *e)
+/* Until the nodes are known, this says only whether they are worth finding. */
+static bool can_go_by_node(struct execution *e, struct by_node *by_node)
+{
+    return e->chunked.is_open && !e->plan.error && !e->c.on_host &&
+           (!e->order->knows_nodes || by_node_open(by_node, e));
+}
+
+static enum algorithm pool_facts(struct execution *e, struct by_node *by_node)
 {
     struct coll_facts facts = best_case(&e->c);
+    bool by_node_is_open =
+        algorithm_choose(&facts) == ALGORITHM_BY_NODE && can_go_by_node(e, by_node);
+    bool needs_buffers = e->call.form == CALL_BLOCKING && !by_node_is_open &&
+                         algorithm_applies(ALGORITHM_CHUNKED, &facts);
     int64_t most[FACT_COUNT] = {
         [FACT_ON_DEVICE] = e->c.on_device,
-        [FACT_UNABLE] = !e->chunked.is_open || (e->call.form == CALL_BLOCKING &&
-                                                exchange_reserve(&e->chunked.exchange) != 0),
+        [FACT_ON_HOST] = e->c.on_host,
+        [FACT_CANNOT_CHUNK] =
+            !e->chunked.is_open || (needs_buffers && exchange_reserve(&e->chunked.exchange) != 0),
+        [FACT_CANNOT_GO_BY_NODE] = !by_node_is_open,
         [FACT_BYTES] = (int64_t)facts.bytes,
         [FACT_MINUS_BYTES] = -(int64_t)facts.bytes,
     };
     int error = BLOCKING(
         host.Allreduce(MPI_IN_PLACE, most, FACT_COUNT, MPI_INT64_T, MPI_MAX, e->c.comm->handle));
     plan_note(&e->plan, error);
-    facts.divisible = !error && most[FACT_ON_DEVICE] && !most[FACT_UNABLE] &&
+    if (facts.has_legs && most[FACT_CANNOT_GO_BY_NODE] && e->detour == DETOUR_STAGED_WHOLE)
+        e->detour = most[FACT_ON_HOST] ? DETOUR_HOST_PEER : DETOUR_NO_RESOURCES;
+    facts.divisible = !error && most[FACT_ON_DEVICE] && !most[FACT_CANNOT_CHUNK] &&
                       most[FACT_BYTES] == -most[FACT_MINUS_BYTES];
+    facts.has_legs = !most[FACT_CANNOT_GO_BY_NODE];
     return algorithm_choose(&facts);
 }
 
 static bool agree(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
-    if (pool_facts(e) == ALGORITHM_CHUNKED)
+    struct by_node by_node = {0};
+    enum algorithm algorithm = pool_facts(e, &by_node);
+    if (algorithm == ALGORITHM_BY_NODE && !e->order->knows_nodes) {
+        plan_note(plan, by_node_learn(e));
+        algorithm = pool_facts(e, &by_node);
+    }
+    if (algorithm == ALGORITHM_BY_NODE)
+        by_node_run(&by_node, e);
+    by_node_close(&by_node);
+    if (algorithm == ALGORITHM_CHUNKED)
         return plan_switch(plan, chunked_steps);
     chunked_close(e);
-    return plan_switch(plan, whole_prepared(e));
+    return plan_switch(plan, algorithm == ALGORITHM_WHOLE ? whole_prepared(e) : &plan_nothing);
 }
 
 /* Some hosts accept one buffer for both sides, and only the root may know that it has. */

@@ -25,6 +25,7 @@ struct order {
      * they may use protocols of gpumpi's, if communicator_is_in_world. */
     bool cooperates;
     struct ballot ballot; /* open where the ranks share a node */
+    bool knows_nodes;     /* Its ranks have tried to make a topology/hierarchy.h. */
     /* Private. */
     MPI_Request opening;
     atomic_int unsettled_count;

@@ -1,26 +1,10 @@
 #include "coll/slices.h"
 
 #include "core/error.h"
-#include "core/sizes.h"
 #include "datatype/moves.h"
 
-enum {
-    GRAIN = 1 << 10,
-    /* A slice is a message, and narrower ones cost a network more than their memory saves. */
-    NARROWEST = 16 << 10,
-    /* A call of a few chunks' worth is cut finer, so that its copies overlap its messages. */
-    FEWEST_CHUNKS = 4,
-    SMALLEST_CHUNK = 256 << 10,
-    /* Up to here a copy for each slice is cheaper than a kernel, which may cost a switch. */
-    MOST_SEPARATE_COPIES = 8
-};
-
-size_t slices_width(size_t block_bytes, int blocks, size_t chunk_size)
-{
-    size_t chunk = larger(block_bytes / FEWEST_CHUNKS * blocks, SMALLEST_CHUNK);
-    size_t width = larger(smaller(chunk, chunk_size) / blocks, smaller(NARROWEST, chunk_size));
-    return smaller(width / GRAIN * GRAIN, block_bytes);
-}
+/* Up to here a copy for each slice is cheaper than a kernel, which may cost a switch. */
+#define MOST_SEPARATE_COPIES 8
 
 static bool copy_rectangle(const struct view *view, struct slices slices, struct spot packed,
                            struct stream *stream, bool reads)

@@ -4,11 +4,25 @@
 #ifndef GPUMPI_COLL_SLICES_H
 #define GPUMPI_COLL_SLICES_H
 
+#include "core/sizes.h"
 #include "datatype/view.h"
 
 /* The bytes of each block that go in one chunk, where the widest side has `blocks` blocks. It is a
  * multiple of every element's size, or the whole block. */
-size_t slices_width(size_t block_bytes, int blocks, size_t chunk_size);
+static inline size_t slices_width(size_t block_bytes, int blocks, size_t chunk_size)
+{
+    enum {
+        GRAIN = 1 << 10,
+        /* A slice is a message, and narrower ones cost a network more than their memory saves. */
+        NARROWEST = 16 << 10,
+        /* A call of a few chunks' worth is cut finer, so that its copies overlap its messages. */
+        FEWEST_CHUNKS = 4,
+        SMALLEST_CHUNK = 256 << 10
+    };
+    size_t chunk = larger(block_bytes / FEWEST_CHUNKS * blocks, SMALLEST_CHUNK);
+    size_t width = larger(smaller(chunk, chunk_size) / blocks, smaller(NARROWEST, chunk_size));
+    return smaller(width / GRAIN * GRAIN, block_bytes);
+}
 
 /* `count` ranges of `bytes` among a view's packed bytes, the first at `offset`. */
 struct slices {

@@ -20,6 +20,7 @@ struct attachment {
 
 enum attachment_kind {
     ATTACHMENT_COLLECTIVES,
+    ATTACHMENT_HIERARCHY,
     ATTACHMENT_KINDS
 };
 

@@ -24,7 +24,9 @@ enum {
     IPC = 2,
     RELAY = 4,
     CHUNKS = 8,
-    ANY_ROUTE = 0
+    ANY_ROUTE = 0,
+    /* Across nodes: both within them and between them. */
+    BY_NODE = 16 | CHUNKS
 };
 
 static void read_counters(unsigned long long transfers[4])
@@ -53,6 +55,10 @@ static void run_by(const struct trial *trial, unsigned routes)
     MPI_Allreduce(MPI_IN_PLACE, &taken, 1, MPI_UNSIGNED, MPI_BOR, trial->comm);
     EXPECT_EQ(taken & ~routes, 0);
     EXPECT(taken != 0 || (trial->in_place && trial->comm == MPI_COMM_SELF));
+    bool root_may_be_idle =
+        trial->in_place && (trial->collective == GATHER || trial->collective == SCATTER);
+    if ((routes & BY_NODE) == BY_NODE)
+        EXPECT((taken & CHUNKS) && (root_may_be_idle || (taken & (IPC | RELAY))));
 }
 
 /* Where ranks share a GPU each relay costs a process switch, so the size of the call decides. */
@@ -352,20 +358,21 @@ static void gather_and_scatter_by_node(enum mem_kind kind, int root, unsigned ro
     }
 }
 
+/* Peers map gpumpi's own scratch memory, whatever the program's buffers are. */
 static void network_has_a_node_step(void)
 {
-    run_regular(in_memory(MEM_DEVICE), IPC);
-    run_regular(with_gaps_on_some_ranks(), IPC | RELAY);
+    run_regular(in_memory(MEM_DEVICE), BY_NODE | IPC);
+    run_regular(with_gaps_on_some_ranks(), BY_NODE | IPC);
     struct trial trial = in_memory(MEM_POOL);
     trial.ints = 17024;
-    run_regular(trial, RELAY);
+    run_regular(trial, BY_NODE | IPC | RELAY);
     for (trial.root = 0; trial.root < test_ranks; trial.root++) {
         trial.collective = BCAST;
-        run_by(&trial, RELAY);
+        run_by(&trial, BY_NODE | IPC | RELAY);
         trial.collective = REDUCE;
-        run_by(&trial, RELAY);
-        gather_and_scatter_by_node(MEM_DEVICE, trial.root, IPC);
-        gather_and_scatter_by_node(MEM_POOL, trial.root, RELAY);
+        run_by(&trial, BY_NODE | IPC | RELAY);
+        gather_and_scatter_by_node(MEM_DEVICE, trial.root, BY_NODE | IPC);
+        gather_and_scatter_by_node(MEM_POOL, trial.root, BY_NODE | IPC | RELAY);
     }
 }
 

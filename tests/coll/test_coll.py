@@ -13,7 +13,8 @@ run("promises", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="16K",
 run("promises", cases="alltoallw_reaches_past_2_gib", only="gpu")
 run("promises", cases="mappings_of_freed_buffers_level_off", GPUMPI_IPC_LIMIT="8M")
 # The first launch only tries the kernels out, so the next one fails too.
-run("promises", ranks=3, only="sim", cases="a_fault_on_one_rank_is_an_error_on_all",
+run("promises", ranks=3, nodes=["aaa", "aab"], only="sim", GPUMPI_CHUNK_SIZE="16K",
+    cases="a_fault_on_one_rank_is_an_error_on_all",
     GPUMPI_SIM_FAIL="cuLaunchKernel:1,cuLaunchKernel:2")
 
 run("flight", ranks=3, smoke=True)
@@ -41,13 +42,16 @@ run("routes", ranks=3, cases="all_goes_in_chunks", GPUMPI_CHUNK_SIZE="16K",
 
 # Several nodes.
 run("routes", ranks=4, nodes=["abab", "aaab"], GPUMPI_CHUNK_SIZE="16K",
-    cases="network_staging_memory_is_bounded,network_chunks_any_mix_of_memory")
+    cases="network_staging_memory_is_bounded,network_has_a_node_step,network_chunks_any_mix_of_memory")
+run("routes", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="16K", cases="network_has_a_node_step",
+    smoke=True)
+run("routes", ranks=5, nodes="abcab", GPUMPI_CHUNK_SIZE="32K", cases="network_has_a_node_step")
 run("routes", nodes="ab", GPUMPI_CHUNK_SIZE="16K", cases="all_goes_in_chunks", smoke=True)
 
 # Failures and limits.
-run("routes", ranks=3, nodes="aaa", GPUMPI_CHUNK_SIZE="16K",
+run("routes", ranks=3, nodes=["aaa", "aab"], GPUMPI_CHUNK_SIZE="16K",
     cases="a_slower_route_steps_in", GPUMPI_DEVICE_LIMIT=0)
-run("routes", ranks=3, nodes="aaa", only="sim", GPUMPI_CHUNK_SIZE="16K",
+run("routes", ranks=3, nodes=["aaa", "aab"], only="sim", GPUMPI_CHUNK_SIZE="16K",
     cases="a_slower_route_steps_in",
     GPUMPI_SIM_FAIL=["cuIpcOpenMemHandle:2+", "cuIpcGetMemHandle:3", "cuModuleLoadData:all"])
 run("routes", ranks=3, nodes="aab", only="sim", GPUMPI_CHUNK_SIZE="16K",

@@ -1,0 +1,199 @@
+#include "coll/by_node.h"
+
+#include <limits.h>
+
+#include "coll/node_legs.h"
+#include "core/sizes.h"
+#include "pipeline/progress.h"
+#include "topology/hierarchy.h"
+
+/* A call of one block goes in rounds of this, which bounds its scratch memory and its counts. */
+#define ROUND_BYTES ((size_t)128 << 20)
+
+/* Hosts combine smaller blocks into fewer messages, which they do not do in the `v` forms. */
+#define SMALLEST_PAIRWISE_BLOCK ((size_t)4 << 10)
+
+static enum leg_buffer buffer_of(enum half half)
+{
+    return half == SENDING ? BUFFER_SEND : BUFFER_RECV;
+}
+
+bool by_node_can_express(const struct collective *c, size_t bytes)
+{
+    bool is_pairwise = c->pattern == PATTERN_GATHER || c->pattern == PATTERN_SCATTER ||
+                       c->pattern == PATTERN_ALLTOALL;
+    size_t counted = c->pattern == PATTERN_REDUCE_SCATTER ? bytes : bytes / c->comm->size;
+    return c->function->form == CALL_BLOCKING && !collective_scans(c) &&
+           settings.staging[c->function->family] == POLICY_AUTO && settings.ipc != IPC_OFF &&
+           (collective_has_one_block(c) || counted <= INT_MAX) &&
+           (!is_pairwise || counted >= SMALLEST_PAIRWISE_BLOCK);
+}
+
+int by_node_learn(struct execution *e)
+{
+    e->order->knows_nodes = true;
+    TRY(BLOCKING(hierarchy_make(e->c.comm)));
+    const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
+    return hierarchy ? coll_adopt(communicator_find(hierarchy->node)) : 0;
+}
+
+static size_t round_bytes(const struct execution *e, size_t offset)
+{
+    size_t block_bytes = e->chunked.exchange.block_bytes;
+    return collective_has_one_block(&e->c) ? smaller(block_bytes - offset, ROUND_BYTES)
+                                           : block_bytes;
+}
+
+static void plan_round(const struct execution *e, size_t offset, struct legs *legs)
+{
+    const struct collective *c = &e->c;
+    legs_plan(legs, &hierarchy_find(c->comm)->map,
+              (struct legs_call){c->pattern, c->comm->rank, c->root, round_bytes(e, offset),
+                                 c->in_place});
+}
+
+static bool take(struct by_node *by_node, enum leg_buffer buffer, struct context *context,
+                 size_t bytes)
+{
+    struct heap_block *block = &by_node->taken[buffer];
+    struct memory memory;
+    if (!heap_take(context, bytes, block) || memory_query(block->at, &memory) != 0)
+        return false;
+    export_expect_reuse(&memory);
+    by_node->buffers[buffer] = block->at;
+    return true;
+}
+
+static bool open_side(struct by_node *by_node, const struct execution *e, enum half half)
+{
+    const struct view *view = &e->chunked.views[half];
+    bool is_overwritten = half == SENDING && e->c.pattern == PATTERN_ALLTOALL && e->c.in_place;
+    if (view->bytes == 0)
+        return true;
+    if (view->mixed || view->memory.context != e->context)
+        return false;
+    by_node->buffers[buffer_of(half)] = view->contiguous;
+    return (view->contiguous && !is_overwritten) ||
+           take(by_node, buffer_of(half), e->context, view->bytes);
+}
+
+static bool node_has_vote(const struct hierarchy *hierarchy)
+{
+    struct order *order = order_find(communicator_find(hierarchy->node));
+    return order && order_ballot(order);
+}
+
+bool by_node_open(struct by_node *by_node, struct execution *e)
+{
+    const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
+    struct legs legs;
+    if (!hierarchy || !node_has_vote(hierarchy) || !open_side(by_node, e, SENDING) ||
+        !open_side(by_node, e, RECEIVING))
+        return false;
+    if (e->c.pattern == PATTERN_BCAST && by_node->buffers[BUFFER_SEND])
+        by_node->buffers[BUFFER_RECV] = by_node->buffers[BUFFER_SEND];
+    plan_round(e, 0, &legs);
+    if (legs.list[legs.count - 1].kind == LEG_REMOTE_BLOCKS) {
+        by_node->counts = (int *)call_scratch(&e->call, NULL, 2 * sizeof(int) * e->c.comm->size).at;
+        e->call.error = 0;
+        return by_node->counts != NULL;
+    }
+    return !legs.scratch_bytes || take(by_node, BUFFER_SCRATCH, e->context, legs.scratch_bytes);
+}
+
+void by_node_close(struct by_node *by_node)
+{
+    for (enum leg_buffer buffer = 0; buffer < BUFFER_COUNT; buffer++)
+        heap_give(&by_node->taken[buffer]);
+    *by_node = (struct by_node){0};
+}
+
+/* An end that cannot be opened is stood in for. */
+static struct exchange_side open_end(struct execution *e, struct leg_end end, const char *at,
+                                     size_t block_bytes, struct view *view)
+{
+    int error =
+        at ? view_open(view, "buffer", at, (MPI_Count)(end.blocks * block_bytes), MPI_BYTE) : 0;
+    plan_note(&e->plan, error);
+    return (struct exchange_side){.blocks = end.blocks, .view = at && !error ? view : NULL};
+}
+
+static void cross_network(const struct by_node *by_node, struct execution *e, const struct leg *leg,
+                          const char *from, const char *to)
+{
+    const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
+    const struct node_map *map = &hierarchy->map;
+    struct view views[HALVES] = {0};
+    struct exchange x = e->chunked.exchange;
+    x.pattern = leg->pattern;
+    x.root = leg->root;
+    x.block_bytes = leg->bytes;
+    x.omitted_count = 0;
+    if (leg->kind == LEG_REMOTE_BLOCKS) {
+        int node = map->node_of[leg->pattern == PATTERN_ALLTOALL ? e->c.comm->rank : leg->root];
+        x.counts = by_node->counts;
+        x.omitted = rank_list(map->nodes, node);
+        x.omitted_count = rank_list_length(map->nodes, node);
+    } else {
+        x.comm = leg->kind == LEG_RAIL ? hierarchy->rail : hierarchy->wide_rail;
+        x.size = leg->kind == LEG_RAIL ? map->node_count : leg->to.blocks;
+    }
+    x.send = open_end(e, leg->from, from, leg->bytes, &views[SENDING]);
+    x.recv = open_end(e, leg->to, to, leg->bytes, &views[RECEIVING]);
+    exchange_open(&x);
+    (void)BLOCKING(chunks_run(&x.chunks));
+    exchange_report(&x);
+    e->plan.error = error_first(e->plan.error, exchange_close(&x));
+    view_close(&views[SENDING]);
+    view_close(&views[RECEIVING]);
+}
+
+static char *address_of(const struct by_node *by_node, struct leg_end end, size_t round_offset)
+{
+    char *buffer = by_node->buffers[end.buffer];
+    return buffer ? buffer + end.offset + (end.buffer == BUFFER_SCRATCH ? 0 : round_offset) : NULL;
+}
+
+static void run_round(const struct by_node *by_node, struct execution *e, size_t offset)
+{
+    struct legs legs;
+    plan_round(e, offset, &legs);
+    for (const struct leg *leg = legs.list; leg < legs.list + legs.count; leg++) {
+        char *from = address_of(by_node, leg->from, offset);
+        char *to = address_of(by_node, leg->to, offset);
+        if (leg->kind >= LEG_RAIL)
+            cross_network(by_node, e, leg, from, to);
+        else
+            node_leg_run(e, leg, from, to);
+    }
+}
+
+static void copy_packed(const struct by_node *by_node, struct execution *e, enum half half,
+                        __typeof__(view_fetch) *copy)
+{
+    const struct view *view = &e->chunked.views[half];
+    char *packed = by_node->taken[buffer_of(half)].at;
+    if (packed)
+        plan_note(&e->plan, copy(view, 0, view->bytes, (struct spot){packed, PLACE_DEVICE}));
+}
+
+void by_node_run(const struct by_node *by_node, struct execution *e)
+{
+    plan_note(&e->plan, progress_await(&e->user_work));
+    enum sync_mode mode = user_work_choose(SYNC_NONE);
+    copy_packed(by_node, e, SENDING, view_fetch);
+    if (e->c.pattern == PATTERN_GATHER && e->c.keeps_own)
+        copy_packed(by_node, e, RECEIVING, view_fetch);
+    for (size_t offset = 0; offset < e->chunked.exchange.block_bytes;
+         offset += round_bytes(e, offset))
+        run_round(by_node, e, offset);
+    user_work_choose(mode);
+
+    int failed = e->plan.error != 0;
+    plan_note(&e->plan, BLOCKING(host.Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX,
+                                                e->c.comm->handle)));
+    if (failed && !e->plan.error)
+        plan_note(&e->plan, execution_peer_failed());
+    if (!e->plan.error)
+        copy_packed(by_node, e, RECEIVING, view_store);
+}
