@@ -52,7 +52,7 @@ struct shape draw_shape_like(struct shape shape, int spare);
 
 /* One rank's part in an operation that has been started. */
 struct operation {
-    char label[160];
+    char label[200];
     struct buffer buffers[2]; /* those in use have data; all are traced */
     MPI_Datatype type;        /* of buffers[0] */
     int count;
@@ -69,6 +69,9 @@ void operation_begin(struct operation *operation, struct shape shape, enum mem_k
 /* Adds to the label. */
 void operation_describe(struct operation *operation, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* Collective, outside any epoch. Makes an erroneous one-sided call, and adds its outcome. */
+void operation_access_wrongly(struct operation *operation, void *own, int target, MPI_Win win);
 
 /* Call the moment that MPI reports completion: takes the digest and overwrites the buffers. */
 void operation_completed(struct operation *operation);

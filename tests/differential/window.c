@@ -27,6 +27,7 @@ void step_window(void)
     MPI_Win win;
     MPI_Win_create(op.buffers[0].data, (MPI_Aint)op.buffers[0].size, sizeof(int), MPI_INFO_NULL,
                    comms[0], &win);
+    operation_access_wrongly(&op, origin, target, win);
     if (is_passive)
         MPI_Win_lock_all(0, win);
     else
