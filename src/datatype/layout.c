@@ -9,7 +9,7 @@ struct builder {
     const struct recipe *recipe;
     struct layout *layout;
     struct piece *pieces; /* of the steps so far */
-    struct sequence sequence;
+    struct piece_sequence sequence;
 };
 
 static MPI_Count part_extent(const struct builder *builder, const struct recipe_step *step,

@@ -96,7 +96,7 @@ int piece_repeat(struct layout *layout, struct piece *piece, MPI_Count count, MP
     return 0;
 }
 
-static int append(struct sequence *sequence, struct piece piece)
+static int append(struct piece_sequence *sequence, struct piece piece)
 {
     if (sequence->count && piece.node == NO_NODE) {
         struct piece *last = &sequence->pieces[sequence->count - 1];
@@ -111,7 +111,7 @@ static int append(struct sequence *sequence, struct piece piece)
     return 0;
 }
 
-int sequence_add(const struct layout *layout, struct sequence *sequence, struct piece piece)
+int sequence_add(const struct layout *layout, struct piece_sequence *sequence, struct piece piece)
 {
     if (piece_runs(layout, piece) > INLINE_RUNS)
         return append(sequence, piece);
@@ -154,7 +154,7 @@ static bool is_grid(const struct piece *pieces, size_t count)
     return step != 0;
 }
 
-int sequence_join(struct layout *layout, struct sequence *sequence, struct piece *joined)
+int sequence_join(struct layout *layout, struct piece_sequence *sequence, struct piece *joined)
 {
     const struct piece *pieces = sequence->pieces;
     size_t count = sequence->count;

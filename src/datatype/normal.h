@@ -12,14 +12,14 @@
 int piece_repeat(struct layout *layout, struct piece *piece, MPI_Count count, MPI_Count stride);
 
 /* Pieces on their way to being joined. Starts zeroed; the caller frees `pieces`. */
-struct sequence {
+struct piece_sequence {
     struct piece *pieces;
     size_t count, capacity;
 };
 
-int sequence_add(const struct layout *layout, struct sequence *sequence, struct piece piece);
+int sequence_add(const struct layout *layout, struct piece_sequence *sequence, struct piece piece);
 
 /* Leaves the sequence empty and ready for more. */
-int sequence_join(struct layout *layout, struct sequence *sequence, struct piece *joined);
+int sequence_join(struct layout *layout, struct piece_sequence *sequence, struct piece *joined);
 
 #endif

@@ -77,7 +77,7 @@ static const struct group *group_by_name(MPI_Datatype type)
     if (!predefined || host.Type_get_name(type, name, &length))
         return NULL;
 
-#if defined MPICH_VERSION && defined MPIX_C_FLOAT16
+#if defined MPIX_C_FLOAT16 && !defined OPEN_MPI
     /* MPICH 4 leaves this one without a name. */
     if (type == MPIX_C_FLOAT16)
         length = snprintf(name, sizeof name, "MPIX_C_FLOAT16");

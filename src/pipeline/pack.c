@@ -3,7 +3,7 @@
 #include "staging/admit.h"
 
 /* The part of the packed buffer that a call uses. */
-struct window {
+struct packed_range {
     MPI_Count position;
     MPI_Count bytes;
 };
@@ -21,34 +21,34 @@ static bool involves_device(struct buffer_arg data, struct packed_arg packed)
 }
 
 /* MPICH does not check this, and would run past the image. */
-static int find_window(struct packed_arg packed, MPI_Count bytes, struct window *window)
+static int find_range(struct packed_arg packed, MPI_Count bytes, struct packed_range *range)
 {
-    *window = (struct window){array_at(packed.position, 0), bytes};
-    if (bytes <= packed.size - window->position)
+    *range = (struct packed_range){array_at(packed.position, 0), bytes};
+    if (bytes <= packed.size - range->position)
         return 0;
     return fail(MPI_ERR_TRUNCATE,
                 "%s: the data takes %lld bytes from position %lld, but the size given is %lld; "
                 "check the count and the size",
-                packed.name, (long long)bytes, (long long)window->position, (long long)packed.size);
+                packed.name, (long long)bytes, (long long)range->position, (long long)packed.size);
 }
 
-static int open_window(struct view *view, struct packed_arg packed, struct window window)
+static int open_range(struct view *view, struct packed_arg packed, struct packed_range range)
 {
-    return view_open(view, packed.name, (char *)*packed.pointer + window.position, window.bytes,
+    return view_open(view, packed.name, (char *)*packed.pointer + range.position, range.bytes,
                      MPI_BYTE);
 }
 
 /* Lets the host MPI do the call on images. */
 static void stage_both(struct call *call, struct buffer_arg data, enum access access,
-                       struct packed_arg packed, struct window window)
+                       struct packed_arg packed, struct packed_range range)
 {
     MPI_Datatype byte = MPI_BYTE;
-    char *first = (char *)*packed.pointer + window.position;
+    char *first = (char *)*packed.pointer + range.position;
     call_buffer(call, data, access);
-    call_buffer(call, (struct buffer_arg){packed.name, (void **)&first, window.bytes, &byte},
+    call_buffer(call, (struct buffer_arg){packed.name, (void **)&first, range.bytes, &byte},
                 access == ACCESS_READ ? ACCESS_WRITE : ACCESS_READ);
     /* The host MPI adds the position again, which keeps its checks and messages as they were. */
-    *packed.pointer = (void *)((uintptr_t)first - (uintptr_t)window.position);
+    *packed.pointer = (void *)((uintptr_t)first - (uintptr_t)range.position);
 }
 
 static void advance_position(struct array_arg position, MPI_Count bytes)
@@ -62,11 +62,11 @@ static void advance_position(struct array_arg position, MPI_Count bytes)
 /* Serves the call if both sides are in one context. The host MPI's native packed form is the data's
  * bytes in order, as gpumpi's is. */
 static int pack_on_device(struct call *call, const struct view *data, enum access access,
-                          struct packed_arg packed, struct window window)
+                          struct packed_arg packed, struct packed_range range)
 {
     struct view bytes;
     bool stage = false;
-    TRY(open_window(&bytes, packed, window));
+    TRY(open_range(&bytes, packed, range));
     struct spot spot = {bytes.contiguous, PLACE_DEVICE};
     bool together = view_on_device(&bytes) && bytes.memory.context == data->memory.context;
     int error = together ? admit(&call->origin, call->family, packed.name, &bytes, &stage) : 0;
@@ -76,7 +76,7 @@ static int pack_on_device(struct call *call, const struct view *data, enum acces
     TRY(view_await_user_work(data));
     TRY(access == ACCESS_READ ? view_fetch(data, 0, data->bytes, spot)
                               : view_store(data, 0, data->bytes, spot));
-    advance_position(packed.position, window.bytes);
+    advance_position(packed.position, range.bytes);
     call->served = true;
     return 0;
 }
@@ -85,24 +85,24 @@ void describe_pack(struct call *call, struct buffer_arg data, enum access access
                    struct packed_arg packed)
 {
     struct view view;
-    struct window window = {0};
+    struct packed_range range = {0};
     if (call->error || !involves_device(data, packed))
         return;
     call->error = view_open(&view, data.name, *data.pointer, data.count, *data.type);
     if (!call->error)
-        call->error = find_window(packed, (MPI_Count)view.bytes, &window);
+        call->error = find_range(packed, (MPI_Count)view.bytes, &range);
     if (!call->error && view_on_device(&view) && call->origin.comm != MPI_COMM_NULL)
-        call->error = pack_on_device(call, &view, access, packed, window);
+        call->error = pack_on_device(call, &view, access, packed, range);
     view_close(&view);
     if (!call->error && !call->served)
-        stage_both(call, data, access, packed, window);
+        stage_both(call, data, access, packed, range);
 }
 
 void describe_pack_external(struct call *call, const char *representation, struct buffer_arg data,
                             enum access access, struct packed_arg packed)
 {
     struct datatype *type = NULL;
-    struct window window = {0};
+    struct packed_range range = {0};
     if (call->error || !representation || !involves_device(data, packed))
         return;
     call->error = datatype_get(*data.type, &type);
@@ -117,7 +117,7 @@ void describe_pack_external(struct call *call, const char *representation, struc
     call->error = host.Pack_external_size(representation, (int)data.count, *data.type, &bytes);
 #endif
     if (!call->error)
-        call->error = find_window(packed, bytes, &window);
+        call->error = find_range(packed, bytes, &range);
     if (!call->error)
-        stage_both(call, data, access, packed, window);
+        stage_both(call, data, access, packed, range);
 }

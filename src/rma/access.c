@@ -53,6 +53,10 @@ static int start_now(struct direct *direct, const struct origin *origin, struct 
     struct mark user_work;
     TRY(operands_mark_user_work(call->views, direct_call_own_target(direct, call), &user_work));
     TRY(progress_await(&user_work));
+    /* It would otherwise wait under the job lock, perhaps for a copy behind the program's kernel.
+     */
+    if (call->verb != RMA_PUT && call->verb != RMA_GET)
+        TRY(direct_finish(direct));
     return direct_call_start(direct, origin, call);
 }
 

@@ -6,7 +6,7 @@
 #include "topology/communicator.h"
 
 /* What the ranks learn of each other: the largest of each of these. */
-enum fact {
+enum window_fact {
     FACT_FAILED,
     FACT_ON_DEVICE,
     FACT_IN_HOST,    /* It has memory that the host MPI is to take. */

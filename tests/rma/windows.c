@@ -1,4 +1,5 @@
 /* A window's attributes, route and resources, and the errors of one-sided calls. */
+#include <dirent.h>
 #include <stdlib.h>
 
 #include "fixture.h"
@@ -59,6 +60,45 @@ static void expect_route(enum mem_kind kind, bool direct)
 static void plain_device_memory_is_direct(void)
 {
     expect_route(MEM_DEVICE, true);
+}
+
+static int open_descriptors(void)
+{
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (folder && readdir(folder))
+        count++;
+    if (EXPECT(folder != NULL) && folder)
+        closedir(folder);
+    return count;
+}
+
+/* The first lies in an allocation of 5 GiB. The simulated driver needs a descriptor for each
+ * allocation, so the others share one. */
+static void windows_of_any_size_and_number_are_direct_and_hold_no_descriptor(void)
+{
+    enum {
+        WINDOWS = 150
+    };
+    if (test_skip_if_bare())
+        return;
+    char *large, *small;
+    MPI_Win wins[WINDOWS];
+    int descriptors = 0;
+    CUDA_OK(cudaMalloc((void **)&large, 5120 * MIB));
+    CUDA_OK(cudaMalloc((void **)&small, WINDOWS));
+    for (int index = 0; index < WINDOWS; index++) {
+        MPI_Win_create(index ? small + index : large, index ? 1 : (MPI_Aint)(5120 * MIB), 1,
+                       MPI_INFO_NULL, MPI_COMM_WORLD, &wins[index]);
+        EXPECT_EQ(model(wins[index]), MPI_WIN_UNIFIED);
+        if (index == 1)
+            descriptors = open_descriptors();
+    }
+    EXPECT_EQ(open_descriptors(), descriptors);
+    for (int index = 0; index < WINDOWS; index++)
+        MPI_Win_free(&wins[index]);
+    CUDA_OK(cudaFree(large));
+    CUDA_OK(cudaFree(small));
 }
 
 static void one_pool_window_makes_all_shadows(void)
@@ -222,7 +262,9 @@ static void put_from_device(void)
 TEST_MAIN(TEST_CASE_BY_NAME(rank_without_cuda_reaches_a_device_window),
           TEST_CASE(attributes_describe_the_programs_memory),
           TEST_CASE(delete_callback_sees_the_programs_base),
-          TEST_CASE(plain_device_memory_is_direct), TEST_CASE(one_pool_window_makes_all_shadows),
+          TEST_CASE(plain_device_memory_is_direct),
+          TEST_CASE(windows_of_any_size_and_number_are_direct_and_hold_no_descriptor),
+          TEST_CASE(one_pool_window_makes_all_shadows),
           TEST_CASE_BY_NAME(device_memory_is_shadowed),
           TEST_CASE(memory_may_be_freed_a_barrier_before_its_shadow),
           TEST_CASE(long_epochs_stage_within_bounds),
