@@ -1,109 +1,58 @@
 /* A nonblocking file access as an operation of the engine. */
 #include "io/transfer.h"
 
-#include "core/recycler.h"
-#include "pipeline/engine.h"
+#include "pipeline/one_shot.h"
 #include "pipeline/progress.h"
 
 struct file_request {
-    struct request request; /* first, so that the two convert */
-    struct operation operation;
-    int users; /* the program's request and the engine */
+    struct one_shot call;
     struct file_transfer transfer;
     LIST_ENTRY(file_request) link;
 };
 
-/* Both under the job lock. */
-static LIST_HEAD(, file_request) file_requests;
-static struct recycler spare_requests;
+static LIST_HEAD(, file_request) file_requests; /* under the job lock */
 
-static struct file_request *of_operation(const struct operation *operation)
+static bool advance(struct one_shot *call)
 {
-    return (struct file_request *)((char *)operation - offsetof(struct file_request, operation));
-}
-
-static void release(struct request *request)
-{
-    struct file_request *record = (struct file_request *)request;
-    job_lock();
-    if (--record->users == 0) {
-        LIST_REMOVE(record, link);
-        recycler_give(&spare_requests, record);
-    }
-    job_unlock();
-}
-
-static bool advance(struct operation *operation, bool draining)
-{
-    (void)draining;
-    struct file_transfer *transfer = &of_operation(operation)->transfer;
+    struct file_transfer *transfer = &((struct file_request *)call)->transfer;
     if (!chunks_advance(&transfer->chunks))
         return false;
     MPI_Status status = {0};
     int error = file_transfer_end(transfer, &status);
     file_transfer_close(transfer);
-    engine_report(operation, &status, error);
+    engine_report(&call->operation, &status, error);
     return true;
 }
 
-static void destroy(struct operation *operation)
+static void forget(struct one_shot *call)
 {
-    release(&of_operation(operation)->request);
+    LIST_REMOVE((struct file_request *)call, link);
 }
 
-/* The program will never ask again, so this is the last chance to deliver. */
-static void abandon(struct request *request)
-{
-    request_await(request);
-    request_outcome(request, MPI_STATUS_IGNORE);
-    release(request);
-}
-
-static const struct operation_kind operation_kind = {.advance = advance, .destroy = destroy};
-static const struct request_kind request_kind = {.advance = engine_advance_request,
-                                                 .cancel = engine_cancel_request,
-                                                 .abandon = abandon,
-                                                 .destroy = release};
-
-static int launch(struct file_request *record, MPI_Request *handle)
-{
-    TRY(request_lend_handle(&record->request));
-    int error = file_transfer_start(&record->transfer);
-    if (error) {
-        request_untrack(&record->request);
-        return error;
-    }
-    *handle = record->request.handle;
-    job_lock();
-    record->users++;
-    engine_add(&record->operation, &record->request);
-    engine_advance(&record->operation);
-    job_unlock();
-    return 0;
-}
+/* After MPI_Request_free no call would say that a read has been delivered. */
+static struct one_shot_kind kind = {.bytes = sizeof(struct file_request),
+                                    .advance = advance,
+                                    .forget = forget,
+                                    .waits_when_freed = true};
 
 int file_request_start(struct file_transfer *transfer, MPI_Request *handle)
 {
+    struct file_request *record;
+    TRY(one_shot_create(&kind, &transfer->origin, (void **)&record));
+    record->transfer = *transfer;
+    *transfer = (struct file_transfer){0};
     job_lock();
-    struct file_request *record = recycler_take(&spare_requests, sizeof *record);
-    if (record) {
-        *record = (struct file_request){
-            .request = {.kind = &request_kind, .origin = transfer->origin},
-            .operation = {.kind = &operation_kind, .origin = transfer->origin},
-            .users = 1,
-            .transfer = *transfer};
-        *transfer = (struct file_transfer){0};
-        LIST_INSERT_HEAD(&file_requests, record, link);
-    }
+    LIST_INSERT_HEAD(&file_requests, record, link);
     job_unlock();
-    if (!record)
-        return fail_no_memory();
-    int error = launch(record, handle);
+    int error = file_transfer_start(&record->transfer);
     if (error) {
         file_transfer_close(&record->transfer);
-        release(&record->request);
+        one_shot_discard(&record->call);
+        return error;
     }
-    return error;
+    one_shot_launch(&record->call, handle);
+    engine_advance_request(&record->call.request);
+    return 0;
 }
 
 static bool any_under_way(MPI_File file, bool closing)
@@ -112,11 +61,11 @@ static bool any_under_way(MPI_File file, bool closing)
     job_lock();
     for (struct file_request *each = LIST_FIRST(&file_requests); each;
          each = LIST_NEXT(each, link)) {
-        if (each->request.origin.file != file)
+        if (each->call.request.origin.file != file)
             continue;
-        any |= !each->request.done;
-        if (closing && each->request.done)
-            each->request.origin.file = MPI_FILE_NULL;
+        any |= !each->call.request.done;
+        if (closing && each->call.request.done)
+            each->call.request.origin.file = MPI_FILE_NULL;
     }
     job_unlock();
     return any;

@@ -22,3 +22,4 @@ libgpumpi_wrap_la_SOURCES += \
     src/pipeline/request.h \
     src/pipeline/team.c \
     src/pipeline/team.h
+libgpumpi_wrap_la_SOURCES += src/pipeline/one_shot.c src/pipeline/one_shot.h

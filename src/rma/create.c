@@ -181,7 +181,10 @@ static int prepare(struct window_making *making)
             !making->communicator->inter && communicator_is_in_world(making->communicator);
     }
     TRY(agree(making, state_facts(making)));
-    making->window->rank = making->communicator ? making->communicator->rank : 0;
+    if (making->communicator) {
+        making->window->rank = making->communicator->rank;
+        making->window->size = making->communicator->size;
+    }
     if (making->call.flavor == MPI_WIN_FLAVOR_DYNAMIC)
         return try_direct(making);
     if (!making->facts[FACT_ON_DEVICE])

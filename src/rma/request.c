@@ -1,14 +1,11 @@
 #include "rma/request.h"
 
-#include "core/recycler.h"
-#include "pipeline/engine.h"
+#include "pipeline/one_shot.h"
 #include "pipeline/progress.h"
 #include "rma/operands.h"
 
 struct rma_request {
-    struct request request; /* first, so that the two convert */
-    struct operation operation;
-    int users;             /* the program's request and the engine */
+    struct one_shot shot;
     struct window *window; /* NULL once it has been issued */
     uint64_t turn;
     int error;
@@ -17,25 +14,11 @@ struct rma_request {
     struct mark mark; /* the program's work, and once issued the call's own */
 };
 
-static struct recycler spare_requests; /* under the job lock */
 static atomic_int unissued;
-
-static struct rma_request *of_operation(struct operation *operation)
-{
-    return (struct rma_request *)((char *)operation - offsetof(struct rma_request, operation));
-}
-
-static void release(struct request *request)
-{
-    job_lock();
-    if (--((struct rma_request *)request)->users == 0)
-        recycler_give(&spare_requests, request);
-    job_unlock();
-}
 
 static void keep_error(struct rma_request *record, int error)
 {
-    error_keep(&record->operation.origin, &record->error, error);
+    error_keep(&record->shot.operation.origin, &record->error, error);
 }
 
 static bool is_ready(struct rma_request *record)
@@ -62,7 +45,7 @@ static void issue(struct rma_request *record)
     if (!record->error)
         keep_error(record, record->staged
                                ? staged_issue(record->staged)
-                               : direct_call_start(window->direct, &record->operation.origin,
+                               : direct_call_start(window->direct, &record->shot.operation.origin,
                                                    &record->call));
     if (!record->staged)
         close_call(record, window->direct);
@@ -73,10 +56,9 @@ static void issue(struct rma_request *record)
     unissued--;
 }
 
-static bool advance(struct operation *operation, bool draining)
+static bool advance(struct one_shot *shot)
 {
-    (void)draining;
-    struct rma_request *record = of_operation(operation);
+    struct rma_request *record = (struct rma_request *)shot;
     if (record->window) {
         if (!is_ready(record) || record->turn != record->window->requests_issued)
             return false;
@@ -90,59 +72,22 @@ static bool advance(struct operation *operation, bool draining)
         return false;
     staged_drop(&record->staged);
     MPI_Status status = {.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG};
-    engine_report(operation, &status, record->error);
+    engine_report(&shot->operation, &status, record->error);
     return true;
 }
 
-static void destroy(struct operation *operation)
-{
-    release(&of_operation(operation)->request);
-}
-
-/* The access goes on, and the end of its epoch completes it. */
-static void abandon(struct request *request)
-{
-    job_lock();
-    if (request->operation)
-        request->operation->owner = NULL;
-    job_unlock();
-    release(request);
-}
-
-static const struct operation_kind operation_kind = {.advance = advance, .destroy = destroy};
-static const struct request_kind request_kind = {.advance = engine_advance_request,
-                                                 .cancel = engine_cancel_request,
-                                                 .abandon = abandon,
-                                                 .destroy = release};
-
-static int create(const struct origin *origin, struct rma_request **created)
-{
-    job_lock();
-    struct rma_request *record = *created = recycler_take(&spare_requests, sizeof *record);
-    job_unlock();
-    if (!record)
-        return fail_no_memory();
-    *record = (struct rma_request){.request = {.kind = &request_kind, .origin = *origin},
-                                   .operation = {.kind = &operation_kind, .origin = *origin},
-                                   .users = 1};
-    int error = request_lend_handle(&record->request);
-    if (error)
-        release(&record->request);
-    return error;
-}
+static struct one_shot_kind kind = {.bytes = sizeof(struct rma_request), .advance = advance};
 
 /* A NULL window says that it has been issued. */
 static void launch(struct rma_request *record, struct window *window, MPI_Request *handle)
 {
-    *handle = record->request.handle;
     job_lock();
-    record->users++;
     record->window = window;
     if (window) {
         record->turn = window->requests_started++;
         unissued++;
     }
-    engine_add(&record->operation, &record->request);
+    one_shot_launch(&record->shot, handle);
     job_unlock();
 }
 
@@ -152,7 +97,7 @@ int rma_request_direct(struct window *window, const struct origin *origin, struc
     struct direct *direct = window->direct;
     struct rma_request *record;
     bool started = false;
-    int error = create(origin, &record);
+    int error = one_shot_create(&kind, origin, (void **)&record);
     if (error)
         return error_first(error, direct_call_close(direct, call));
     record->call = *call;
@@ -171,7 +116,7 @@ int rma_request_staged(struct window *window, const struct origin *origin,
                        struct staged_access *staged, MPI_Request *handle)
 {
     struct rma_request *record;
-    int error = create(origin, &record);
+    int error = one_shot_create(&kind, origin, (void **)&record);
     if (error) {
         staged_drop(&staged);
         return error;

@@ -87,7 +87,8 @@ int window_classify(const struct origin *origin, const void *base, MPI_Aint size
 int window_note_access(struct window *window, const struct rma_access *access)
 {
     bool writes = access->verb != RMA_GET && operand_is_used(access, RMA_SOURCE);
-    if (!writes || access->target.rank == MPI_PROC_NULL)
+    /* MPICH 5 reports success for a bad rank once a handler of the program's has run. */
+    if (!writes || access->target.rank < 0 || access->target.rank >= window->size)
         return 0;
     if (window->notes)
         TRY(journal_record(&window->notes->journal, access));

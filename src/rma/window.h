@@ -14,7 +14,7 @@
 
 struct window {
     MPI_Win handle;
-    int rank;                          /* set if it has any of the next three */
+    int rank, size;                    /* set if it has any of the next three */
     struct exposure *_Atomic exposure; /* this rank's CUDA memory */
     /* Every rank has the same one of these two, or none has either. */
     struct direct *direct;

@@ -64,7 +64,8 @@ void operation_access_wrongly(struct operation *operation, void *own, int target
         access.own_type = uncommitted;
 
     MPI_Win_create_errhandler(count_error, &handler);
-    MPI_Win_set_errhandler(win, handler);
+    /* MPICH 5.0.2 returns success once a handler of the program's has run. */
+    MPI_Win_set_errhandler(win, test_mpi_is("MPICH 5") ? MPI_ERRORS_RETURN : handler);
     handled = 0;
     if (fault != FAULT_NO_EPOCH)
         MPI_Win_lock(MPI_LOCK_SHARED, target, 0, win);
