@@ -1,4 +1,5 @@
-check_PROGRAMS += tests/tools/traffic tests/tools/passthrough tests/tools/release
+check_PROGRAMS += tests/tools/traffic tests/tools/passthrough tests/tools/release \
+    tests/tools/detours
 tests_tools_passthrough_LDFLAGS = -no-install -Wl,--no-as-needed
 tests_tools_passthrough_LDADD = tests/tools/libuct_cuda.la $(TEST_LIBS)
 
@@ -18,6 +19,6 @@ tests_tools_libmpi_binding_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
 EXTRA_DIST += tests/tools/test_tools.py tests/tools/script_cases.py tests/tools/test_bench.py \
     tests/tools/installed.py tests/tools/test_check.py tests/tools/test_report.py \
     tests/tools/test_release.py tests/tools/release_functions.txt tests/tools/test_speed.py \
-    tests/tools/test_manual.py \
+    tests/tools/test_manual.py tests/tools/test_advice.py \
     tests/tools/client/CMakeLists.txt tests/tools/client/hello.c tests/tools/client/hello.f90 \
     tests/tools/client/aware.c
