@@ -398,15 +398,24 @@ static bool await_parts(struct plan *plan)
     return true;
 }
 
+static void report_side(const struct origin *origin, const struct side_data *side, bool relayed)
+{
+    if (!side->bytes)
+        return;
+    report_transfer(origin, relayed ? ROUTE_RELAY : ROUTE_IPC, side->bytes);
+    const struct view *view = side->views;
+    while (!view->bytes)
+        view++;
+    if (relayed)
+        report_detour(origin, export_relay_reason(&view->memory), side->bytes);
+}
+
 static bool empty_relay(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
     const struct listed_buffers *buffers = &e->mapped.buffers;
     for (enum half half = 0; half < HALVES; half++)
-        if (buffers->sides[half].bytes)
-            report_transfer(&e->call.origin,
-                            listing_has_relay(buffers, half) ? ROUTE_RELAY : ROUTE_IPC,
-                            buffers->sides[half].bytes);
+        report_side(&e->call.origin, &buffers->sides[half], listing_has_relay(buffers, half));
     if (plan->error || !listing_has_relay(buffers, RECEIVING))
         return true;
     struct spot relay = {buffers->relays[RECEIVING].relay.at, PLACE_DEVICE};

@@ -17,6 +17,13 @@ const struct advice detour_advice[DETOUR_COUNT] = {
     [DETOUR_MEMORY_KIND] = {"memory_kind",
         "the buffer is managed, pool or VMM memory, which needs one more copy",
         "communicate from cudaMalloc memory"},
+    [DETOUR_NOT_YET_MAPPED] = {"not_yet_mapped",
+        "the data took one more copy on the GPU, since an allocation is mapped only from its third "
+        "use, and within GPUMPI_IPC_LIMIT",
+        "reuse buffers rather than allocating new ones, or name each to gpumpi_warm_up"},
+    [DETOUR_NOT_PASSED] = {"not_passed",
+        "the host MPI carries this job's device messages, but is not trusted with one like this",
+        "send contiguous cudaMalloc memory by MPI_Send or MPI_Isend, or set GPUMPI_HOST_CUDA=no"},
     [DETOUR_UNMAPPED] = {"unmapped",
         "one rank could not map another's device memory",
         "let each rank see all GPUs of its node, and raise GPUMPI_IPC_LIMIT"},
@@ -86,6 +93,7 @@ const struct advice gpu_wait_advice[GPU_WAIT_COUNT] = {
 };
 
 const struct advice eviction_advice = {"mappings",
-    "mappings of other ranks' memory were closed to make room, and their data took one more copy for a while",
+    "mappings of other ranks' memory were closed to make room, and their data took one more copy "
+    "for a while",
     "raise GPUMPI_IPC_LIMIT, or communicate from fewer allocations"};
 /* clang-format on */

@@ -21,20 +21,22 @@ enum route {
 
 /* Why a transfer missed the best route that the placement of its ranks allows. */
 enum detour {
-    DETOUR_STAGED_WHOLE,  /* the report's own line for ROUTE_WHOLE, where no reason was given */
-    DETOUR_POLICY,        /* GPUMPI_STAGING is `whole` or `pipeline` */
-    DETOUR_IPC_OFF,       /* GPUMPI_IPC is `off` or `own` */
-    DETOUR_HOST_PEER,     /* another buffer of the operation is in host memory */
-    DETOUR_MEMORY_KIND,   /* managed, pool or VMM memory */
-    DETOUR_UNMAPPED,      /* a mapping was refused, or would pass its limit */
-    DETOUR_NO_RESOURCES,  /* no memory or no kernel; a fallback says which */
-    DETOUR_DATATYPE,      /* the faster route cannot carry it */
-    DETOUR_SEND_MODE,     /* a buffered send, Sendrecv_replace and the like */
-    DETOUR_OPERATION,     /* a reduction that has no kernel */
-    DETOUR_COMMUNICATOR,  /* an intercommunicator, or peers outside MPI_COMM_WORLD */
-    DETOUR_LATE_PEER,     /* parked in host memory for a peer that stood still */
-    DETOUR_SHADOW_WINDOW, /* a window's device memory is reached through a host copy */
-    DETOUR_FILE_ACCESS,   /* a file access that cannot go in chunks */
+    DETOUR_STAGED_WHOLE,   /* the report's own line for ROUTE_WHOLE, where no reason was given */
+    DETOUR_POLICY,         /* GPUMPI_STAGING is `whole` or `pipeline` */
+    DETOUR_IPC_OFF,        /* GPUMPI_IPC is `off` or `own` */
+    DETOUR_HOST_PEER,      /* another buffer of the operation is in host memory */
+    DETOUR_MEMORY_KIND,    /* managed, pool or VMM memory */
+    DETOUR_NOT_YET_MAPPED, /* relayed, since the allocation is new or was refused lately */
+    DETOUR_NOT_PASSED,     /* `auto` leaves messages to the host MPI, but not this one */
+    DETOUR_UNMAPPED,       /* a mapping was refused, or would pass its limit */
+    DETOUR_NO_RESOURCES,   /* no memory or no kernel; a fallback says which */
+    DETOUR_DATATYPE,       /* the faster route cannot carry it */
+    DETOUR_SEND_MODE,      /* a buffered send, Sendrecv_replace and the like */
+    DETOUR_OPERATION,      /* a reduction that has no kernel */
+    DETOUR_COMMUNICATOR,   /* an intercommunicator, or peers outside MPI_COMM_WORLD */
+    DETOUR_LATE_PEER,      /* parked in host memory for a peer that stood still */
+    DETOUR_SHADOW_WINDOW,  /* a window's device memory is reached through a host copy */
+    DETOUR_FILE_ACCESS,    /* a file access that cannot go in chunks */
     DETOUR_COUNT
 };
 

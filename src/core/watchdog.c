@@ -22,7 +22,6 @@ atomic_bool watchdog_asks;
 /* Guards `watches` and `requests`, at any thread level. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct watch *watches;
-static _Thread_local const struct watch *own_watch;
 
 /* The call that last made each request handle. Hosts recycle handles, so this stays small. */
 static struct map requests;
@@ -112,9 +111,19 @@ static void *keep_watch(void *unused)
     return unused;
 }
 
+static bool this_thread_is_overdue(void)
+{
+    pthread_mutex_lock(&mutex);
+    const struct watch *watch = watches;
+    while (watch && !(watch->overdue && pthread_equal(watch->thread, pthread_self())))
+        watch = watch->next;
+    pthread_mutex_unlock(&mutex);
+    return watch != NULL;
+}
+
 void watchdog_answer(void)
 {
-    if (!own_watch || !own_watch->overdue || !atomic_exchange(&watchdog_asks, false))
+    if (!this_thread_is_overdue() || !atomic_exchange(&watchdog_asks, false))
         return;
     error_warn("watchdog:   state: polling in gpumpi");
     if (list_transfers)
@@ -152,7 +161,8 @@ void watchdog_enter(struct watch *watch)
     (void)__builtin_mul_overflow(size, subject->count, &watch->bytes);
     watch->start = job_clock();
     watch->patience = settings.watchdog;
-    own_watch = watch;
+    watch->thread = pthread_self();
+    watch->overdue = false;
 
     pthread_mutex_lock(&mutex);
     watch->next = watches;
@@ -175,7 +185,6 @@ static void remember(MPI_Request handle, const struct watch *watch)
 
 void watchdog_leave(struct watch *watch)
 {
-    own_watch = NULL;
     pthread_mutex_lock(&mutex);
     struct watch **link = &watches;
     while (*link != watch)

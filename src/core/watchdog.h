@@ -4,6 +4,7 @@
 #ifndef GPUMPI_CORE_WATCHDOG_H
 #define GPUMPI_CORE_WATCHDOG_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -34,7 +35,8 @@ struct watch {
     struct subject subject;
     MPI_Count bytes;
     double start, patience;
-    atomic_bool overdue;
+    pthread_t thread;
+    bool overdue;
     struct watch *next;
 };
 

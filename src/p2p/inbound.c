@@ -4,6 +4,7 @@
 
 #include "core/recycler.h"
 #include "core/sizes.h"
+#include "p2p/detour.h"
 #include "p2p/network.h"
 #include "p2p/network_receiver.h"
 #include "p2p/node_receiver.h"
@@ -118,6 +119,7 @@ static void accept_image(struct inbound *receive, size_t bytes)
     receive->state = RECEIVE_IN_IMAGE;
     if (!view_on_device(&receive->view))
         return;
+    detour_whole(&receive->operation.origin, &receive->view, receive->bytes, DETOUR_STAGED_WHOLE);
     if (bytes > LARGEST_WHOLE)
         large_payloads_come = true;
     else

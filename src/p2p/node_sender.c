@@ -4,6 +4,7 @@
 
 #include "core/sizes.h"
 #include "device/signal.h"
+#include "p2p/detour.h"
 #include "p2p/route.h"
 #include "staging/shared.h"
 #include "topology/node.h"
@@ -101,6 +102,7 @@ static void publish_ring(struct node_sender *node)
 {
     bool by_cpu = image_exists(&node->spill) || !view_on_device(node->sender.view);
     node->sender.route = ROUTE_RING;
+    detour_through_ring(&node->sender, node->handoff->to_host, image_exists(&node->spill));
     start_filling(node, by_cpu ? NULL : download_stream(node));
     node->handoff->phase = HANDOFF_RING;
 }
@@ -133,6 +135,7 @@ static void publish_device(struct node_sender *node, size_t chunk)
     handoff->slots[1] = chunk;
     node_own_notice()->invitations = 0;
     if (handoff->through_relay) {
+        detour_through_relay(&node->sender);
         node_own_notice()->copied_at = job_clock();
         start_filling(node, context_stream(context_of(node), STREAM_LOCAL, node->turn));
     } else {

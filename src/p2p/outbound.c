@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/recycler.h"
+#include "p2p/detour.h"
 #include "p2p/network_sender.h"
 #include "p2p/node_sender.h"
 #include "p2p/route.h"
@@ -339,6 +340,8 @@ static int open_sender(struct outbound *send, const struct posting *posting)
     request.has_handoff = false;
     if (route_choose(&request) == ROUTE_WHOLE)
         return 0;
+    if (sender.peer->node_rank >= 0)
+        report_detour(sender.origin, DETOUR_NO_RESOURCES, send->view.bytes);
     send->network = (struct network_sender){.sender = sender};
     TRY(network_sender_open(&send->network, &send->offer));
     send->sender = &send->network.sender;
@@ -371,6 +374,8 @@ static int prepare_image(struct outbound *send, const struct posting *posting,
     send->state = SEND_QUEUED;
     if (!view->bytes || (!view_on_device(view) && !posting->needs_snapshot))
         return 0;
+    detour_whole(&send->operation.origin, view, view->bytes,
+                 may_be_offered(send, posting) ? DETOUR_COMMUNICATOR : DETOUR_SEND_MODE);
     TRY(datatype_gapless(view->type, &args->type));
     TRY(image_take(&send->image, view->memory.context, view->bytes));
     args->buffer = image_at(&send->image);

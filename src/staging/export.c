@@ -164,6 +164,13 @@ static bool is_in_force(double until)
     return until != 0 && job_clock() < until;
 }
 
+enum detour export_relay_reason(const struct memory *memory)
+{
+    if (settings.ipc != IPC_USER)
+        return DETOUR_IPC_OFF;
+    return memory->exportable ? DETOUR_NOT_YET_MAPPED : DETOUR_MEMORY_KIND;
+}
+
 bool export_can_reach(int peer)
 {
     return settings.ipc != IPC_OFF && job.agreed &&

@@ -11,6 +11,7 @@
 #ifndef GPUMPI_STAGING_EXPORT_H
 #define GPUMPI_STAGING_EXPORT_H
 
+#include "core/report.h"
 #include "device/heap.h"
 #include "ptrquery/memory.h"
 #include "staging/import.h"
@@ -50,6 +51,9 @@ void export_close(struct exported *exported);
 
 /* What export_in_place would answer, without counting a use: for comparing the costs of routes. */
 bool export_would_be_in_place(const struct memory *memory, enum export_purpose purpose, int peer);
+
+/* For the report: why contiguous data in this memory has gone through a relay. */
+enum detour export_relay_reason(const struct memory *memory);
 
 /* False if GPUMPI_IPC is off, or the peer has lately failed to map even a relay. */
 bool export_can_reach(int peer);

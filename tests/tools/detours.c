@@ -9,7 +9,7 @@
 
 enum {
     ROUNDS = 6,
-    INTS = 4 << 20
+    INTS = 1 << 20
 };
 
 static struct buffer large_buffer(void)

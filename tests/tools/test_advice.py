@@ -51,11 +51,14 @@ REASONS = [
 )
 def test_detour_has_its_reason(report_of, case, keywords, reason):
     detours = report_of(case, **keywords)["detours"]
-    assert {line["name"] for line in detours} == ({reason} if reason else set())
-    assert all(line["bytes"] >= 16 << 20 and line["remedy"] for line in detours)
+    new = [line for line in detours if line["name"] == "not_yet_mapped"]
+    # Only the first two uses of each rank's buffers wait for a mapping.
+    assert sum(line["transfers"] for line in new) <= 8
+    assert {line["name"] for line in detours if line not in new} == ({reason} if reason else set())
+    assert all(line["bytes"] >= 4 << 20 and line["remedy"] for line in detours)
 
 
 def test_evicted_mapping_has_a_line(report_of):
     assert report_of("two_buffers_in_turn")["evictions"] == []
     [line] = report_of("two_buffers_in_turn", GPUMPI_IPC_LIMIT="56M")["evictions"]
-    assert line["bytes"] >= 16 << 20 and "GPUMPI_IPC_LIMIT" in line["remedy"]
+    assert line["bytes"] >= 4 << 20 and "GPUMPI_IPC_LIMIT" in line["remedy"]
