@@ -167,8 +167,10 @@ static bool should_act_for(struct execution *e, int worker)
                       e->plan.draining ? WORKER_PATIENCE_WHEN_DRAINING : WORKER_PATIENCE);
 }
 
-static enum detour reason_against(const struct coll_facts *facts)
+static enum detour reason_against(const struct execution *e, const struct coll_facts *facts)
 {
+    if (settings.staging[e->call.family] != POLICY_AUTO)
+        return DETOUR_POLICY;
     if (settings.ipc == IPC_OFF)
         return DETOUR_IPC_OFF;
     return facts->mappable ? DETOUR_MEMORY_KIND : DETOUR_UNMAPPED;
@@ -181,17 +183,19 @@ static enum turnout watch_vote(struct execution *e)
     int awaited = -1;
     enum turnout turnout = ballot_count(vote.ballot, vote.number, &awaited);
     bool lost = turnout == TURNOUT_ABSTAINED;
-    e->detour = lost ? DETOUR_HOST_PEER : DETOUR_LATE_PEER;
+    enum detour reason = lost ? DETOUR_HOST_PEER : DETOUR_LATE_PEER;
     if (turnout >= TURNOUT_ALL_JOINED && !e->mapped.facts_hold) {
         struct coll_facts facts = facts_of_all(e);
         lost = algorithm_choose(&facts) == ALGORITHM_WHOLE;
         e->mapped.facts_hold = !lost;
-        e->detour = reason_against(&facts);
+        reason = lost ? reason_against(e, &facts) : reason;
     }
-    if (lost || (turnout != TURNOUT_ALL_READY && cannot_wait_for_peers(e)))
+    if (lost || (turnout != TURNOUT_ALL_READY && cannot_wait_for_peers(e))) {
+        e->detour = reason;
         ballot_call_off(vote.ballot, vote.number);
-    else if (awaited >= 0 && awaited != e->c.comm->rank && e->call.form != CALL_BLOCKING)
+    } else if (awaited >= 0 && awaited != e->c.comm->rank && e->call.form != CALL_BLOCKING) {
         background_await(&e->mapped.wait, ballot_voter(vote.ballot, awaited)->node_rank);
+    }
     return turnout;
 }
 
@@ -263,6 +267,8 @@ static enum algorithm decide(struct execution *e)
     enum algorithm algorithm = algorithm_choose(&facts);
     if (is_kept(e))
         algorithm = facts.mappable ? ALGORITHM_MAPPED : ALGORITHM_WHOLE;
+    if (algorithm == ALGORITHM_WHOLE)
+        e->detour = reason_against(e, &facts);
     if (algorithm == ALGORITHM_WHOLE || !worker_finds_match(e->vote, &e->c))
         return ALGORITHM_WHOLE;
     if (algorithm != ALGORITHM_MAPPED || only_agrees(e))

@@ -253,7 +253,7 @@ static void write_report(void)
     struct tally *tally = tally_finish();
     if (merged)
         merge_on_rank_0(tally);
-    tally_sort(tally);
+    tally_arrange(tally);
     if (json)
         write_json(tally);
     else if (!merged || job.rank == 0)

@@ -218,7 +218,7 @@ static bool has_named_reason(const struct tally_list *detours, const char *call)
     return false;
 }
 
-/* The general line is only for calls of which nothing more is known. */
+/* The general line is only for calls of which no rank knows more. */
 static void settle_general_detours(struct tally_list *detours)
 {
     for (int index = detours->count - 1; index >= 0; index--) {
@@ -240,7 +240,6 @@ struct tally *tally_finish(void)
     map_clear(&callers, free);
     map_clear(&makers, free);
     pthread_mutex_unlock(&mutex);
-    settle_general_detours(&tally->detours);
     report_totals(&tally->totals);
     return tally;
 }
@@ -296,8 +295,9 @@ static void sort_list(struct tally_list *list)
     qsort(list->lines, (size_t)list->count, sizeof *list->lines, costlier_first);
 }
 
-void tally_sort(struct tally *tally)
+void tally_arrange(struct tally *tally)
 {
+    settle_general_detours(&tally->detours);
     sort_list(&tally->calls);
     sort_list(&tally->sites);
     sort_list(&tally->detours);

@@ -65,7 +65,8 @@ struct tally *tally_finish(void);
 /* Adds counts, and keeps the larger of two peaks. */
 void tally_merge(struct tally *into, const struct tally *from);
 
-/* Puts the lines that took longest, or else moved most, first. */
-void tally_sort(struct tally *tally);
+/* Call after merging. Drops the detours that others explain better, and puts first the lines that
+ * took longest, or else moved most. */
+void tally_arrange(struct tally *tally);
 
 #endif

@@ -60,5 +60,5 @@ def test_detour_has_its_reason(report_of, case, keywords, reason):
 
 def test_evicted_mapping_has_a_line(report_of):
     assert report_of("two_buffers_in_turn")["evictions"] == []
-    [line] = report_of("two_buffers_in_turn", GPUMPI_IPC_LIMIT="56M")["evictions"]
+    [line] = report_of("two_buffers_in_turn", GPUMPI_IPC_LIMIT="14M")["evictions"]
     assert line["bytes"] >= 4 << 20 and "GPUMPI_IPC_LIMIT" in line["remedy"]
