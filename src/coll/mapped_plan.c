@@ -267,7 +267,7 @@ static enum algorithm decide(struct execution *e)
     enum algorithm algorithm = algorithm_choose(&facts);
     if (is_kept(e))
         algorithm = facts.mappable ? ALGORITHM_MAPPED : ALGORITHM_WHOLE;
-    if (algorithm == ALGORITHM_WHOLE)
+    if (algorithm != ALGORITHM_MAPPED)
         e->detour = reason_against(e, &facts);
     if (algorithm == ALGORITHM_WHOLE || !worker_finds_match(e->vote, &e->c))
         return ALGORITHM_WHOLE;

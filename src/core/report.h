@@ -36,6 +36,7 @@ enum detour {
     DETOUR_COMMUNICATOR,   /* an intercommunicator, or peers outside MPI_COMM_WORLD */
     DETOUR_LATE_PEER,      /* parked in host memory for a peer that stood still */
     DETOUR_SHADOW_WINDOW,  /* a window's device memory is reached through a host copy */
+    DETOUR_HOST_ACCESS,    /* the device operand of a one-sided call that the host MPI performs */
     DETOUR_FILE_ACCESS,    /* a file access that cannot go in chunks */
     DETOUR_COUNT
 };

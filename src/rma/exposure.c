@@ -29,6 +29,7 @@ int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, 
 {
     TRY(shadow_open(&exposure->shadow, &exposure->view, public_copy));
     report_transfer(origin, ROUTE_WHOLE, exposure->view.bytes);
+    report_detour(origin, DETOUR_SHADOW_WINDOW, exposure->view.bytes);
     exposure->kind = EXPOSED_SHADOWED;
     exposure->model = MPI_WIN_SEPARATE;
     return 0;

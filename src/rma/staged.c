@@ -321,6 +321,7 @@ static int take_images(struct staged_access *record, const struct origin *origin
             continue;
         error = take_image(record, role, sharing);
         report_transfer(origin, ROUTE_WHOLE, views[role].bytes);
+        report_detour(origin, DETOUR_HOST_ACCESS, views[role].bytes);
     }
     return error ? error : datatype_get(record->access.target.type, &record->target_type);
 }

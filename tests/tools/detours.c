@@ -103,16 +103,28 @@ static void window(void)
     buffer_free(&exposed);
 }
 
+static void collective_write(void)
+{
+    struct buffer buffer = buffer_new(MEM_DEVICE, 16 * MIB);
+    MPI_File file;
+    MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    MPI_File_write_at_all(file, 0, buffer.data, test_rank ? 0 : 16 * MIB, MPI_BYTE,
+                          MPI_STATUS_IGNORE);
+    MPI_File_close(&file);
+    buffer_free(&buffer);
+}
+
 static void two_buffers_in_turn(void)
 {
     struct buffer buffers[] = {large_buffer(), large_buffer()};
     for (int round = 0; round < 2 * ROUNDS; round++) {
         MPI_Barrier(WORLD);
-        MPI_Bcast(buffers[round / ROUNDS].data, INTS, MPI_INT, 0, WORLD);
+        send_once(buffers[round / ROUNDS].data);
     }
     buffer_free(&buffers[0]);
     buffer_free(&buffers[1]);
 }
 
 TEST_MAIN(TEST_CASE(messages), TEST_CASE(allreduces), TEST_CASE(own_operation),
-          TEST_CASE(intercommunicator), TEST_CASE(window), TEST_CASE(two_buffers_in_turn))
+          TEST_CASE(intercommunicator), TEST_CASE(window), TEST_CASE(collective_write),
+          TEST_CASE(two_buffers_in_turn))

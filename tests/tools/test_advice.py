@@ -17,8 +17,8 @@ def report_of(shell, launcher):
 
 
 REASONS = [
-    ("messages", {}, None),
-    ("messages", dict(nodes="ab"), None),
+    ("messages", {}, ""),
+    ("messages", dict(nodes="ab"), ""),
     ("messages", dict(GPUMPI_STAGING="pipeline"), "policy"),
     ("messages", dict(GPUMPI_STAGING="auto,p2p=whole"), "policy"),
     ("messages", dict(GPUMPI_IPC="off"), "ipc_off"),
@@ -26,8 +26,9 @@ REASONS = [
     ("messages", dict(GPUMPI_IPC_LIMIT=0), "unmapped"),
     ("messages", dict(TEST_BUFFERS="pool"), "memory_kind"),
     ("messages", dict(TEST_BUFFERS="mixed"), "host_peer"),
-    ("allreduces", {}, None),
-    ("allreduces", dict(nodes="ab"), None),
+    ("allreduces", {}, ""),
+    ("allreduces", dict(nodes="ab", GPUMPI_CHUNK_SIZE="1M"), ""),
+    ("allreduces", dict(GPUMPI_IPC="off", GPUMPI_CHUNK_SIZE="1M"), "ipc_off"),
     ("allreduces", dict(GPUMPI_STAGING="pipeline"), "policy"),
     ("allreduces", dict(GPUMPI_STAGING="auto,reduce=whole"), "policy"),
     ("allreduces", dict(GPUMPI_IPC="off"), "ipc_off"),
@@ -37,8 +38,9 @@ REASONS = [
     ("allreduces", dict(TEST_BUFFERS="mixed"), "host_peer"),
     ("own_operation", {}, "operation"),
     ("intercommunicator", {}, "communicator"),
-    ("window", {}, None),
-    ("window", dict(TEST_BUFFERS="pool"), "shadow_window"),
+    ("window", {}, ""),
+    ("window", dict(TEST_BUFFERS="pool"), "shadow_window host_access"),
+    ("collective_write", {}, "file_access"),
 ]
 
 
@@ -54,11 +56,11 @@ def test_detour_has_its_reason(report_of, case, keywords, reason):
     new = [line for line in detours if line["name"] == "not_yet_mapped"]
     # Only the first two uses of each rank's buffers wait for a mapping.
     assert sum(line["transfers"] for line in new) <= 8
-    assert {line["name"] for line in detours if line not in new} == ({reason} if reason else set())
+    assert {line["name"] for line in detours if line not in new} == set(reason.split())
     assert all(line["bytes"] >= 4 << 20 and line["remedy"] for line in detours)
 
 
 def test_evicted_mapping_has_a_line(report_of):
     assert report_of("two_buffers_in_turn")["evictions"] == []
-    [line] = report_of("two_buffers_in_turn", GPUMPI_IPC_LIMIT="14M")["evictions"]
+    [line] = report_of("two_buffers_in_turn", GPUMPI_IPC_LIMIT="10M")["evictions"]
     assert line["bytes"] >= 4 << 20 and "GPUMPI_IPC_LIMIT" in line["remedy"]
