@@ -178,6 +178,6 @@ CUresult cuInit(unsigned Flags)
 CUresult cuDriverGetVersion(int *driverVersion)
 {
     DRIVER_CALL(NEEDS_NOTHING);
-    *driverVersion = CUDA_VERSION;
+    *driverVersion = settings.version;
     return CUDA_SUCCESS;
 }

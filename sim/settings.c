@@ -126,6 +126,7 @@ void settings_read(void)
 {
     settings.devices = (int)read_number("GPUMPI_SIM_DEVICES", 2, MAX_DEVICES);
     settings.memory = read_bytes("GPUMPI_SIM_MEMORY", (size_t)32 << 30);
+    settings.version = (int)read_number("GPUMPI_SIM_VERSION", CUDA_VERSION, CUDA_VERSION);
     settings.seed = read_number("GPUMPI_SIM_SEED", 1, UINT64_MAX);
     settings.delay = read_number("GPUMPI_SIM_DELAY", 100, 3600000000U);
     settings.gpu = read_word("GPUMPI_SIM_GPU", "shared", "peer", "isolated");

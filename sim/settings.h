@@ -35,6 +35,7 @@ struct failure {
 struct sim_settings {
     int devices;                           /* DEVICES */
     size_t memory;                         /* MEMORY: bytes of each device */
+    int version;                           /* VERSION: of CUDA, as the driver gives it */
     uint64_t seed;                         /* SEED */
     uint64_t delay;                        /* DELAY: most microseconds that work is held back */
     enum gpu_identity gpu;                 /* GPU */

@@ -5,7 +5,6 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "device/internal.h"
-#include "device/ipc.h"
 
 pthread_mutex_t device_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 atomic_bool context_exists;
@@ -116,29 +115,6 @@ struct context *context_next(struct context *previous)
         context = context->next;
     device_unlock();
     return context;
-}
-
-struct context *context_borrow(void)
-{
-    CUdevice device;
-    CUcontext handle;
-    struct context *borrowed = NULL;
-    device_lock();
-    if (contexts && driver.cuDeviceGet(&device, contexts->ordinal) == CUDA_SUCCESS &&
-        driver.cuDevicePrimaryCtxRetain(&handle, device) == CUDA_SUCCESS &&
-        context_find(handle, contexts->ordinal, &borrowed) != 0) {
-        borrowed = NULL;
-        driver.cuDevicePrimaryCtxRelease(device);
-    }
-    device_unlock();
-    return borrowed;
-}
-
-void context_return(struct context *borrowed)
-{
-    CUdevice device;
-    if (driver.cuDeviceGet(&device, borrowed->ordinal) == CUDA_SUCCESS)
-        driver.cuDevicePrimaryCtxRelease(device);
 }
 
 /* Retaining an inactive primary context would create it, so that gives NULL. */
@@ -279,7 +255,6 @@ struct context *context_of_thread(void)
 /* A driver that is already shutting down makes every context look dead, and nothing is called. */
 static void close_contexts(void)
 {
-    ipc_close_idle();
     for (struct context *context = contexts; context; context = context->next) {
         struct context_visit visit;
         if (!context_is_alive(context) || context_push(context, &visit) != CUDA_SUCCESS)

@@ -105,11 +105,6 @@ static inline bool context_is_abandoned(const struct context *context)
 /* The live contexts that gpumpi has met: the first for NULL, and NULL after the last. */
 struct context *context_next(struct context *previous);
 
-/* A last resort: brings back the primary context of a device that the program used and then reset.
- * Returns NULL if there was none. */
-struct context *context_borrow(void);
-void context_return(struct context *borrowed);
-
 /* Driver calls go between these two, which make the context current, relax the thread's graph
  * capture mode, and put both back. The functions of src/device do this themselves. */
 struct context_visit {

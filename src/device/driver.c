@@ -26,11 +26,12 @@ void driver_load(void)
     driver.name = (PFN_##name##_v##version)resolve(library, #name suffix);
     DRIVER_FUNCTIONS(RESOLVE)
 #undef RESOLVE
-    driver.cuCtxRecordEvent =
-        (__typeof__(driver.cuCtxRecordEvent))dlsym(library, "cuCtxRecordEvent");
     /* The toolkit's link-time stub has every symbol, and no device behind it. */
-    int version;
+    int version = 0;
     driver.loaded = driver.cuDriverGetVersion(&version) != CUDA_ERROR_STUB_LIBRARY;
+    if (version >= 12050)
+        driver.cuCtxRecordEvent =
+            (__typeof__(driver.cuCtxRecordEvent))dlsym(library, "cuCtxRecordEvent");
 }
 
 int version_of_toolkit(void)

@@ -141,12 +141,6 @@ void heap_trim(double seconds, enum patience patience)
             continue;
 }
 
-bool heap_export(const struct heap_block *block, struct ipc_name *name)
-{
-    const struct heap_slab *slab = (const struct heap_slab *)block->slab;
-    return ipc_export(slab->context, &slab->allocation, block->at, name);
-}
-
 void heap_abandon(struct context *context)
 {
     if (!context->heap)

@@ -4,7 +4,7 @@
 #ifndef GPUMPI_DEVICE_HEAP_H
 #define GPUMPI_DEVICE_HEAP_H
 
-#include "device/ipc.h"
+#include "device/context.h"
 
 struct heap_block {
     char *at; /* aligned to 256 bytes; NULL in a zeroed or returned block */
@@ -23,8 +23,5 @@ struct allocation heap_allocation(const struct heap_block *block);
 /* Frees what a few large calls have left behind, if it has lain unused for `seconds`. Each time the
  * memory turns out to be needed again, it is kept for longer. */
 void heap_trim(double seconds, enum patience patience);
-
-/* Names the block for other processes. */
-bool heap_export(const struct heap_block *block, struct ipc_name *name);
 
 #endif

@@ -1,5 +1,5 @@
-/* CUDA IPC: names for allocations, and a bounded cache of peers' allocations mapped here.
- * Thread-safe. Failure is never an error: the caller takes a route through host memory.
+/* CUDA IPC itself. staging/export.h and staging/import.h decide what is mapped, and for how long.
+ * Thread-safe.
  */
 #ifndef GPUMPI_DEVICE_IPC_H
 #define GPUMPI_DEVICE_IPC_H
@@ -39,25 +39,5 @@ enum ipc_result ipc_map(struct context *context, const struct ipc_handle *handle
 
 /* Waits for the whole context. Does nothing if that is gone. */
 void ipc_unmap(struct context *context, const char *at);
-
-/* Names `address`, which lies in `allocation`. */
-bool ipc_export(struct context *context, const struct allocation *allocation, const char *address,
-                struct ipc_name *name);
-
-struct ipc_mapping;
-
-/* Returns the named address as `context` sees it, or NULL. It stays mapped until ipc_release.
- * This process's own names resolve without a mapping, but only in the context that made them. */
-char *ipc_open(struct context *context, const struct ipc_name *name, struct ipc_mapping **mapping);
-
-/* The same, even past GPUMPI_IPC_LIMIT, for a peer that has no other way to deliver. */
-char *ipc_open_regardless(struct context *context, const struct ipc_name *name,
-                          struct ipc_mapping **mapping);
-
-/* Call once the GPU has finished with the address. The mapping stays cached. NULL is allowed. */
-void ipc_release(struct ipc_mapping *mapping);
-
-/* Unmaps everything that is cached and not in use. */
-void ipc_close_idle(void);
 
 #endif

@@ -33,7 +33,7 @@ void wrapper_end_with_device(void);
 /* Ends a call that can move data or wait. It costs one test until device data has moved. */
 static inline void wrapper_end(void)
 {
-    if (atomic_load_explicit(&context_exists, memory_order_relaxed))
+    if (upkeep_may_be_due())
         wrapper_end_with_device();
 }
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "core/error.h"
-#include "core/settings.h"
 #include "core/trace.h"
 #include "device/driver.h"
 #include "ptrquery/ranges.h"
@@ -111,10 +110,4 @@ int memory_query(const void *pointer, struct memory *memory)
     memory->allocation = allocation;
     memory->exportable = exportable && !managed && allocation.bytes;
     return 0;
-}
-
-bool memory_export(const struct memory *memory, const char *address, struct ipc_name *name)
-{
-    return settings.ipc == IPC_USER && memory->exportable &&
-           ipc_export(memory->context, &memory->allocation, address, name);
 }

@@ -2,7 +2,7 @@
 #ifndef GPUMPI_PTRQUERY_MEMORY_H
 #define GPUMPI_PTRQUERY_MEMORY_H
 
-#include "device/ipc.h"
+#include "device/context.h"
 
 enum memory_kind {
     MEMORY_HOST,    /* pageable, pinned or registered: the host MPI can use it */
@@ -15,7 +15,7 @@ struct memory {
     /* The rest is set unless the kind is MEMORY_HOST. */
     struct context *context;
     struct allocation allocation; /* `bytes` is 0 if the driver gives no bounds */
-    bool exportable;              /* ipc_export can name it */
+    bool exportable;              /* CUDA IPC can map it */
 };
 
 /* Learns the address ranges that are certainly host memory, and loads the driver. */
@@ -31,8 +31,5 @@ bool memory_is_plainly_host(const void *first, size_t bytes);
 
 /* The full answer. For device memory it also finds the context record. */
 int memory_query(const void *pointer, struct memory *memory);
-
-/* Names `address` within `memory` for other processes, if its kind and GPUMPI_IPC allow. */
-bool memory_export(const struct memory *memory, const char *address, struct ipc_name *name);
 
 #endif

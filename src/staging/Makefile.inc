@@ -10,8 +10,6 @@ libgpumpi_wrap_la_SOURCES += \
     src/staging/import.h \
     src/staging/pool.c \
     src/staging/pool.h \
-    src/staging/segment.c \
-    src/staging/segment.h \
     src/staging/shared.c \
     src/staging/shared.h \
     src/staging/shared_file.c \

@@ -2,6 +2,7 @@
 
 #include "core/backend.h"
 #include "core/report.h"
+#include "staging/upkeep.h"
 
 /* Pool, VMM and managed memory and derived layouts are where CUDA-aware MPIs fail or crawl. */
 static bool host_takes(const struct origin *origin, const struct view *view)
@@ -10,13 +11,12 @@ static bool host_takes(const struct origin *origin, const struct view *view)
            backend_takes(origin->call);
 }
 
-static atomic_bool has_passed; /* in any thread */
 static _Thread_local bool is_visiting;
 static _Thread_local struct context_visit visit;
 
 void admit_end_call(void)
 {
-    if (!has_passed || !is_visiting)
+    if (!is_visiting)
         return;
     context_leave(&visit);
     is_visiting = false;
@@ -29,7 +29,8 @@ static int pass_through(const struct origin *origin, const struct view *view)
     TRY(view_await_user_work(view));
     admit_end_call();
     TRY(context_enter(view->memory.context, &visit));
-    has_passed = is_visiting = true;
+    is_visiting = true;
+    upkeep_calls_left = 0;
     return 0;
 }
 

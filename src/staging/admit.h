@@ -12,7 +12,7 @@ int admit(const struct origin *origin, enum family family, const char *name,
           const struct view *view, bool *stage);
 
 /* Where `auto` passes a buffer through, its context is made current for the host MPI. This gives
- * the thread its own back; call it at the end of the program's call. */
+ * the thread its own back; call it at the end of the program's call, if upkeep_may_be_due. */
 void admit_end_call(void);
 
 #endif

@@ -121,7 +121,7 @@ static bool have_spare_status(void)
     return spare_statuses != NULL;
 }
 
-static bool publish(struct export_record *record, struct context *context, bool is_relay)
+static bool publish(struct export_record *record, struct context *context)
 {
     forget_overlapped(&named_small, &record->allocation);
     forget_overlapped(&named_large, &record->allocation);
@@ -134,7 +134,7 @@ static bool publish(struct export_record *record, struct context *context, bool 
     record->status = spare_statuses;
     spare_statuses = record->status->next_spare;
     record->status->refused_until = 0;
-    record->status->is_relay = is_relay;
+    record->status->is_relay = false;
     record->status->allocation_id = record->allocation.id;
     move_to(record->allocation.bytes < LARGE_ALLOCATION ? &named_small : &named_large, record);
     return true;
@@ -143,8 +143,10 @@ static bool publish(struct export_record *record, struct context *context, bool 
 static bool name_address(struct export_record *record, struct context *context, const char *address,
                          bool is_relay, struct ipc_name *name)
 {
-    if (!record || (!record->status && !publish(record, context, is_relay)))
+    if (!record || (!record->status && !publish(record, context)))
         return false;
+    if (is_relay && !record->status->is_relay)
+        record->status->is_relay = true;
     *name = (struct ipc_name){
         .handle = record->handle,
         .gpu = context->gpu,

@@ -180,6 +180,9 @@ static char *refuse(const struct ipc_name *name, double seconds)
     struct export_status *status = shared_find(name->status);
     _Atomic double *peer_refusals = shared_find(status->peer_refusals);
     double until = job_clock() + seconds;
+    /* A name that its owner has withdrawn says nothing about what this rank can map. */
+    if (status->allocation_id != name->allocation_id)
+        return NULL;
     if (status->is_relay)
         peer_refusals[0] = peer_refusals[job.node_rank + 1] = until;
     else

@@ -4,6 +4,7 @@
 #include "staging/shared.h"
 
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "core/job.h"
 #include "core/report.h"
@@ -17,6 +18,7 @@
 
 enum {
     GRANULES = 1024,
+    LOOKS_PER_TAKE = 4, /* at retired blocks */
     WORD_BITS = 64,
     WORDS = GRANULES / WORD_BITS,
     MOST_RINGS_PLANNED = 12 /* that one rank pins */
@@ -45,12 +47,13 @@ struct shared_area {
 struct retired_block {
     struct shared_block block;
     const atomic_uint *users;
-    struct retired_block *next;
+    STAILQ_ENTRY(retired_block) link;
 };
 
 static struct shared_slab record_slabs[SHARED_RECORD_SLABS], payload_slabs[SHARED_PAYLOAD_SLABS];
 static struct shared_area records, payloads;
-static struct retired_block *retired;
+static STAILQ_HEAD(, retired_block) retired = STAILQ_HEAD_INITIALIZER(retired);
+static size_t retired_count;
 static struct retention retention;
 static struct backoff refusals;
 
@@ -187,24 +190,29 @@ static bool take(struct shared_area *area, size_t bytes, struct shared_block *bl
     return at != NULL;
 }
 
-static void reclaim(void)
+static void reclaim(size_t looks)
 {
     device_lock();
-    for (struct retired_block **link = &retired, *each; (each = *link);) {
-        if (*each->users) {
-            link = &each->next;
+    for (looks = smaller(looks, retired_count); looks > 0; looks--) {
+        struct retired_block *note = STAILQ_FIRST(&retired);
+        STAILQ_REMOVE_HEAD(&retired, link);
+        if (*note->users) {
+            STAILQ_INSERT_TAIL(&retired, note, link);
             continue;
         }
-        *link = each->next;
-        shared_give(&each->block);
-        free(each);
+        retired_count--;
+        shared_give(&note->block);
+        free(note);
     }
     device_unlock();
 }
 
 bool shared_take(size_t bytes, struct shared_block *block)
 {
-    reclaim();
+    reclaim(LOOKS_PER_TAKE);
+    if (take(&records, bytes, block))
+        return true;
+    reclaim(SIZE_MAX);
     if (take(&records, bytes, block))
         return true;
     report_fallback(FALLBACK_SHARED_MEMORY);
@@ -245,8 +253,9 @@ void shared_give_when_unused(struct shared_block *block, const atomic_uint *user
     struct retired_block *note = malloc(sizeof *note);
     if (note) {
         device_lock();
-        *note = (struct retired_block){*block, users, retired};
-        retired = note;
+        *note = (struct retired_block){.block = *block, .users = users};
+        STAILQ_INSERT_TAIL(&retired, note, link);
+        retired_count++;
         device_unlock();
     }
     *block = (struct shared_block){0};

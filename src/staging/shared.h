@@ -54,8 +54,13 @@ static inline struct spot shared_spot(void *at, struct context *context)
 
 /* A count that any rank raises when it has given up memory that others may have mapped or pinned,
  * so that they need look only when it has changed. */
+extern const atomic_uint *shared_news_word;
 void shared_post_news(void);
-unsigned shared_news(void);
+
+static inline unsigned shared_news(void)
+{
+    return *shared_news_word;
+}
 
 /* Where /dev/shm is small, gives back payload memory that has lain unused for `seconds`. */
 void shared_trim(double seconds, enum patience patience);

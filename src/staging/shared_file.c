@@ -1,13 +1,17 @@
 #include "staging/shared_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "core/job.h"
 #include "core/sizes.h"
-#include "staging/segment.h"
 
 /* Of /dev/shm, the node's ranks together take at most a third, and give back what is idle once they
  * hold a sixteenth. A payload leaves a quarter of it free and a record a sixteenth, but no more
@@ -17,7 +21,8 @@ enum {
     SHARE_UNNOTICED = 16,
     SHARE_LEFT_BY_PAYLOADS = 4,
     SHARE_LEFT_BY_RECORDS = 16,
-    SHARE_OF_ADDRESS_SPACE = 16
+    SHARE_OF_ADDRESS_SPACE = 16,
+    NAME_BYTES = 48
 };
 
 #define AMPLE_BYTES ((size_t)1 << 30)
@@ -30,7 +35,10 @@ struct shared_header {
 
 struct shared_file shared_file;
 
-static struct segment segment;
+static const atomic_uint no_news;
+const atomic_uint *shared_news_word = &no_news;
+
+static int descriptor = -1;
 static size_t capacity; /* of /dev/shm */
 
 static struct shared_header *header(void)
@@ -61,9 +69,59 @@ static void divide(size_t allowed)
 static void measure(size_t *total, size_t *available)
 {
     struct statvfs facts;
-    bool limited = fstatvfs(segment.file, &facts) == 0 && facts.f_blocks > 0;
+    bool limited = fstatvfs(descriptor, &facts) == 0 && facts.f_blocks > 0;
     *total = limited ? facts.f_blocks * facts.f_frsize : SIZE_MAX;
     *available = limited ? facts.f_bavail * facts.f_frsize : SIZE_MAX;
+}
+
+static bool reserve(size_t offset, size_t bytes)
+{
+    int error = EINTR;
+    while (error == EINTR)
+        error = posix_fallocate(descriptor, (off_t)offset, (off_t)bytes);
+    return error == 0;
+}
+
+/* Leaves `name` empty on failure. The name is random, so that two jobs on a node cannot meet. */
+static void create(char *name, size_t bytes, size_t backed)
+{
+    uint64_t random[2];
+    if (getentropy(random, sizeof random) != 0)
+        return;
+    snprintf(name, NAME_BYTES, "/gpumpi-%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    descriptor = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
+    if (descriptor >= 0 && ftruncate(descriptor, (off_t)bytes) == 0 && reserve(0, backed))
+        return;
+    if (descriptor >= 0)
+        shm_unlink(name);
+    name[0] = '\0';
+}
+
+/* The file is private to the user, and unlinked on return, so a rank that dies leaves nothing. */
+static char *map_on_every_rank(size_t bytes, size_t backed)
+{
+    char name[NAME_BYTES] = "";
+    char *at = MAP_FAILED;
+    if (job.node_rank == 0)
+        create(name, bytes, backed);
+    host.Bcast(name, sizeof name, MPI_CHAR, 0, job.node);
+    if (job.node_rank != 0 && name[0])
+        descriptor = shm_open(name, O_RDWR, 0);
+    if (descriptor >= 0 && name[0])
+        at = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+
+    int everywhere = at != MAP_FAILED;
+    host.Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_LAND, job.node);
+    /* Every rank unlinks, so that none returns while the name still exists. */
+    if (name[0])
+        shm_unlink(name);
+    if (everywhere)
+        return at;
+    if (at != MAP_FAILED)
+        munmap(at, bytes);
+    if (descriptor >= 0)
+        close(descriptor);
+    return NULL;
 }
 
 void *shared_file_open(size_t board_bytes)
@@ -73,20 +131,21 @@ void *shared_file_open(size_t board_bytes)
     size_t used = board + board_bytes;
     shared_file.header_bytes = ((used - 1) / SHARED_LARGEST_RECORD + 1) * SHARED_LARGEST_RECORD;
 
-    /* Some host MPIs compare unsigned numbers as signed. */
+    /* A larger file would raise SIGXFSZ. The type is signed since some host MPIs compare it so. */
     size_t own = smaller(soft_limit(RLIMIT_FSIZE), soft_limit(RLIMIT_AS) / SHARE_OF_ADDRESS_SPACE);
     int64_t allowed = (int64_t)own;
     host.Allreduce(MPI_IN_PLACE, &allowed, 1, MPI_INT64_T, MPI_MIN, job.node);
     divide((size_t)allowed);
     size_t bytes = shared_file.header_bytes + (size_t)job.node_size * shared_file.part_bytes;
-    if (!segment_open(&segment, job.node, bytes, used))
+    if (bytes > (size_t)allowed || !(shared_file.at = map_on_every_rank(bytes, used)))
         return NULL;
 
     size_t available;
     measure(&capacity, &available);
-    madvise(segment.at, bytes, MADV_DONTDUMP);
-    shared_file.at = segment.at;
-    return segment.at + board;
+    /* A core dump would back every page. */
+    madvise(shared_file.at, bytes, MADV_DONTDUMP);
+    shared_news_word = &header()->news;
+    return shared_file.at + board;
 }
 
 char *shared_file_records(int node_rank)
@@ -125,7 +184,7 @@ bool shared_file_back(char *slab, size_t bytes)
 {
     size_t backed = header()->backed += bytes;
     if ((bytes <= SHARED_LARGEST_RECORD || backed <= capacity / SHARE_TAKEN) &&
-        leaves_room(bytes) && segment_commit(&segment, shared_name(slab), bytes))
+        leaves_room(bytes) && reserve(shared_name(slab), bytes))
         return true;
     header()->backed -= bytes;
     return false;
@@ -133,7 +192,7 @@ bool shared_file_back(char *slab, size_t bytes)
 
 void shared_file_unback(char *slab, size_t bytes)
 {
-    fallocate(segment.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)shared_name(slab),
+    fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)shared_name(slab),
               (off_t)bytes);
     header()->backed -= bytes;
 }
@@ -156,9 +215,4 @@ void *shared_find(uint64_t name)
 void shared_post_news(void)
 {
     header()->news++;
-}
-
-unsigned shared_news(void)
-{
-    return shared_file.at ? header()->news : 0;
 }

@@ -5,7 +5,7 @@
 #include "staging/shared.h"
 
 enum {
-    CALLS_PER_CLOCK_READING = 4,
+    CALLS_PER_CLOCK_READING = 8,
     PAUSE_PER_SECOND_SPENT = 50
 };
 
@@ -14,6 +14,9 @@ enum {
 
 /* Between barriers, memory of gpumpi's own is given back once it has lain unused this long. */
 #define UNUSED_SECONDS 0.25
+
+_Thread_local int upkeep_calls_left;
+atomic_uint upkeep_news_seen;
 
 void upkeep_start(void)
 {
@@ -25,30 +28,25 @@ static void do_chores(double unused_seconds, enum patience patience)
     kernel_load_wanted();
     heap_trim(unused_seconds, patience);
     export_announce_frees();
+    upkeep_news_seen = shared_news();
     import_close_freed(patience);
     shared_trim(unused_seconds, patience);
 }
 
 void upkeep_if_due(void)
 {
-    static atomic_uint calls;
     static _Atomic double due_at;
-    unsigned call = atomic_load_explicit(&calls, memory_order_relaxed);
-    atomic_store_explicit(&calls, call + 1, memory_order_relaxed);
-    /* While kernels are wanted every call counts, or a loop's only idle call might never. */
-    if ((call % CALLS_PER_CLOCK_READING && !kernel_is_wanted) || !job.active)
-        return;
+    upkeep_calls_left = CALLS_PER_CLOCK_READING;
     double start = job_clock();
-    if (start < due_at)
+    if (!job.active || (start < due_at && shared_news() == upkeep_news_seen))
         return;
     do_chores(UNUSED_SECONDS, PATIENCE_NONE);
     double pause = SHORTEST_PAUSE + PAUSE_PER_SECOND_SPENT * (job_clock() - start);
     due_at = start + (pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE);
 }
 
-int upkeep_now(int result)
+void upkeep_now(void)
 {
     if (context_exists)
         do_chores(0, PATIENCE_BRIEF);
-    return result;
 }

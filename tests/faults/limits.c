@@ -49,6 +49,34 @@ static void shared_file_fits_the_limit_on_file_size(void)
     burst(BURST, BURST_BYTES);
 }
 
+/* Each rank sends more than its ring holds, so that every slab of it is used. */
+static void seven_peers_rings_are_all_pinned(void)
+{
+    enum {
+        RANKS = 8,
+        MESSAGES = 5 * RANKS
+    };
+    MPI_Request requests[MESSAGES];
+    MPI_Status statuses[MESSAGES];
+    struct buffer out = buffer_new(MEM_DEVICE, MIB);
+    struct buffer in = buffer_new(MEM_DEVICE, MIB);
+    buffer_fill(&out, (uint64_t)test_rank);
+    for (int i = 0; i < MESSAGES; i++)
+        MPI_Isend(out.data, MIB, MPI_BYTE, (test_rank + i) % RANKS, 0, MPI_COMM_WORLD,
+                  &requests[i]);
+    for (int i = 0; i < MESSAGES; i++) {
+        int source = (test_rank + MESSAGES - i) % RANKS;
+        MPI_Recv(in.data, MIB, MPI_BYTE, source, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        if (i < RANKS)
+            EXPECT_PATTERN(&in, (uint64_t)source, MIB);
+    }
+    MPI_Waitall(MESSAGES, requests, statuses);
+    EXPECT(test_counter("peak.pinned") > 64 * MIB);
+    EXPECT_EQ(test_counter("fallbacks.pinned_limit"), 0);
+    buffer_free(&in);
+    buffer_free(&out);
+}
+
 static int open_descriptors(void)
 {
     int count = 0;
@@ -125,6 +153,7 @@ int main(int argc, char **argv)
     static const struct test_case cases[] = {
         TEST_CASE(objects_hold_no_descriptors),
         TEST_CASE_BY_NAME(shared_file_fits_the_limit_on_file_size),
+        TEST_CASE_BY_NAME(seven_peers_rings_are_all_pinned),
         TEST_CASE_BY_NAME(small_dev_shm_is_shared_and_given_back)};
     const char *mebibytes = getenv("TEST_FILE_LIMIT");
     struct rlimit usual;

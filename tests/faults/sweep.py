@@ -97,7 +97,7 @@ def growing():
 def sweep_calls(everything, nodes):
     table = (TESTS.parent / "src/device/driver.h").read_text()
     reached = 0
-    for index, call in enumerate(re.findall(r"X\((cu\w+),", table)):
+    for index, call in enumerate([*re.findall(r"X\((cu\w+),", table), "cuCtxRecordEvent"]):
         for rank in (0, 1) if everything else (index % 2,):
             setting = f"{call}:{{}}"
             uses = growing() if QUESTION.search(call) else itertools.count(1)

@@ -42,4 +42,6 @@ run("growth", long=True, GPUMPI_PINNED_LIMIT="32M", TEST_MEBIBYTES=8192, cases="
 run("backlog", only="sim", GPUMPI_SIM_DELAY=3600000000, GPUMPI_PINNED_LIMIT=0, GPUMPI_IPC="off",
     each=[dict(ranks=1), dict(cases="barrier_after_a_send_is_flat")])
 
+run("limits")
+run("limits", cases="seven_peers_rings_are_all_pinned", ranks=8, GPUMPI_IPC="off", only="sim")
 run("limits", cases="shared_file_fits_the_limit_on_file_size", TEST_FILE_LIMIT=[24, {1: 24}])

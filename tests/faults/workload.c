@@ -47,6 +47,24 @@ static void messages_arrive(void)
     pass_on(MEM_HOST, MEM_DEVICE, 600 * KIB);
 }
 
+/* From its third use an allocation is mapped, and the barrier closes that once it is freed. */
+static void reused_buffer_is_mapped_and_let_go(void)
+{
+    struct buffer buffer = buffer_new(MEM_DEVICE, 3 * MIB);
+    for (int use = 0; use < 4; use++) {
+        if (test_rank == 0) {
+            buffer_fill(&buffer, seed_of(use));
+            MPI_Send(buffer.data, (int)buffer.size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        } else if (test_rank == 1) {
+            MPI_Recv(buffer.data, (int)buffer.size, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
+                     MPI_STATUS_IGNORE);
+            EXPECT_PATTERN(&buffer, seed_of(use), buffer.size);
+        }
+    }
+    buffer_free(&buffer);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 static void send_ends_while_the_receiver_is_blocked(void)
 {
     struct buffer buffer = buffer_new(MEM_DEVICE, 3 * MIB);
@@ -267,7 +285,8 @@ static void rank_dies_during_a_transfer(void)
     MPI_Recv(buffer.data, (int)buffer.size, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-TEST_MAIN(TEST_CASE(messages_arrive), TEST_CASE(send_ends_while_the_receiver_is_blocked),
+TEST_MAIN(TEST_CASE(messages_arrive), TEST_CASE(reused_buffer_is_mapped_and_let_go),
+          TEST_CASE(send_ends_while_the_receiver_is_blocked),
           TEST_CASE(probed_and_persistent_messages_arrive), TEST_CASE(strided_message_arrives),
           TEST_CASE(collectives_are_right), TEST_CASE(alltoall_is_right),
           TEST_CASE(persistent_gather_is_right), TEST_CASE(window_is_updated),

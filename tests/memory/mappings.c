@@ -102,6 +102,16 @@ static void freed_memory_is_back_after_a_barrier(void)
         EXPECT(after >= before + SCRATCH);
 }
 
+static void freed_memory_is_back_after_a_nonblocking_barrier(void)
+{
+    struct slice slice = mapped_slice(SCRATCH);
+    MPI_Request request;
+    CUDA_OK(cudaFree(slice.allocation));
+    MPI_Ibarrier(MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT(test_counter("held.mapped") < SCRATCH);
+}
+
 static void freed_memory_is_back_after_traffic_on_the_host(void)
 {
     struct slice slice = mapped_slice(SCRATCH);
@@ -193,6 +203,7 @@ static void peer_that_cannot_map_is_learnt_once(void)
 TEST_MAIN(TEST_CASE(allocation_is_mapped_from_its_third_use),
           TEST_CASE(huge_allocation_is_mapped_like_any_other),
           TEST_CASE(freed_memory_is_back_after_a_barrier),
+          TEST_CASE(freed_memory_is_back_after_a_nonblocking_barrier),
           TEST_CASE(freed_memory_is_back_after_traffic_on_the_host),
           TEST_CASE(unmapping_waits_for_an_idle_gpu), TEST_CASE(large_relays_are_given_back),
           TEST_CASE_BY_NAME(hundreds_of_allocations_stay_mapped),

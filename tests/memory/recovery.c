@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -76,6 +77,39 @@ static void forked_child_inherits_no_pinned_memory(void)
     buffer_free(&buffer);
 }
 
+/* The simulated GPU is nearest to node 0. */
+static void pinned_memory_prefers_the_gpus_numa_node(void)
+{
+    char line[512];
+    int preferring = 0;
+    struct buffer buffer = buffer_new(MEM_DEVICE, 1);
+    EXPECT_EQ(API(gpumpi_warm_up)(buffer.data, MIB), 0);
+    FILE *ranges = fopen("/proc/self/numa_maps", "re");
+    while (ranges && fgets(line, sizeof line, ranges))
+        preferring += strstr(line, " prefer:0") != NULL;
+    if (!ranges || syscall(SYS_get_mempolicy, NULL, NULL, 0UL, NULL, 0UL) != 0)
+        test_skip("this system has no memory policies");
+    else
+        EXPECT(preferring > 0);
+    if (ranges)
+        (void)fclose(ranges);
+    buffer_free(&buffer);
+}
+
+/* Needs GPUMPI_SIM_VERSION=12040. */
+static void older_driver_loads_kernels_behind_the_programs_work(void)
+{
+    struct buffer buffer = buffer_new(MEM_DEVICE, SMALL);
+    cudaStream_t stream = NULL;
+    CUDA_OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    stream_delay(stream, 0.1);
+    expect_selection_arrives(&buffer, 1);
+    EXPECT_EQ(test_counter("fallbacks.no_kernels"), 0);
+    EXPECT_EQ(driver_calls("cuCtxRecordEvent"), 0);
+    CUDA_OK(cudaStreamDestroy(stream));
+    buffer_free(&buffer);
+}
+
 static void idle_gpu_gets_its_kernels_at_once(void)
 {
     struct buffer buffer = buffer_new(MEM_DEVICE, SMALL);
@@ -108,5 +142,7 @@ static void busy_gpu_gets_its_kernels_between_steps(void)
 TEST_MAIN(TEST_CASE_BY_NAME(idle_pinned_memory_makes_way),
           TEST_CASE_BY_NAME(refused_pin_is_tried_again),
           TEST_CASE_BY_NAME(forked_child_inherits_no_pinned_memory),
+          TEST_CASE_BY_NAME(pinned_memory_prefers_the_gpus_numa_node),
+          TEST_CASE_BY_NAME(older_driver_loads_kernels_behind_the_programs_work),
           TEST_CASE_BY_NAME(idle_gpu_gets_its_kernels_at_once),
           TEST_CASE_BY_NAME(busy_gpu_gets_its_kernels_between_steps))

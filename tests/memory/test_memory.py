@@ -39,6 +39,9 @@ run("recovery", cases="idle_pinned_memory_makes_way", GPUMPI_PINNED_LIMIT="32M")
 run("recovery", cases="refused_pin_is_tried_again", only="sim", GPUMPI_SIM_FAIL_FROM="libgpumpi",
     GPUMPI_SIM_FAIL="cuMemHostRegister:1,cuMemHostRegister:2,cuMemHostRegister:3")
 run("recovery", cases="forked_child_inherits_no_pinned_memory", only="sim")
+run("recovery", cases="pinned_memory_prefers_the_gpus_numa_node", ranks=1, only="sim")
+run("recovery", cases="older_driver_loads_kernels_behind_the_programs_work", only="sim",
+    GPUMPI_SIM_VERSION=12040)
 run("recovery", cases=["idle_gpu_gets_its_kernels_at_once",
                        "busy_gpu_gets_its_kernels_between_steps"])
 

@@ -43,6 +43,7 @@ class Row:
     arguments: list[Argument] = field(default_factory=list)
     descriptions: list[str] = field(default_factory=list)
     handler: str = ""
+    before: str = ""
     after: str = ""
     collective: str = ""
     creates: bool = False
@@ -133,6 +134,8 @@ def add_clause(place: str, row: Row, keyword: str, text: str) -> None:
         row.handler = text
     elif keyword == "collective":
         row.collective = text
+    elif keyword == "before":
+        row.before = text
     elif keyword == "after":
         row.after = text
     elif keyword == "creates" and text in ("", "within"):

@@ -171,6 +171,8 @@ class Wrapper:
             yield f"__attribute__((unused)) const struct origin origin = {self.origin()};"
             yield from self.checks()
             yield from self.trace()
+            if self.row.before:
+                yield f"{self.row.before};"
             yield from self.forget_hints()
             if any(self.trace()):
                 yield "SYNC_AS(sync_of_origin(&origin));"
