@@ -12,7 +12,7 @@ run = Runs(__file__)
 run(["calls", "graphs"], smoke=True, timeout=40)
 run(["calls", "graphs"], nodes="ab", timeout=40)
 # Without kernels the proxy is given the device buffers themselves, at every size.
-run(["calls", "graphs"], GPUMPI_KERNELS="off", GPUMPI_SYNC="device", GPUMPI_IPC="off", only="sim",
+run(["calls", "graphs"], GPUMPI_KERNELS="off", GPUMPI_SYNC="device", only="sim",
     timeout=40)
 run("graphs", nodes="aab", cases="*_are_replayed", timeout=40)
 
