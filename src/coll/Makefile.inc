@@ -40,3 +40,4 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/whole_plan.c \
     src/coll/worker.c \
     src/coll/worker.h
+libgpumpi_wrap_la_SOURCES += src/coll/on_stream.c src/coll/on_stream.h

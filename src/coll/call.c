@@ -166,6 +166,11 @@ static int restart_request(struct request *request)
     return 0;
 }
 
+struct execution *execution_find(struct request *request)
+{
+    return request->kind->start == restart_request ? execution_of_request(request) : NULL;
+}
+
 static void destroy_request(struct request *request)
 {
     destroy(execution_of_request(request));

@@ -26,6 +26,10 @@ struct mapped_state {
      * keeps the mappings open. */
     struct ballot kept_ballot;
     struct worker kept_mappings;
+    bool has_moved; /* A buffer has been freed and allocated again since then. */
+    /* For a round whose GPU work is on the program's stream: see on_stream.h. */
+    bool on_stream, parts_are_out;
+    double stream_waits_since;
 };
 
 /* For the steps of whole_plan.c. */
@@ -70,6 +74,9 @@ static inline struct execution *execution_of(struct plan *plan)
 {
     return (struct execution *)plan;
 }
+
+/* NULL unless the request is a collective's. */
+struct execution *execution_find(struct request *request);
 
 /* Has the plan follow the program's work on a view. Call on the program's thread, at the start. */
 void execution_follow(struct execution *e, const struct view *view);

@@ -94,6 +94,7 @@ void mapped_rearm(struct execution *e)
     e->vote.number = ++e->vote.ballot->started;
     if (!buffers->mappable || !side_data_is_current(&buffers->sides[SENDING]) ||
         !side_data_is_current(&buffers->sides[RECEIVING])) {
+        e->mapped.has_moved = true;
         listing_close(buffers);
         buffers->mappable = listing_open(buffers, &e->c, &e->call, true) && buffers->mappable;
         e->call.error = 0;
@@ -205,7 +206,8 @@ static bool fill_relay(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
     const struct listed_buffers *buffers = &e->mapped.buffers;
-    if (!listing_has_relay(buffers, SENDING) || !buffers->mappable || only_agrees(e))
+    if (!listing_has_relay(buffers, SENDING) || !buffers->mappable || only_agrees(e) ||
+        e->mapped.on_stream)
         return true;
     struct coll_facts worst = best_case(e, own_bytes(e));
     worst.shares_gpu = true;
@@ -300,6 +302,8 @@ static bool keep_agreement(struct execution *e)
     bool kept = ballot_is_open(&state->kept_ballot) &&
                 !team_barrier(
                     team, !worker_open(&state->kept_mappings, e->vote, &state->buffers, &e->call));
+    if (kept && job.multiple)
+        worker_copy_listings(&state->kept_mappings, &e->call);
     ballot_leave(e->vote.ballot, e->vote.number);
     if (!kept) {
         mapped_release(e);
@@ -368,7 +372,7 @@ static void take_part(struct execution *e, struct ballot_part *part, int index)
         return;
     }
     state->parts_taken |= 1U << index;
-    int error = worker_queue_part(&state->worker, e->vote, &state->buffers, index, stream_of(e));
+    int error = worker_queue_part(&state->worker, &state->buffers, index, stream_of(e));
     if (!error)
         error = signal_send(stream_of(e), &part->finished, shared_pin(part, state->buffers.context),
                             true);
@@ -383,10 +387,11 @@ static bool await_parts(struct plan *plan)
     unsigned unfinished = 0;
     for (int index = 0; index < round->part_count; index++) {
         struct ballot_part *part = &round->parts[index];
-        if (!part->finished && part->state != PART_TAKEN)
+        if (!part->finished && part->state != PART_TAKEN && !e->mapped.on_stream)
             take_part(e, part, index);
         unfinished |= (unsigned)!part->finished << index;
     }
+    e->mapped.parts_are_out = unfinished;
     plan_set_depended_on(plan, unfinished && e->mapped.worker.size);
     if (unfinished & e->mapped.parts_taken) {
         job_lock();
@@ -422,7 +427,7 @@ static bool empty_relay(struct plan *plan)
     const struct listed_buffers *buffers = &e->mapped.buffers;
     for (enum half half = 0; half < HALVES; half++)
         report_side(&e->call.origin, &buffers->sides[half], listing_has_relay(buffers, half));
-    if (plan->error || !listing_has_relay(buffers, RECEIVING))
+    if (plan->error || !listing_has_relay(buffers, RECEIVING) || e->mapped.on_stream)
         return true;
     struct spot relay = {buffers->relays[RECEIVING].relay.at, PLACE_DEVICE};
     int error = side_data_unpack(&buffers->sides[RECEIVING], relay, stream_of(e));

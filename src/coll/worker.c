@@ -83,6 +83,7 @@ bool worker_open(struct worker *worker, struct vote vote, const struct listed_bu
         rank->count = 0;
         mapped = map_rank(rank, own->context) && mapped;
     }
+    worker->part_count = ballot_find_parts(vote.ballot, vote.number, worker->part_of);
     if (!mapped)
         worker_close(worker);
     return mapped;
@@ -97,22 +98,60 @@ void worker_close(struct worker *worker)
     }
 }
 
+static size_t listing_bytes(const struct listing *listing)
+{
+    int placements = 0;
+    for (int index = 0; index < listing->edge_counts[SENDING] + listing->edge_counts[RECEIVING];
+         index++)
+        if (listing->edges[index].bytes && listing->edges[index].placement >= placements)
+            placements = listing->edges[index].placement + 1;
+    return (size_t)((char *)(listing_placements(listing) + placements) - (const char *)listing);
+}
+
+void worker_copy_listings(struct worker *worker, struct call *call)
+{
+    worker->owns_listings = true;
+    for (struct worker_rank *rank = worker->ranks; rank < worker->ranks + worker->size; rank++) {
+        size_t bytes = listing_bytes(rank->listing);
+        char *copy = call_scratch(call, NULL, bytes).at;
+        if (copy)
+            rank->listing = memcpy(copy, rank->listing, bytes);
+        else
+            worker->owns_listings = false;
+    }
+    call->error = 0;
+}
+
+bool worker_maps_the_same(const struct worker *one, const struct worker *other)
+{
+    for (int rank = 0; rank < one->size; rank++) {
+        const struct worker_rank *ones = &one->ranks[rank], *others = &other->ranks[rank];
+        if (ones->count != others->count)
+            return false;
+        for (int index = 0; index < ones->count; index++)
+            if (ones->imports[index] != others->imports[index] ||
+                ones->shifts[index] != others->shifts[index])
+                return false;
+    }
+    return true;
+}
+
 /* One part of one call. */
-struct task {
+struct part_work {
     const struct worker *worker;
     const struct collective *c;
     const struct reduction *reduction;
-    int part, part_count, part_of[BALLOT_MOST_RANKS];
+    int part;
 };
 
-static const struct edge *edge_of(const struct task *task, int rank, enum half half, int index)
+static const struct edge *edge_of(const struct part_work *work, int rank, enum half half, int index)
 {
-    return &listing_edges(task->worker->ranks[rank].listing, half)[index];
+    return &listing_edges(work->worker->ranks[rank].listing, half)[index];
 }
 
-static struct placement place(const struct task *task, int rank, const struct edge *edge)
+static struct placement place(const struct part_work *work, int rank, const struct edge *edge)
 {
-    const struct worker_rank *owner = &task->worker->ranks[rank];
+    const struct worker_rank *owner = &work->worker->ranks[rank];
     const struct listed_placement *listed = &listing_placements(owner->listing)[edge->placement];
     struct placement placement = listed->placement;
     placement.origin += owner->shifts[listed->data];
@@ -124,47 +163,47 @@ static struct placement place(const struct task *task, int rank, const struct ed
     return placement;
 }
 
-static char *address_of(const struct task *task, int rank, enum half half, int peer)
+static char *address_of(const struct part_work *work, int rank, enum half half, int peer)
 {
-    const struct edge *edge = edge_of(task, rank, half, peer);
-    return (char *)place(task, rank, edge).origin + edge->offset;
+    const struct edge *edge = edge_of(work, rank, half, peer);
+    return (char *)place(work, rank, edge).origin + edge->offset;
 }
 
-static bool serves(const struct task *task, int rank)
+static bool serves(const struct part_work *work, int rank)
 {
-    return collective_has_one_block(task->c) || task->part_of[rank] == task->part;
+    return collective_has_one_block(work->c) || work->worker->part_of[rank] == work->part;
 }
 
 /* This part's share of `count` elements, cut so that slices keep the buffers' alignment. */
-static struct block_range slice(const struct task *task, size_t count)
+static struct block_range slice(const struct part_work *work, size_t count)
 {
     enum {
         GRAIN = 256
     };
-    if (!collective_has_one_block(task->c))
+    if (!collective_has_one_block(work->c))
         return (struct block_range){.bytes = count};
-    size_t each = (count / GRAIN / task->part_count + 1) * GRAIN;
-    size_t first = smaller(each * task->part, count);
+    size_t each = (count / GRAIN / work->worker->part_count + 1) * GRAIN;
+    size_t first = smaller(each * work->part, count);
     return (struct block_range){.offset = first, .bytes = smaller(count - first, each)};
 }
 
 /* Queues what rank `from` sends. A contiguous block that goes to several ranks is read once. */
-static int move_from(const struct task *task, int from, struct moves *moves)
+static int move_from(const struct part_work *work, int from, struct moves *moves)
 {
-    const struct collective *c = task->c;
+    const struct collective *c = work->c;
     bool one_block = c->pattern == PATTERN_BCAST || c->pattern == PATTERN_ALLGATHER;
     char *source = NULL, *destinations[BALLOT_MOST_RANKS];
     size_t bytes = 0;
     int count = 0;
-    for (int index = 0; index < task->worker->ranks[from].listing->edge_counts[SENDING]; index++) {
-        const struct edge *sent = edge_of(task, from, SENDING, index);
-        struct block_range range = slice(task, sent->bytes);
-        if (range.bytes == 0 || !serves(task, sent->peer))
+    for (int index = 0; index < work->worker->ranks[from].listing->edge_counts[SENDING]; index++) {
+        const struct edge *sent = edge_of(work, from, SENDING, index);
+        struct block_range range = slice(work, sent->bytes);
+        if (range.bytes == 0 || !serves(work, sent->peer))
             continue;
         const struct edge *received =
-            counterpart(c, task->worker->ranks[sent->peer].listing, from, sent);
-        struct placement input = place(task, from, sent),
-                         output = place(task, sent->peer, received);
+            counterpart(c, work->worker->ranks[sent->peer].listing, from, sent);
+        struct placement input = place(work, from, sent),
+                         output = place(work, sent->peer, received);
         size_t read = sent->offset + range.offset, written = received->offset + range.offset;
         if (one_block && placement_is_run(&input) && placement_is_run(&output)) {
             source = (char *)input.origin + read;
@@ -178,37 +217,36 @@ static int move_from(const struct task *task, int from, struct moves *moves)
 }
 
 /* Queues the fold of what rank `last` receives, into the outputs of ranks `first` to `last`. */
-static int reduce_to(const struct task *task, int first, int last, struct stream *stream)
+static int reduce_to(const struct part_work *work, int first, int last, struct stream *stream)
 {
-    const struct reduction *reduction = task->reduction;
+    const struct reduction *reduction = work->reduction;
     char *sources[BALLOT_MOST_RANKS], *destinations[BALLOT_MOST_RANKS];
-    struct reduce_operands operands = {sources, destinations, 0, 0, collective_scans(task->c)};
-    size_t count = edge_of(task, last, RECEIVING, 0)->bytes / reduction->size;
+    struct reduce_operands operands = {sources, destinations, 0, 0, collective_scans(work->c)};
+    size_t count = edge_of(work, last, RECEIVING, 0)->bytes / reduction->size;
     if (count == 0)
         return 0;
-    for (int from = 0; from < task->c->comm->size; from++)
-        if (edge_of(task, from, SENDING, last)->bytes)
-            sources[operands.source_count++] = address_of(task, from, SENDING, last);
+    for (int from = 0; from < work->c->comm->size; from++)
+        if (edge_of(work, from, SENDING, last)->bytes)
+            sources[operands.source_count++] = address_of(work, from, SENDING, last);
     for (int to = first; to <= last; to++)
-        destinations[operands.destination_count++] = address_of(task, to, RECEIVING, 0);
-    if (task->c->comm->size == 1 && sources[0] == destinations[0])
+        destinations[operands.destination_count++] = address_of(work, to, RECEIVING, 0);
+    if (work->c->comm->size == 1 && sources[0] == destinations[0])
         return 0;
-    struct block_range range = slice(task, count);
+    struct block_range range = slice(work, count);
     return reduction_launch(stream, reduction, &operands, range.offset * reduction->extent,
                             range.bytes);
 }
 
-int worker_queue_part(const struct worker *worker, struct vote vote,
-                      const struct listed_buffers *own, int part, struct stream *stream)
+int worker_queue_part(const struct worker *worker, const struct listed_buffers *own, int part,
+                      struct stream *stream)
 {
     const struct collective *c = own->sides[SENDING].c;
     int size = c->comm->size;
-    struct task task = {.worker = worker, .c = c, .reduction = &own->reduction, .part = part};
-    task.part_count = ballot_find_parts(vote.ballot, vote.number, task.part_of);
+    struct part_work work = {.worker = worker, .c = c, .reduction = &own->reduction, .part = part};
     if (c->pattern == PATTERN_REDUCE)
-        return reduce_to(&task, c->root, c->root, stream);
+        return reduce_to(&work, c->root, c->root, stream);
     if (collective_reduces(c) && collective_has_one_block(c))
-        return reduce_to(&task, c->pattern == PATTERN_EXSCAN, size - 1, stream);
+        return reduce_to(&work, c->pattern == PATTERN_EXSCAN, size - 1, stream);
 
     struct moves moves;
     moves_begin(&moves, stream);
@@ -216,9 +254,9 @@ int worker_queue_part(const struct worker *worker, struct vote vote,
         /* Each worker begins at its own rank, so that they do not all read one GPU at once. */
         int rank = (c->comm->rank + turn) % size;
         if (!collective_reduces(c))
-            TRY(move_from(&task, rank, &moves));
-        else if (serves(&task, rank))
-            TRY(reduce_to(&task, rank, rank, stream));
+            TRY(move_from(&work, rank, &moves));
+        else if (serves(&work, rank))
+            TRY(reduce_to(&work, rank, rank, stream));
     }
     return moves_end(&moves);
 }

@@ -28,6 +28,8 @@ struct worker {
         struct import *imports[LISTING_MOST_NAMES];
         uintptr_t shifts[LISTING_MOST_NAMES]; /* from the owner's addresses to ours */
     } * ranks;
+    int part_count, part_of[BALLOT_MOST_RANKS];
+    bool owns_listings;
 };
 
 /* Whether every rank has made the same call, and every block is as long as its counterpart. Calls
@@ -41,7 +43,12 @@ bool worker_open(struct worker *worker, struct vote vote, const struct listed_bu
 /* Call once the GPU has finished. */
 void worker_close(struct worker *worker);
 
-int worker_queue_part(const struct worker *worker, struct vote vote,
-                      const struct listed_buffers *own, int part, struct stream *stream);
+/* Lets parts be queued at any later time, if there is memory for that. */
+void worker_copy_listings(struct worker *worker, struct call *call);
+
+bool worker_maps_the_same(const struct worker *one, const struct worker *other);
+
+int worker_queue_part(const struct worker *worker, const struct listed_buffers *own, int part,
+                      struct stream *stream);
 
 #endif

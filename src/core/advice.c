@@ -54,6 +54,9 @@ const struct advice detour_advice[DETOUR_COUNT] = {
     [DETOUR_FILE_ACCESS] = {"file_access",
         "the whole buffer was copied apart from the file access, which this kind of access needs",
         "use independent calls with explicit offsets, outside atomic mode"},
+    [DETOUR_ENQUEUED] = {"enqueued",
+        "an enqueued message or MPIX_Allreduce_enqueue goes through host memory at any size",
+        "enqueue a persistent collective instead, or wait for the stream and make an ordinary call"},
 };
 
 const struct advice fallback_advice[FALLBACK_COUNT] = {

@@ -38,6 +38,7 @@ enum detour {
     DETOUR_SHADOW_WINDOW,  /* a window's device memory is reached through a host copy */
     DETOUR_HOST_ACCESS,    /* the device operand of a one-sided call that the host MPI performs */
     DETOUR_FILE_ACCESS,    /* a file access that cannot go in chunks */
+    DETOUR_ENQUEUED,       /* an enqueued call that goes through a bounce buffer */
     DETOUR_COUNT
 };
 

@@ -153,26 +153,27 @@ int gather_on_device(const struct transfer *transfer)
     return launch(transfer, &args);
 }
 
-int gather_prepare(const struct view *view, struct gather_args *args, bool *ready)
+bool gather_is_usable(struct context *context)
 {
-    struct context *context = view->memory.context;
-    *args = (struct gather_args){0};
-    *ready = kernel_is_usable(context, &gather_kernel);
-    if (*ready)
-        TRY(view_place(view, context_stream(context, STREAM_UP, 0), &args->data, ready));
-    args->width =
-        1U << __builtin_ctzl(args->data.grain | args->data.origin | PLACEMENT_WIDEST_UNIT);
-    args->units = view->bytes / args->width;
-    args->tail = view->bytes % args->width;
+    return kernel_is_usable(context, &gather_kernel);
+}
+
+int gather_prepare(const struct transfer *transfer, struct gather_args *args, bool *ready)
+{
+    const struct view *view = transfer->view;
+    *args = (struct gather_args){.packed = transfer->packed.at,
+                                 .offset = transfer->offset,
+                                 .unpack = transfer->direction == UNPACK};
+    TRY(view_place(view, context_stream(view->memory.context, STREAM_UP, 0), &args->data, ready));
+    args->width = 1U << __builtin_ctzl(args->data.grain | args->data.origin | args->offset |
+                                       (uintptr_t)args->packed | PLACEMENT_WIDEST_UNIT);
+    args->units = transfer->bytes / args->width;
+    args->tail = transfer->bytes % args->width;
     return 0;
 }
 
-int gather_launch(struct stream *stream, const struct gather_args *prepared,
-                  enum direction direction, char *packed, const size_t *late_bytes)
+int gather_launch(struct stream *stream, struct gather_args args)
 {
-    struct gather_args args = *prepared;
-    args.unpack = direction == UNPACK;
-    args.packed = packed;
-    args.late_bytes = late_bytes;
+    args.gate = stream->gate;
     return stream_launch(stream, &gather_kernel, args.units ? args.units : args.tail, &args);
 }

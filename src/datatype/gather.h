@@ -55,12 +55,11 @@ int transfer_via(const struct transfer *transfer, struct spot bounce,
 /* The transfer's range lies in the context of its stream. */
 int gather_on_device(const struct transfer *transfer);
 
-/* A whole view as one launch that needs nothing more of the CPU, for a stream of the program's.
- * Clears `*ready` if there can be none. `args` serves while the view is open. */
-int gather_prepare(const struct view *view, struct gather_args *args, bool *ready);
-
-/* `packed` is pinned and aligned to 16 bytes. `late_bytes` is as in struct gather_args. */
-int gather_launch(struct stream *stream, const struct gather_args *prepared,
-                  enum direction direction, char *packed, const size_t *late_bytes);
+/* A transfer as one launch that needs nothing more of the CPU, for a stream of the program's. It
+ * needs gather_is_usable to have said yes, and packed bytes that a kernel can reach. Clears
+ * `*ready` if there can be none. `args` serves while the view is open. */
+bool gather_is_usable(struct context *context);
+int gather_prepare(const struct transfer *transfer, struct gather_args *args, bool *ready);
+int gather_launch(struct stream *stream, struct gather_args args);
 
 #endif

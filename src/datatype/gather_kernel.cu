@@ -29,6 +29,7 @@ SHAPE_FUNCTION void move(const gather_args &args, size_t skip, size_t units)
 
 GPUMPI_KERNEL(gpumpi_gather, gather_args)
 {
+    RETURN_IF_SHUT(args.gate);
     size_t bytes = args.late_bytes ? *args.late_bytes : args.units * args.width + args.tail;
     size_t tail = bytes & (args.width - 1);
     move<uint8_t>(args, bytes - tail, tail);

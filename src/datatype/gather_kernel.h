@@ -7,6 +7,7 @@
 #include "datatype/placement.h"
 
 struct gather_args {
+    const uint32_t *gate;
     struct placement data;
     char *packed;
     size_t offset; /* of `packed` among the piece's packed bytes */

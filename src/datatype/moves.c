@@ -14,6 +14,7 @@ enum {
 void moves_begin(struct moves *moves, struct stream *stream)
 {
     moves->stream = stream;
+    moves->plain.gate = moves->placed.gate = stream->gate;
     moves->plain.count = moves->plain.longest = 0;
     moves->placed.count = moves->placed.longest = 0;
 }
@@ -24,9 +25,10 @@ int moves_fan_out(struct stream *stream, struct spot source, char *const *destin
     uintptr_t address_bits = (uintptr_t)source.at;
     for (int i = 0; i < count; i++)
         address_bits |= (uintptr_t)destinations[i];
-    /* The kernel reads the source once, but the driver's copies are better at odd addresses. */
-    if (count > 1 && address_bits % REDUCE_VECTOR_BYTES == 0 && source.place != PLACE_PAGEABLE &&
-        reduction_is_usable(stream->context))
+    /* The kernel reads the source once, but the driver's copies are better at odd addresses. They
+     * heed no gate. */
+    if (stream->gate || (count > 1 && address_bits % REDUCE_VECTOR_BYTES == 0 &&
+                         source.place != PLACE_PAGEABLE && reduction_is_usable(stream->context)))
         return reduction_launch(
             stream, &REDUCTION_COPY,
             &(struct reduce_operands){&source.at, destinations, 1, count, false}, 0, bytes);

@@ -12,6 +12,7 @@ static __device__ inline void copy_as(char *to, const char *from, size_t bytes)
 
 GPUMPI_KERNEL(gpumpi_plain_moves, plain_moves)
 {
+    RETURN_IF_SHUT(args.gate);
     FOR_EACH_ITEM(item, args.count * args.longest)
     {
         const plain_move &copy = args.list[item / args.longest];
@@ -45,6 +46,7 @@ template <typename Unit> static __device__ inline void move_units(const placed_m
 
 GPUMPI_KERNEL(gpumpi_placed_moves, placed_moves)
 {
+    RETURN_IF_SHUT(args.gate);
     for (size_t index = 0; index < args.count; index++) {
         const placed_move &move = args.list[index];
         if (move.width == sizeof(uint4))

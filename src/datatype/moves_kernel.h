@@ -19,6 +19,7 @@ struct plain_move {
 };
 
 struct plain_moves {
+    const uint32_t *gate;
     size_t count;
     size_t longest; /* in items */
     struct plain_move list[PLAIN_MOVES];
@@ -34,6 +35,7 @@ struct placed_move {
 };
 
 struct placed_moves {
+    const uint32_t *gate;
     size_t count;
     size_t longest; /* in units */
     struct placed_move list[PLACED_MOVES];

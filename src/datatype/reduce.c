@@ -148,7 +148,8 @@ int reduction_launch(struct stream *stream, const struct reduction *reduction,
 {
     if (count == 0)
         return 0;
-    struct reduce_args args = {.count = count,
+    struct reduce_args args = {.gate = stream->gate,
+                               .count = count,
                                .prefixes = operands->prefixes,
                                .operation = reduction->operation,
                                .element = reduction->element,

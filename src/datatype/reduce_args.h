@@ -3,6 +3,7 @@
 #define GPUMPI_DATATYPE_REDUCE_ARGS_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 enum {
     REDUCE_MAX_OPERANDS = 64, /* sources, and likewise destinations, in one launch */
@@ -51,6 +52,7 @@ enum reduce_element {
 };
 
 struct reduce_args {
+    const uint32_t *gate;
     size_t count;
     size_t vectors; /* how many leading runs of REDUCE_VECTOR_BYTES may be accessed whole */
     int aligned;    /* Every operand is aligned for its element. */

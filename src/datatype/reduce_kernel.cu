@@ -243,6 +243,7 @@ template <typename T> __device__ inline void reduce_all(const reduce_args &args)
 
 GPUMPI_KERNEL(gpumpi_reduce, reduce_args)
 {
+    RETURN_IF_SHUT(args.gate);
     switch (args.element) {
     case ELEMENT_I8:
         return reduce_all<integer<int8_t>>(args);

@@ -44,6 +44,7 @@ enum stream_role {
 struct stream {
     struct context *context;
     void *handle;
+    const uint32_t *gate; /* usually NULL; see device/kernel.h */
     /* Marks are numbered, so that one answer from the driver settles many of them. */
     uint64_t marked, passed, stalled;
     double stalled_at, checked_at;

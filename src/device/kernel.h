@@ -11,6 +11,12 @@
 #define GPUMPI_KERNEL(name, type) extern "C" __global__ void name(const __grid_constant__ type args)
 #endif
 
+/* A gate is a pinned word that says, only when a queued kernel runs, whether it is to do anything.
+ * A kernel that may be launched on a gated stream takes the stream's gate, and begins with this. */
+#define RETURN_IF_SHUT(gate)                                                                       \
+    if ((gate) && !*(gate))                                                                        \
+    return
+
 /* Runs the body once for each `index` below `count`, spread over the grid. */
 #define FOR_EACH_ITEM(index, count)                                                                \
     for (size_t index = blockIdx.x * (size_t)blockDim.x + threadIdx.x; index < (count);            \

@@ -62,7 +62,8 @@ int user_stream_capture(struct stream *stream, struct graph_capture *capture)
     if (status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
         return fail(MPI_ERR_OTHER, "the capture of the stream has been invalidated by an earlier "
                                    "call; end it, and see what cudaStreamEndCapture returns");
-    *capture = (struct graph_capture){status == CU_STREAM_CAPTURE_STATUS_ACTIVE, id, graph};
+    bool active = status == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    *capture = (struct graph_capture){active, active ? id + 1 : 0, graph};
     return 0;
 }
 

@@ -24,7 +24,7 @@ void user_stream_await_all(struct context *context);
 /* The capture that is recording a stream's work in a graph. */
 struct graph_capture {
     bool active;
-    uint64_t id; /* never reused */
+    uint64_t id; /* never reused, and 0 if there is none */
     void *graph;
 };
 

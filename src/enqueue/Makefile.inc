@@ -2,6 +2,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/enqueue/bounce.c \
     src/enqueue/bounce.h \
     src/enqueue/calls.c \
+    src/enqueue/collective.c \
+    src/enqueue/collective.h \
     src/enqueue/enqueue.h \
     src/enqueue/failure.c \
     src/enqueue/failure.h \

@@ -1,33 +1,50 @@
 /* A pinned bounce buffer that stands in for a device buffer of an enqueued call. Kernels on the
  * program's own stream fill and empty it, so the proxy moves only host memory and needs nothing of
- * the driver. That is quicker for small payloads, and safe while the program is inside a driver
- * call that waits for its stream and keeps other threads out.
+ * the GPU. While a stream waits, CUDA may hold back whatever else is queued later: see
+ * docs/streams.md. Thread-safe.
  */
 #ifndef GPUMPI_ENQUEUE_BOUNCE_H
 #define GPUMPI_ENQUEUE_BOUNCE_H
 
 #include "core/settings.h"
 #include "datatype/gather.h"
-#include "staging/pool.h"
 
-/* A zeroed one is closed, and packing or unpacking it does nothing. */
+/* Where work is being enqueued. All that is enqueued in one place runs in order. */
+struct bounce_place {
+    struct context *context;
+    const void *stream;
+    uint64_t capture; /* 0 unless the stream is being captured */
+};
+
+/* A zeroed one is closed, and queueing it does nothing. */
 struct bounce {
     struct view view;
-    struct block block;
+    struct bounce_memory *memory;
     char *at;        /* the packed bytes; NULL if closed */
     size_t *arrived; /* pinned: how many of them an unpack is to move when it runs */
     struct gather_args kernel_args;
 };
 
-/* Takes over an open view, to which it adds `slack` bytes of room. Leaves the bounce buffer closed,
- * and closes the view, where the buffer is to be given to the proxy as it is. */
-int bounce_open(struct bounce *bounce, struct view *view, enum family family,
-                const struct context *context, size_t slack);
+struct bounce_needs {
+    enum direction direction;
+    enum family family;
+    size_t slack; /* bytes of room after the view's */
+    bool lasting; /* It is for a persistent request, which may be started in other places too. */
+};
+
+/* Takes over an open view. Leaves the bounce buffer closed, and closes the view, where the buffer
+ * is to be given to the proxy as it is. */
+int bounce_open(struct bounce *bounce, struct view *view, const struct bounce_place *place,
+                struct bounce_needs needs);
 
 /* Call once the GPU and the host MPI have finished with it. */
 void bounce_close(struct bounce *bounce);
 
-int bounce_pack(const struct bounce *bounce, struct stream *stream);
-int bounce_unpack(const struct bounce *bounce, struct stream *stream);
+/* Queues the pack or the unpack. */
+int bounce_queue(const struct bounce *bounce, struct stream *stream);
+
+/* Says that its last use has been enqueued. Later calls in the same place then share its memory, so
+ * that a long queue of them pins no more than one does. */
+void bounce_pass_on(const struct bounce *bounce, const struct bounce_place *place);
 
 #endif

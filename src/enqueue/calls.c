@@ -14,9 +14,10 @@ static int exchange(const struct origin *origin, bool sends, const struct p2p_ar
 {
     struct proxy *proxy = NULL;
     struct task *task;
-    int error = proxy_of_comm(args->comm, &proxy);
+    struct bounce_place place;
+    int error = proxy_of_comm(args->comm, &proxy, &place);
     if (!error)
-        error = task_for_message(origin, proxy_context(proxy), sends, args, &task);
+        error = task_for_message(origin, &place, sends, args, &task);
     if (!error)
         error = run_once(proxy, task, status);
     return failure_or(error_raise(origin, error), MPI_COMM_NULL, proxy);
@@ -37,9 +38,10 @@ int enqueue_allreduce(const struct origin *origin, const struct allreduce_args *
 {
     struct proxy *proxy = NULL;
     struct task *task;
-    int error = proxy_of_comm(args->comm, &proxy);
+    struct bounce_place place;
+    int error = proxy_of_comm(args->comm, &proxy, &place);
     if (!error)
-        error = task_for_allreduce(origin, proxy_context(proxy), args, reduce, &task);
+        error = task_for_allreduce(origin, &place, args, reduce, &task);
     if (!error)
         error = run_once(proxy, task, MPI_STATUS_IGNORE);
     return failure_or(error_raise(origin, error), MPI_COMM_NULL, proxy);

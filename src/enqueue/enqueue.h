@@ -12,6 +12,10 @@
 #include "enqueue/retention.h"
 #include "p2p/p2p.h"
 
+/* Waits for what has been enqueued, and ends every proxy. Call ahead of the host's MPI_Finalize, in
+ * which MPICH no longer locks. */
+void enqueue_stop(void);
+
 /* These two work whether or not gpumpi is active. */
 int enqueue_info_set_hex(MPI_Info info, const char *key, const void *value, int size);
 int enqueue_stream_create(MPI_Info info, MPIX_Stream *handle);

@@ -21,8 +21,9 @@ static TAILQ_HEAD(, failure) failures = TAILQ_HEAD_INITIALIZER(failures); /* und
 
 static _Thread_local struct {
     bool is_proxy;
-    bool handler_was_due;
-    MPI_Comm comm; /* that it was due on */
+    /* What a handler was last due for, since failure_watch. */
+    int code;
+    MPI_Comm comm;
 } this_thread;
 
 /* The host MPI runs a handler on whichever thread meets the error, and passes it nothing of its
@@ -43,12 +44,12 @@ static MPI_Comm_errhandler_function *_Atomic handlers[STAND_INS];
 /* Open MPI passes a message and a null pointer after the code, and MPICH a zero. */
 static void handle(int index, MPI_Comm *comm, int *code, va_list more)
 {
-    if (!this_thread.is_proxy) {
+    MPI_Comm raised_on = *comm;
+    int raised = *code;
+    if (!this_thread.is_proxy)
         handlers[index](comm, code, va_arg(more, void *), NULL);
-        return;
-    }
-    this_thread.handler_was_due = true;
-    this_thread.comm = *comm;
+    this_thread.code = raised;
+    this_thread.comm = raised_on;
 }
 
 #define STAND_IN(index)                                                                            \
@@ -71,6 +72,16 @@ int failure_create_handler(MPI_Comm_errhandler_function *function, MPI_Errhandle
     return host.Comm_create_errhandler(function, handler);
 }
 
+void failure_watch(void)
+{
+    this_thread.code = MPI_SUCCESS;
+}
+
+int failure_seen(int result)
+{
+    return error_first(result, this_thread.code);
+}
+
 void failure_enter_proxy(void)
 {
     this_thread.is_proxy = true;
@@ -81,9 +92,8 @@ void failure_keep(const struct origin *origin, struct communicator *communicator
 {
     int code = error_raise(origin, error);
     /* gpumpi has no record of a persistent request on host memory, so only its handler tells. */
-    if (!communicator && this_thread.handler_was_due)
+    if (!communicator && this_thread.code)
         (void)communicator_get(this_thread.comm, &communicator);
-    this_thread.handler_was_due = false;
     if (failures_kept >= MOST_KEPT)
         return;
     struct failure *failure = malloc(sizeof *failure);

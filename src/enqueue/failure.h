@@ -13,6 +13,11 @@
 /* MPI_Comm_create_errhandler. The handler that it makes does nothing on a proxy thread. */
 int failure_create_handler(MPI_Comm_errhandler_function *function, MPI_Errhandler *handler);
 
+/* MPICH 5.0 returns success from a failed call once the program's handler has run. Between these
+ * two, the code that a handler was given on this thread stands in for such a result. */
+void failure_watch(void);
+int failure_seen(int result);
+
 /* Tells this module that the calling thread is a proxy. */
 void failure_enter_proxy(void);
 

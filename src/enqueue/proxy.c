@@ -74,15 +74,33 @@ static bool conclude_tasks(const struct sequence_step *step)
     return ended;
 }
 
+static void begin_step(struct proxy *proxy, struct sequence *sequence)
+{
+    if (sequence->gated)
+        task_shut_gates(sequence->gated);
+    sequence->gated = NULL;
+    if (sequence->current->actions & SEQUENCE_STARTS)
+        start_tasks(proxy, sequence->current);
+    if (sequence->current->actions & SEQUENCE_OPENS_GATES)
+        sequence->gated = sequence->current->entries[0].task;
+}
+
+static bool step_may_end(const struct sequence *sequence)
+{
+    if (sequence->gated)
+        return task_open_gates(sequence->gated);
+    return !(sequence->current->actions & SEQUENCE_WAITS) || conclude_tasks(sequence->current);
+}
+
 /* Carries out what the stream has reached. Returns whether there was anything. */
 static bool advance(struct proxy *proxy, struct sequence *sequence)
 {
     for (bool busy = false;; busy = true) {
-        if (sequence_take(sequence) && (sequence->current->actions & SEQUENCE_STARTS))
-            start_tasks(proxy, sequence->current);
+        if (sequence_take(sequence))
+            begin_step(proxy, sequence);
         if (!sequence->current)
             return busy;
-        if ((sequence->current->actions & SEQUENCE_WAITS) && !conclude_tasks(sequence->current))
+        if (!step_may_end(sequence))
             return true;
         /* Ended ahead of the stream, so that the program's MPI_Comm_free after it is not put off.
          */
@@ -223,11 +241,17 @@ static struct context *stop_those_in(const struct context *drained)
 }
 
 /* A graph may have been launched on any stream, so whole contexts are waited for. */
-static void stop_all(void)
+void enqueue_stop(void)
 {
     for (struct context *context = NULL; (context = stop_those_in(context)); sched_yield())
         user_stream_await_all(context);
     failure_raise_all();
+}
+
+/* For sessions, and for a stream that is created during MPI_Finalize. */
+static void stop_with_job(void)
+{
+    enqueue_stop();
     finalize_is_arranged = false;
 }
 
@@ -256,7 +280,7 @@ static int launch(struct proxy *proxy)
         LIST_INSERT_HEAD(&proxies, proxy, link);
     if (!error && !finalize_is_arranged) {
         finalize_is_arranged = true;
-        job_on_finalize(stop_all);
+        job_on_finalize(stop_with_job);
     }
     job_unlock();
     if (error)
@@ -333,18 +357,45 @@ static int find_sequence(struct proxy *proxy, struct sequence **found)
     return 0;
 }
 
-/* A further, empty step keeps the bounce buffers until the unpacks have read them. */
+static int append(struct proxy *proxy, struct sequence *sequence, unsigned actions, int count,
+                  const struct step_entry *entries)
+{
+    TRY(sequence_append(sequence, &proxy->stream, actions, count, entries));
+    if (proxy->asleep) {
+        pthread_mutex_lock(&proxy->mutex);
+        wake_locked(proxy);
+        pthread_mutex_unlock(&proxy->mutex);
+    }
+    return 0;
+}
+
+/* One collective at a time: a part that this rank has taken must not wait for anything else. */
+static int queue_parts(struct proxy *proxy, struct sequence *sequence,
+                       const struct step_entry *entry)
+{
+    if (!entry->task->collective.part_count)
+        return 0;
+    TRY(append(proxy, sequence, SEQUENCE_OPENS_GATES, 1, entry));
+    return stream_collective_queue_parts(&entry->task->collective, &proxy->stream);
+}
+
+/* A further, empty step keeps the tasks' memory until the unpacks have read it. */
 static int queue_unpacks(struct proxy *proxy, struct sequence *sequence, int count,
                          const struct step_entry *entries)
 {
+    const struct bounce_place place = {proxy_context(proxy), proxy, sequence->capture_id};
     bool any = false;
     int error = 0;
     for (int index = 0; index < count; index++) {
-        any |= entries[index].task->target.at != NULL;
-        error = error_first(error, bounce_unpack(&entries[index].task->target, &proxy->stream));
+        const struct task *task = entries[index].task;
+        error = error_first(error, task_queue_unpacks(task, &proxy->stream, &any));
+        if (task->adopted == MPI_REQUEST_NULL) {
+            bounce_pass_on(&task->source, &place);
+            bounce_pass_on(&task->target, &place);
+        }
     }
     if (any && !sequence->captured)
-        error = error_first(error, sequence_append(sequence, &proxy->stream, 0, count, entries));
+        error = error_first(error, append(proxy, sequence, 0, count, entries));
     return error;
 }
 
@@ -352,24 +403,37 @@ static int queue_step(struct proxy *proxy, unsigned actions, int count,
                       const struct step_entry *entries)
 {
     struct sequence *sequence;
+    int error = 0;
     TRY(find_sequence(proxy, &sequence));
     for (int index = 0; (actions & SEQUENCE_STARTS) && index < count; index++)
-        TRY(bounce_pack(&entries[index].task->source, &proxy->stream));
-    TRY(sequence_append(sequence, &proxy->stream, actions, count, entries));
-    if (proxy->asleep) {
-        pthread_mutex_lock(&proxy->mutex);
-        wake_locked(proxy);
-        pthread_mutex_unlock(&proxy->mutex);
-    }
+        TRY(task_queue_packs(entries[index].task, &proxy->stream));
+    for (int index = 0; (actions & SEQUENCE_WAITS) && index < count; index++)
+        error = error_first(error, queue_parts(proxy, sequence, &entries[index]));
+    TRY(error_first(error, append(proxy, sequence, actions, count, entries)));
     return actions & SEQUENCE_WAITS ? queue_unpacks(proxy, sequence, count, entries) : 0;
+}
+
+static int check_alive(const struct proxy *proxy)
+{
+    if (!proxy->stopping && context_is_alive(proxy_context(proxy)))
+        return 0;
+    return fail(MPI_ERR_OTHER, "the stream has ended with MPI or with its CUDA context; create a "
+                               "new MPIX_Stream");
+}
+
+int proxy_locate(struct proxy *proxy, struct bounce_place *place)
+{
+    struct graph_capture capture;
+    TRY(check_alive(proxy));
+    TRY(user_stream_capture(&proxy->stream, &capture));
+    *place = (struct bounce_place){proxy_context(proxy), proxy, capture.id};
+    return 0;
 }
 
 int proxy_enqueue(struct proxy *proxy, unsigned actions, int count,
                   const struct step_entry *entries)
 {
-    if (proxy->stopping || !context_is_alive(proxy_context(proxy)))
-        return fail(MPI_ERR_OTHER, "the stream has ended with MPI or with its CUDA context; create "
-                                   "a new MPIX_Stream");
+    TRY(check_alive(proxy));
     pthread_mutex_lock(&proxy->enqueuing);
     int error = queue_step(proxy, actions, count, entries);
     pthread_mutex_unlock(&proxy->enqueuing);

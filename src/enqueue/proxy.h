@@ -18,6 +18,9 @@ void proxy_release(struct proxy *proxy);
 
 struct context *proxy_context(const struct proxy *proxy);
 
+/* Where a step would be enqueued now. */
+int proxy_locate(struct proxy *proxy, struct bounce_place *place);
+
 /* Queues a step on the stream, with the packs that precede it and the unpacks that follow. Call
  * without the job lock. */
 int proxy_enqueue(struct proxy *proxy, unsigned actions, int count,

@@ -80,9 +80,10 @@ static int start_message(const struct origin *origin, bool sends, const struct p
 {
     struct proxy *proxy = NULL;
     struct task *task;
-    int error = proxy_of_comm(args->comm, &proxy);
+    struct bounce_place place;
+    int error = proxy_of_comm(args->comm, &proxy, &place);
     if (!error)
-        error = task_for_message(origin, proxy_context(proxy), sends, args, &task);
+        error = task_for_message(origin, &place, sends, args, &task);
     if (!error)
         error = lend(proxy, task, handle);
     return failure_or(error_raise(origin, error), MPI_COMM_NULL, proxy);
@@ -113,7 +114,9 @@ static int adopt(const struct origin *origin, struct proxy *proxy, MPI_Request h
         return fail(MPI_ERR_REQUEST, "request: is MPI_REQUEST_NULL");
     if ((*task = find_adopted(handle)))
         return 0;
-    TRY(task_for_persistent(origin, proxy_context(proxy), handle, task));
+    struct bounce_place place;
+    TRY(proxy_locate(proxy, &place));
+    TRY(task_for_persistent(origin, &place, handle, task));
     pthread_mutex_lock(&mutex);
     int error = map_put(&adopted, MAP_KEY(handle), *task);
     enqueue_adopted_requests = adopted.count;

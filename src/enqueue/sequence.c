@@ -65,7 +65,7 @@ int sequence_append(struct sequence *sequence, struct stream *stream, unsigned a
     struct sequence_step *step = malloc(sizeof *step + (size_t)count * sizeof *entries);
     if (!step)
         return fail_no_memory();
-    bool holds = sequence->captured || (actions & SEQUENCE_WAITS);
+    bool holds = sequence->captured || (actions & (SEQUENCE_WAITS | SEQUENCE_OPENS_GATES));
     uint32_t number = sequence->appended = sequence->appended % UINT32_MAX + 1;
     *step = (struct sequence_step){
         .number = number, .actions = actions, .holds = holds, .count = count};

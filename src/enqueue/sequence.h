@@ -15,11 +15,11 @@
 #include "device/user_stream.h"
 #include "enqueue/task.h"
 
-/* What a step does with its tasks. With neither it only keeps them alive until the stream is there.
- */
+/* What a step does with its tasks. With none it only keeps them alive until the stream is there. */
 enum {
     SEQUENCE_STARTS = 1,
-    SEQUENCE_WAITS = 2
+    SEQUENCE_WAITS = 2,
+    SEQUENCE_OPENS_GATES = 4 /* of one collective, whose parts are queued next */
 };
 
 struct sequence_step {
@@ -49,6 +49,7 @@ struct sequence {
     struct sequence_step *current;  /* taken, and not yet finished */
     struct sequence_step *previous; /* captured: the last that was finished */
     uint32_t taken;
+    struct task *gated; /* whose parts follow the last step */
 };
 
 int sequence_create(struct context *context, struct sequence **sequence);

@@ -241,12 +241,12 @@ int proxy_of_stream(MPIX_Stream handle, struct proxy **proxy)
                                       "\"type\" set to \"cudaStream_t\"");
 }
 
-int proxy_of_comm(MPI_Comm comm, struct proxy **proxy)
+int proxy_of_comm(MPI_Comm comm, struct proxy **proxy, struct bounce_place *place)
 {
     struct stream_object *object;
     TRY(attached_to(comm, &object));
     *proxy = object ? object->proxy : NULL;
-    return *proxy ? 0
+    return *proxy ? proxy_locate(*proxy, place)
                   : fail(MPI_ERR_COMM, "comm: has no CUDA stream; make it with "
                                        "MPIX_Stream_comm_create, from a stream whose \"type\" is "
                                        "\"cudaStream_t\"");

@@ -4,8 +4,9 @@
 
 #include "enqueue/proxy.h"
 
-/* Each finds the proxy of a CUDA stream, which lasts while the program keeps the argument. */
+/* Each finds the proxy of a CUDA stream, which lasts while the program keeps the argument. The
+ * second locates it too. */
 int proxy_of_stream(MPIX_Stream handle, struct proxy **proxy);
-int proxy_of_comm(MPI_Comm comm, struct proxy **proxy);
+int proxy_of_comm(MPI_Comm comm, struct proxy **proxy, struct bounce_place *place);
 
 #endif

@@ -39,6 +39,7 @@ void task_release(struct task *task)
 {
     if (--task->references)
         return;
+    stream_collective_close(&task->collective);
     if (task->adopted != MPI_REQUEST_NULL && task->adopted != task->inner)
         completion_free(&task->adopted);
     if (task->inner != MPI_REQUEST_NULL)
@@ -87,7 +88,7 @@ static int receive_into_bounce(struct task *task, struct p2p_args args)
 }
 
 /* Sets `task->inner` if the message can go through a bounce buffer. */
-static int bounce_message(struct task *task, struct context *context, bool sends,
+static int bounce_message(struct task *task, const struct bounce_place *place, bool sends,
                           enum send_mode mode, struct p2p_args args)
 {
     struct bounce *bounce = sends ? &task->source : &task->target;
@@ -95,79 +96,88 @@ static int bounce_message(struct task *task, struct context *context, bool sends
     if (args.peer == MPI_PROC_NULL)
         return 0;
     TRY(view_open(&view, "buf", args.buffer, args.count, args.type));
-    TRY(bounce_open(bounce, &view, FAMILY_P2P, context,
-                    sends ? 0 : OFFER_BYTES + TRUNCATION_GUARD_BYTES));
+    TRY(bounce_open(bounce, &view, place,
+                    (struct bounce_needs){sends ? PACK : UNPACK, FAMILY_P2P,
+                                          sends ? 0 : OFFER_BYTES + TRUNCATION_GUARD_BYTES,
+                                          .lasting = task->adopted != MPI_REQUEST_NULL}));
     if (!bounce->at)
         return 0;
     args.buffer = bounce->at;
     TRY(datatype_gapless(bounce->view.type, &args.type));
-    return sends ? p2p_send_init(&task->request.origin, mode, &args, &task->inner)
-                 : receive_into_bounce(task, args);
+    failure_watch();
+    return failure_seen(sends ? p2p_send_init(&task->request.origin, mode, &args, &task->inner)
+                              : receive_into_bounce(task, args));
 }
 
-static int plan_message(struct task *task, struct context *context, bool sends,
+static int plan_message(struct task *task, const struct bounce_place *place, bool sends,
                         const struct p2p_args *args)
 {
     TRY(name_message(task, sends, args));
-    TRY(bounce_message(task, context, sends, SEND_STANDARD, *args));
+    TRY(bounce_message(task, place, sends, SEND_STANDARD, *args));
     if (task->inner != MPI_REQUEST_NULL)
         return 0;
-    return sends ? p2p_send_init(&task->request.origin, SEND_STANDARD, args, &task->inner)
-                 : p2p_own_recv_init(&task->request.origin, args, &task->inner);
+    failure_watch();
+    return failure_seen(
+        sends ? p2p_send_init(&task->request.origin, SEND_STANDARD, args, &task->inner)
+              : p2p_own_recv_init(&task->request.origin, args, &task->inner));
 }
 
-int task_for_message(const struct origin *origin, struct context *context, bool sends,
+int task_for_message(const struct origin *origin, const struct bounce_place *place, bool sends,
                      const struct p2p_args *args, struct task **task)
 {
     int error = create(origin, task);
     if (!error)
-        error = plan_message(*task, context, sends, args);
+        error = plan_message(*task, place, sends, args);
     return keep_unless(error, *task);
 }
 
 /* A buffered send is left alone: Open MPI 4.1 resends old data when one on host memory restarts. */
-static int plan_persistent(struct task *task, struct context *context,
-                           const struct request *request)
+static int plan_persistent(struct task *task, const struct bounce_place *place,
+                           struct request *request)
 {
     struct p2p_args args;
     enum send_mode mode = SEND_STANDARD;
     bool sends = request && p2p_is_send(request, &mode, &args);
     if (!sends && !(request && p2p_is_receive(request, &args)))
-        return 0;
+        return request ? stream_collective_open(&task->collective, request, place->context) : 0;
     TRY(name_message(task, sends, &args));
-    return mode == SEND_BUFFERED ? 0 : bounce_message(task, context, sends, mode, args);
+    return mode == SEND_BUFFERED ? 0 : bounce_message(task, place, sends, mode, args);
 }
 
-int task_for_persistent(const struct origin *origin, struct context *context, MPI_Request handle,
-                        struct task **task)
+int task_for_persistent(const struct origin *origin, const struct bounce_place *place,
+                        MPI_Request handle, struct task **task)
 {
-    const struct request *request = request_find(handle);
+    struct request *request = request_find(handle);
     if (request && (!request->persistent || request->active))
         return fail(MPI_ERR_REQUEST, "request: is not an inactive persistent request; make it with "
                                      "a call such as MPI_Send_init, and complete it first");
     int error = create(request ? &request->origin : origin, task);
-    if (!error)
-        error = plan_persistent(*task, context, request);
     TRY(keep_unless(error, *task));
     (*task)->adopted = handle;
+    if ((error = plan_persistent(*task, place, request))) {
+        (*task)->adopted = MPI_REQUEST_NULL;
+        return keep_unless(error, *task);
+    }
     if ((*task)->inner == MPI_REQUEST_NULL)
         (*task)->inner = handle;
     return 0;
 }
 
 /* An operation reads its operands in the datatype's layout, which packing must therefore keep. */
-static int bounce_operand(struct bounce *bounce, struct context *context, const char *name,
-                          const void *buffer, const struct allreduce_args *args)
+static int bounce_operand(struct task *task, const struct bounce_place *place,
+                          enum direction direction, const char *name, const void *buffer,
+                          const struct allreduce_args *args)
 {
     struct view view;
     TRY(view_open(&view, name, buffer, args->count, args->type));
     if (view.contiguous == buffer)
-        return bounce_open(bounce, &view, FAMILY_REDUCE, context, 0);
+        return bounce_open(direction == PACK ? &task->source : &task->target, &view, place,
+                           (struct bounce_needs){direction, .family = FAMILY_REDUCE});
     view_close(&view);
     return 0;
 }
 
-static int plan_allreduce(struct task *task, struct context *context,
+static int plan_allreduce(struct task *task, const struct bounce_place *place,
                           const struct allreduce_args *args)
 {
     bool in_place = args->send == MPI_IN_PLACE;
@@ -178,9 +188,9 @@ static int plan_allreduce(struct task *task, struct context *context,
         return fail(MPI_ERR_COUNT, "count: %lld is negative", (long long)args->count);
     if (args->op == MPI_OP_NULL)
         return fail(MPI_ERR_OP, "op: is MPI_OP_NULL");
-    TRY(bounce_operand(&task->source, context, in_place ? "recvbuf" : "sendbuf",
+    TRY(bounce_operand(task, place, PACK, in_place ? "recvbuf" : "sendbuf",
                        in_place ? args->receive : args->send, args));
-    TRY(bounce_operand(&task->target, context, "recvbuf", args->receive, args));
+    TRY(bounce_operand(task, place, UNPACK, "recvbuf", args->receive, args));
     task->reduction = *args;
     retention_begin(&task->retention, args->comm, args->op);
     if (task->source.at)
@@ -192,16 +202,29 @@ static int plan_allreduce(struct task *task, struct context *context,
     return 0;
 }
 
-int task_for_allreduce(const struct origin *origin, struct context *context,
+int task_for_allreduce(const struct origin *origin, const struct bounce_place *place,
                        const struct allreduce_args *args,
                        int (*reduce)(const struct allreduce_args *args), struct task **task)
 {
     int error = create(origin, task);
     if (!error) {
         (*task)->reduce = reduce;
-        error = plan_allreduce(*task, context, args);
+        error = plan_allreduce(*task, place, args);
     }
     return keep_unless(error, *task);
+}
+
+int task_queue_packs(const struct task *task, struct stream *stream)
+{
+    TRY(bounce_queue(&task->source, stream));
+    return stream_collective_queue_copies(&task->collective, PACK, stream);
+}
+
+int task_queue_unpacks(const struct task *task, struct stream *stream, bool *any)
+{
+    *any = *any || task->target.at || task->collective.copy_count;
+    TRY(bounce_queue(&task->target, stream));
+    return stream_collective_queue_copies(&task->collective, UNPACK, stream);
 }
 
 void task_orphan(struct task *task)
@@ -239,6 +262,14 @@ static int measure_arrival(struct task *task, int error)
         capacity);
 }
 
+static void report_staged(const struct origin *origin, size_t bytes)
+{
+    if (!bytes)
+        return;
+    report_transfer(origin, ROUTE_STREAM, bytes);
+    report_detour(origin, DETOUR_ENQUEUED, bytes);
+}
+
 static void end(struct task *task, const struct proxy *proxy, int error)
 {
     const struct origin *origin = &task->request.origin;
@@ -252,10 +283,12 @@ static void end(struct task *task, const struct proxy *proxy, int error)
         error = measure_arrival(task, error);
     if (error)
         failure_keep(origin, task->communicator, proxy, error);
-    if (!error && task->source.at)
-        report_transfer(origin, ROUTE_STREAM, task->source.view.bytes);
-    if (!error && task->target.at)
-        report_transfer(origin, ROUTE_STREAM, (size_t)status_bytes(&task->status));
+    if (task->collective.execution)
+        on_stream_end(task->collective.execution);
+    if (!error) {
+        report_staged(origin, task->source.view.bytes + task->collective.staged_bytes);
+        report_staged(origin, task->target.at ? (size_t)status_bytes(&task->status) : 0);
+    }
     task->error = abs(error);
     task->state = TASK_ENDED;
 }
@@ -271,12 +304,15 @@ void task_start(struct task *task, const struct proxy *proxy)
 {
     task->status = (MPI_Status){0};
     task->state = TASK_RUNNING;
+    failure_watch();
     if (task->reduce) {
         task_watch(task);
-        end(task, proxy, task->reduce(&task->reduction));
+        end(task, proxy, failure_seen(task->reduce(&task->reduction)));
         return;
     }
-    int error = completion_start(&task->inner);
+    int error = task->collective.execution ? on_stream_begin(task->collective.execution) : 0;
+    if (!error)
+        error = failure_seen(completion_start(&task->inner));
     if (error)
         end(task, proxy, error);
 }
@@ -285,7 +321,8 @@ bool task_poll(struct task *task, const struct proxy *proxy)
 {
     int done = 0;
     bool shared = task->inner == task->adopted;
-    int error = completion_test(&task->inner, &done, &task->status);
+    failure_watch();
+    int error = failure_seen(completion_test(&task->inner, &done, &task->status));
     /* Open MPI frees a persistent request that has failed. */
     if (shared)
         task->adopted = task->inner;
@@ -295,8 +332,24 @@ bool task_poll(struct task *task, const struct proxy *proxy)
     return true;
 }
 
+bool task_open_gates(struct task *task)
+{
+    if (task->state != TASK_RUNNING ||
+        on_stream_take_parts(task->collective.execution, task->collective.gates))
+        return true;
+    task_watch(task);
+    return false;
+}
+
+void task_shut_gates(struct task *task)
+{
+    on_stream_finish_parts(task->collective.execution, task->collective.gates);
+}
+
 void task_conclude(struct task *task, MPI_Status *status)
 {
+    if (task->collective.execution)
+        stream_collective_deliver(&task->collective, task->state == TASK_ENDED && !task->error);
     if (task->state == TASK_IDLE) {
         empty_status(&task->status);
         task->error = MPI_SUCCESS;

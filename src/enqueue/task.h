@@ -10,6 +10,7 @@
 
 #include "core/watchdog.h"
 #include "enqueue/bounce.h"
+#include "enqueue/collective.h"
 #include "enqueue/enqueue.h"
 #include "pipeline/request.h"
 
@@ -28,6 +29,7 @@ struct task {
     bool receives; /* It is the receive of a message. */
     /* `source` is packed ahead of a start, and `target` is unpacked after a wait. */
     struct bounce source, target;
+    struct stream_collective collective; /* instead of those, for a persistent collective */
 
     /* What is run: `reduce` if that is set, else the persistent request `inner`. */
     MPI_Request inner;
@@ -49,20 +51,25 @@ struct task {
     bool watched;
 };
 
-/* Each makes a task with one reference, for a stream in `context`. The host MPI checks a message's
+/* Each makes a task with one reference, for use in `place`. The host MPI checks a message's
  * arguments now. */
-int task_for_message(const struct origin *origin, struct context *context, bool sends,
+int task_for_message(const struct origin *origin, const struct bounce_place *place, bool sends,
                      const struct p2p_args *args, struct task **task);
-int task_for_allreduce(const struct origin *origin, struct context *context,
+int task_for_allreduce(const struct origin *origin, const struct bounce_place *place,
                        const struct allreduce_args *args,
                        int (*reduce)(const struct allreduce_args *args), struct task **task);
 
 /* On success the task owns the program's persistent request, and frees it in the end. */
-int task_for_persistent(const struct origin *origin, struct context *context, MPI_Request handle,
-                        struct task **task);
+int task_for_persistent(const struct origin *origin, const struct bounce_place *place,
+                        MPI_Request handle, struct task **task);
 
 void task_hold(struct task *task);
 void task_release(struct task *task);
+
+/* These queue the task's GPU work ahead of a step that starts it, and after one that waits for it.
+ * The second says whether there was any. */
+int task_queue_packs(const struct task *task, struct stream *stream);
+int task_queue_unpacks(const struct task *task, struct stream *stream, bool *any);
 
 /* The rest is for the proxy, which passes itself for failure_keep. */
 
@@ -78,6 +85,12 @@ void task_orphan(struct task *task);
 
 /* Tells the watchdog that a stream is waiting for this running task. */
 void task_watch(struct task *task);
+
+/* For the step ahead of a collective's parts: returns true once the stream may go on to them. */
+bool task_open_gates(struct task *task);
+
+/* Call at the step after them. */
+void task_shut_gates(struct task *task);
 
 /* What a wait does with a task that is not running: delivers the status, which may be ignored, and
  * tells the unpack how much has arrived. */

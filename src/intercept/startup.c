@@ -8,6 +8,7 @@
 #include "core/trace.h"
 #include "datatype/datatype.h"
 #include "datatype/reduce_sum.h"
+#include "enqueue/enqueue.h"
 #include "p2p/p2p.h"
 #include "pipeline/engine.h"
 #include "pipeline/progress.h"
@@ -153,6 +154,7 @@ static void follow_sessions(void)
 /* Tear-down runs inside the host's MPI_Finalize and keeps polling, so there is no drain. */
 int startup_finalize(void)
 {
+    enqueue_stop();
     TRY(host.Finalize());
     pthread_mutex_lock(&mutex);
     world_is_open = false;

@@ -102,6 +102,8 @@ static int queue_copy(struct staged *staged, const struct binding *binding,
                       enum image_direction direction)
 {
     const struct view *view = &binding->view;
+    if (staged->copied_by_caller && !binding->is_array)
+        return 0;
     if (view_on_device(view) && !binding->is_array)
         report_transfer(&staged->request.origin, ROUTE_WHOLE, view->bytes);
     return image_queue(&staged->images[binding->image], direction,

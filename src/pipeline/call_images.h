@@ -27,6 +27,7 @@ struct staged {
     MPI_Datatype *types;
     size_t type_count, type_capacity;
     bool filled;
+    bool copied_by_caller; /* Someone else moves the packed bytes to and from the device. */
     struct staged *next_spare;
 };
 

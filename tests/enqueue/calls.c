@@ -321,6 +321,34 @@ static void type_may_be_freed_before_the_first_start(void)
     queue_free(&queue);
 }
 
+/* With memory of their own, the calls would pin 80 MiB. */
+static void long_queue_shares_its_bounce_buffers(void)
+{
+    struct queue queue = queue_new();
+    int *ones = multiples_of(1, MIB / sizeof(int));
+    struct buffer data = buffer_from(MEM_DEVICE, ones, MIB), copy = buffer_new(MEM_DEVICE, MIB);
+    struct hold *hold = stream_hold(queue.cuda, 20);
+    for (int step = 0; step < 20; step++) {
+        MPI_Request send;
+        MPIX_Isend_enqueue(data.data, MIB, MPI_BYTE, rank_after(1), 0, queue.comm, &send);
+        MPIX_Recv_enqueue(copy.data, MIB, MPI_BYTE, rank_after(-1), 0, queue.comm,
+                          MPI_STATUS_IGNORE);
+        MPIX_Wait_enqueue(&send, MPI_STATUS_IGNORE);
+        MPIX_Allreduce_enqueue(copy.data, data.data, MIB / sizeof(int), MPI_INT, MPI_SUM,
+                               queue.comm);
+    }
+    EXPECT(stream_release(hold));
+    int *expected = multiples_of(1 << 20, MIB / sizeof(int));
+    EXPECT_CONTENTS(&data, expected);
+    EXPECT(test_counter("peak.pinned") < 16 * MIB);
+    EXPECT_EQ(test_counter("bytes.stream"), 80 * MIB);
+    free(ones);
+    free(expected);
+    buffer_free(&data);
+    buffer_free(&copy);
+    queue_free(&queue);
+}
+
 static void small_message_goes_by_the_programs_stream(void)
 {
     struct queue queue = queue_new();
@@ -359,5 +387,6 @@ TEST_MAIN_THREADED(TEST_CASE(messages_are_ordered_and_match_ordinary_calls),
                    TEST_CASE(operation_and_communicator_may_be_freed_while_enqueued),
                    TEST_CASE(persistent_request_alternates_between_stream_and_cpu),
                    TEST_CASE(type_may_be_freed_before_the_first_start),
+                   TEST_CASE_BY_NAME(long_queue_shares_its_bounce_buffers),
                    TEST_CASE_BY_NAME(small_message_goes_by_the_programs_stream),
                    TEST_CASE_BY_NAME(finalize_finishes_what_is_enqueued))

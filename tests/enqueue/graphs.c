@@ -1,5 +1,4 @@
 /* Enqueued calls that are captured in a CUDA graph and replayed. */
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "queue.h"
@@ -171,18 +170,17 @@ static void persistent_collectives_are_replayed(void)
 
 static void replay_calls_the_driver_only_to_launch(void)
 {
-    long long (*calls_of)(const char *) = dlsym(RTLD_DEFAULT, "gpumpi_sim_call_count");
     struct queue queue = queue_new();
     struct ring ring = ring_new(MEM_DEVICE, 4 * KIB);
     begin_capture(&queue);
     for (int step = 0; step < 100; step++)
         ring_step(&queue, &ring);
     cudaGraphExec_t graph = end_capture(&queue);
-    long long before = calls_of("any");
+    long long before = simulated_calls("any");
     launch(&queue, graph, 1);
     queue_finish(&queue);
     /* The runtime adds a call or two of its own to the launch and to the wait. */
-    EXPECT(calls_of("any") - before < 10);
+    EXPECT(simulated_calls("any") - before < 10);
     ring_check_and_free(&ring, 100);
     CUDA_OK(cudaGraphExecDestroy(graph));
     queue_free(&queue);

@@ -2,6 +2,7 @@
 #ifndef GPUMPI_TESTS_ENQUEUE_QUEUE_H
 #define GPUMPI_TESTS_ENQUEUE_QUEUE_H
 
+#include <dlfcn.h>
 #include <mpi-ext.h>
 
 #include "../support/harness.h"
@@ -93,6 +94,13 @@ static inline cudaGraphExec_t end_capture(const struct queue *queue)
     CUDA_OK(cudaGraphInstantiate(&launchable, graph, 0));
     CUDA_OK(cudaGraphDestroy(graph));
     return launchable;
+}
+
+/* How often a function of the simulated driver has been called; 0 on a GPU. */
+static inline long long simulated_calls(const char *name)
+{
+    long long (*count)(const char *) = dlsym(RTLD_DEFAULT, "gpumpi_sim_call_count");
+    return count ? count(name) : 0;
 }
 
 static inline int rank_after(int distance)

@@ -15,9 +15,14 @@ run(["calls", "graphs"], nodes="ab", timeout=40)
 run(["calls", "graphs"], GPUMPI_KERNELS="off", GPUMPI_SYNC="device", only="sim",
     timeout=40)
 run("graphs", nodes="aab", cases="*_are_replayed", timeout=40)
+run("collectives", ranks=3, smoke=True, timeout=40)
+run("collectives", ranks=3, GPUMPI_SIM_GPU="peer", only="sim", timeout=40)
+run("collectives", ranks=3, GPUMPI_IPC=["own", "off"], cases="-*_on_the_gpu", timeout=40)
+run("collectives", nodes="aab", cases="-*_on_the_gpu,-*_frees_memory", timeout=40)
 
 run("calls", cases="small_message_goes_by_the_programs_stream", GPUMPI_REPORT=1,
     output=r"MPIX_Recv_enqueue +stream")
+run("calls", cases="long_queue_shares_its_bounce_buffers")
 run("calls", cases="finalize_finishes_what_is_enqueued", timeout=40)
 run("graphs", cases="replay_calls_the_driver_only_to_launch", only="sim")
 run("graphs", cases="destroyed_graph_gives_its_memory_back")

@@ -1,0 +1,190 @@
+#include "coll/on_stream.h"
+
+#include "coll/execution.h"
+#include "core/job.h"
+#include "pipeline/call_images.h"
+
+/* How long another GPU's part is left to that GPU's ranks. */
+#define OTHER_PART_PATIENCE 2e-3
+
+struct copy_list {
+    struct on_stream_copy *copies;
+    int capacity, count;
+};
+
+static void add_copy(struct copy_list *list, struct on_stream_copy copy)
+{
+    if (list->count < list->capacity)
+        list->copies[list->count] = copy;
+    list->count++;
+}
+
+static bool is_mapped(const struct execution *e)
+{
+    return e->restart == mapped_steps;
+}
+
+static struct spot image_of(const struct staged *staged, const struct binding *binding)
+{
+    return spot_plus(staged->images[binding->image].block.spot, binding->at);
+}
+
+static bool is_copied(const struct binding *binding)
+{
+    return !binding->is_array && binding->access && binding->view.bytes;
+}
+
+static bool images_suit(const struct staged *staged, const struct context *context)
+{
+    for (size_t index = 0; index < staged->binding_count; index++) {
+        const struct binding *binding = &staged->bindings[index];
+        if (is_copied(binding) && (!view_on_device(&binding->view) || binding->view.mixed ||
+                                   binding->view.memory.context != context ||
+                                   image_of(staged, binding).place != PLACE_PINNED))
+            return false;
+    }
+    return true;
+}
+
+struct execution *on_stream_find(struct request *request, const struct context *context)
+{
+    struct execution *e = execution_find(request);
+    if (!e)
+        return NULL;
+    if (is_mapped(e))
+        return e->mapped.buffers.context == context && !e->mapped.has_moved &&
+                       e->mapped.kept_mappings.owns_listings
+                   ? e
+                   : NULL;
+    bool is_whole = e->whole.request != MPI_REQUEST_NULL && e->call.staged;
+    return is_whole && images_suit(e->call.staged, context) ? e : NULL;
+}
+
+static void list_images(const struct staged *staged, struct copy_list *list)
+{
+    for (size_t index = 0; index < staged->binding_count; index++) {
+        const struct binding *binding = &staged->bindings[index];
+        if (!is_copied(binding))
+            continue;
+        struct on_stream_copy copy = {&binding->view, 0, binding->view.bytes,
+                                      image_of(staged, binding).at, PACK};
+        if (binding->access & ACCESS_READ)
+            add_copy(list, copy);
+        copy.direction = UNPACK;
+        if (binding->access & ACCESS_WRITE)
+            add_copy(list, copy);
+    }
+}
+
+static void list_relay(const struct listed_buffers *buffers, enum half half, struct copy_list *list)
+{
+    const struct side_data *data = &buffers->sides[half];
+    char *packed = buffers->relays[half].relay.at;
+    for (int block = 0; packed && block < data->side->length; block++) {
+        struct block_range range = side_data_block(data, block);
+        if (range.bytes)
+            add_copy(list,
+                     (struct on_stream_copy){&data->views[range.view], range.offset, range.bytes,
+                                             packed, half == SENDING ? PACK : UNPACK});
+        packed += range.bytes;
+    }
+}
+
+int on_stream_list_copies(const struct execution *e, struct on_stream_copy *copies, int capacity)
+{
+    struct copy_list list = {copies, capacity, 0};
+    if (is_mapped(e)) {
+        list_relay(&e->mapped.buffers, SENDING, &list);
+        list_relay(&e->mapped.buffers, RECEIVING, &list);
+    } else {
+        list_images(e->call.staged, &list);
+    }
+    return list.count;
+}
+
+int on_stream_count_parts(const struct execution *e)
+{
+    return is_mapped(e) ? e->mapped.kept_mappings.part_count : 0;
+}
+
+int on_stream_queue_part(const struct execution *e, int part, struct stream *gated)
+{
+    return worker_queue_part(&e->mapped.kept_mappings, &e->mapped.buffers, part, gated);
+}
+
+static void set_on_stream(struct execution *e, bool value)
+{
+    e->mapped.on_stream = value;
+    e->mapped.parts_are_out = false;
+    e->mapped.stream_waits_since = 0;
+    if (e->call.staged)
+        e->call.staged->copied_by_caller = value;
+}
+
+int on_stream_begin(struct execution *e)
+{
+    const struct side_data *sides = e->mapped.buffers.sides;
+    if (is_mapped(e) && (e->mapped.has_moved || !side_data_is_current(&sides[SENDING]) ||
+                         !side_data_is_current(&sides[RECEIVING])))
+        return fail(MPI_ERR_BUFFER, "request: a buffer has been freed since the request was made; "
+                                    "make a new request");
+    set_on_stream(e, true);
+    return 0;
+}
+
+void on_stream_end(struct execution *e)
+{
+    set_on_stream(e, false);
+}
+
+/* What was queued holds only while every rank's buffers are those that the request was made with.
+ */
+static bool queued_work_is_current(struct execution *e)
+{
+    struct mapped_state *state = &e->mapped;
+    return (state->worker.size ||
+            worker_open(&state->worker, e->vote, &state->buffers, &e->call)) &&
+           worker_maps_the_same(&state->worker, &state->kept_mappings);
+}
+
+static bool take_parts(struct execution *e, uint32_t *gates)
+{
+    struct mapped_state *state = &e->mapped;
+    struct ballot_round *round = ballot_round(e->vote.ballot, e->vote.number);
+    if (!queued_work_is_current(e))
+        return true;
+    if (state->stream_waits_since == 0)
+        state->stream_waits_since = job_clock();
+    bool impatient = job_clock() - state->stream_waits_since > OTHER_PART_PATIENCE;
+    bool all_taken = true;
+    for (int index = 0; index < round->part_count; index++) {
+        enum part_state was = round->parts[index].state;
+        if (was == PART_TAKEN)
+            continue;
+        if ((impatient || index == state->worker.part_of[e->c.comm->rank]) &&
+            atomic_compare_exchange_strong(&round->parts[index].state, &was, PART_TAKEN))
+            gates[index] = true;
+        else
+            all_taken = false;
+    }
+    return all_taken;
+}
+
+bool on_stream_take_parts(struct execution *e, uint32_t *gates)
+{
+    job_lock();
+    bool all_taken = e->mapped.parts_are_out && take_parts(e, gates);
+    job_unlock();
+    return all_taken;
+}
+
+void on_stream_finish_parts(struct execution *e, uint32_t *gates)
+{
+    job_lock();
+    for (int index = 0; index < on_stream_count_parts(e); index++) {
+        if (gates[index])
+            ballot_round(e->vote.ballot, e->vote.number)->parts[index].finished = true;
+        gates[index] = false;
+    }
+    job_unlock();
+}

@@ -1,0 +1,68 @@
+#include "enqueue/collective.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int prepare_copies(struct stream_collective *work, struct on_stream_copy *copies,
+                          bool *ready)
+{
+    on_stream_list_copies(work->execution, copies, work->copy_count);
+    for (int index = 0; *ready && index < work->copy_count; index++) {
+        const struct on_stream_copy *copy = &copies[index];
+        struct transfer transfer = {copy->view, copy->direction, copy->offset, copy->bytes,
+                                    .packed.at = copy->packed};
+        TRY(gather_prepare(&transfer, &work->copies[index], ready));
+        work->staged_bytes += work->part_count ? 0 : copy->bytes;
+    }
+    return 0;
+}
+
+int stream_collective_open(struct stream_collective *work, struct request *request,
+                           struct context *context)
+{
+    *work = (struct stream_collective){.execution = on_stream_find(request, context)};
+    if (!work->execution)
+        return 0;
+    work->part_count = on_stream_count_parts(work->execution);
+    work->copy_count = on_stream_list_copies(work->execution, NULL, 0);
+    work->copies = calloc((size_t)work->copy_count + 1, sizeof *work->copies);
+    struct on_stream_copy *copies = calloc((size_t)work->copy_count + 1, sizeof *copies);
+    size_t gate_bytes = ((size_t)work->part_count + 1) * sizeof *work->gates;
+    bool ready = gather_is_usable(context) && pool_take_pinned(context, gate_bytes, &work->block);
+    int error = copies && work->copies ? prepare_copies(work, copies, &ready) : fail_no_memory();
+    free(copies);
+    if (error || !ready)
+        stream_collective_close(work);
+    else
+        work->gates = memset(work->block.spot.at, 0, gate_bytes);
+    return error;
+}
+
+void stream_collective_close(struct stream_collective *work)
+{
+    pool_give(&work->block, 0);
+    free(work->copies);
+    *work = (struct stream_collective){0};
+}
+
+int stream_collective_queue_copies(const struct stream_collective *work, enum direction direction,
+                                   const struct stream *stream)
+{
+    struct stream gated = *stream;
+    if (work->execution && direction == UNPACK)
+        gated.gate = &work->gates[work->part_count];
+    for (int index = 0; index < work->copy_count; index++)
+        if (work->copies[index].unpack == (direction == UNPACK))
+            TRY(gather_launch(&gated, work->copies[index]));
+    return 0;
+}
+
+int stream_collective_queue_parts(const struct stream_collective *work, const struct stream *stream)
+{
+    struct stream gated = *stream;
+    for (int part = 0; part < work->part_count; part++) {
+        gated.gate = &work->gates[part];
+        TRY(on_stream_queue_part(work->execution, part, &gated));
+    }
+    return 0;
+}
