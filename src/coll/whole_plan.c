@@ -83,11 +83,20 @@ static bool download(struct plan *plan)
     return true;
 }
 
+/* The copies are short, so a call that may wait does so. */
+static int await_copies(struct execution *e, bool *idle)
+{
+    *idle = true;
+    if (!e->call.staged)
+        return 0;
+    return e->plan.in_engine ? images_advance(e->call.staged, idle) : images_wait(e->call.staged);
+}
+
 static bool await_download(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
-    bool idle = true;
-    int error = e->call.staged ? images_advance(e->call.staged, &idle) : 0;
+    bool idle;
+    int error = await_copies(e, &idle);
     if (!error && idle && e->call.staged)
         error = images_downloaded(e->call.staged);
     plan_note(plan, error);
@@ -134,10 +143,8 @@ static bool upload(struct plan *plan)
 
 static bool await_upload(struct plan *plan)
 {
-    struct execution *e = execution_of(plan);
-    bool idle = true;
-    if (e->call.staged)
-        plan_note(plan, images_advance(e->call.staged, &idle));
+    bool idle;
+    plan_note(plan, await_copies(execution_of(plan), &idle));
     return idle;
 }
 

@@ -187,6 +187,9 @@ static int furnish(struct context *context)
     TRY(active_primary(context->ordinal, &primary));
     memcpy(&context->gpu, &gpu, sizeof context->gpu);
     context->gpu_is_shared = !job.agreed || job.node_size > 1;
+    int concurrent = 0;
+    driver.cuDeviceGetAttribute(&concurrent, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, device);
+    context->shares_managed_memory = concurrent;
     context->numa_node = nearest_numa_node(device);
     if (context->handle != primary)
         TRY(driver_check(IN_CONTEXT(context, allocation_make(1, &context->life_sign)),

@@ -56,7 +56,8 @@ struct context {
     unsigned long long id;
     int ordinal;
     struct gpu_id gpu;
-    bool gpu_is_shared; /* Another rank on this node may be using the same GPU. */
+    bool shares_managed_memory; /* The CPU may touch it while kernels run. */
+    bool gpu_is_shared;         /* Another rank on this node may be using the same GPU. */
     struct stream streams[STREAM_COUNT];
     /* Private to src/device. */
     atomic_bool abandoned;

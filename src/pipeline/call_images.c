@@ -154,6 +154,11 @@ static int wait_for_copies(struct staged *staged, int error)
     return error;
 }
 
+int images_wait(struct staged *staged)
+{
+    return wait_for_copies(staged, 0);
+}
+
 int images_advance(struct staged *staged, bool *idle)
 {
     *idle = true;

@@ -59,6 +59,9 @@ int images_upload(struct staged *staged, enum access access);
 /* Sets `*idle` once the queued copies have ended, as they have after an error. */
 int images_advance(struct staged *staged, bool *idle);
 
+/* Waits for them instead, which the driver notices sooner than a poll does. */
+int images_wait(struct staged *staged);
+
 /* The same from start to end. images_fill first waits for the program's work on every buffer. */
 int images_fill(struct staged *staged);
 int images_store(struct staged *staged, enum access access);

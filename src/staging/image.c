@@ -54,9 +54,34 @@ static struct stream *stream_of(const struct view *view, enum image_direction di
     return &view->memory.context->streams[direction == IMAGE_DOWNLOAD ? STREAM_DOWN : STREAM_UP];
 }
 
+/* A copy of managed memory runs on the compute engine, and so costs a shared GPU a switch. Up to
+ * this size the CPU is quicker, even counting the page faults of the program's next kernel. */
+#define LARGEST_MANAGED_BY_CPU ((size_t)64 << 10)
+
+static bool is_for_the_cpu(const struct view *view)
+{
+    return view->memory.kind == MEMORY_MANAGED && view->contiguous &&
+           view->bytes <= LARGEST_MANAGED_BY_CPU && view->memory.context->gpu_is_shared &&
+           view->memory.context->shares_managed_memory;
+}
+
+static void copy_by_cpu(const struct image *image, enum image_direction direction,
+                        struct image_part part)
+{
+    char *data = part.view->contiguous + part.offset, *copy = image_at(image) + part.at;
+    if (direction == IMAGE_DOWNLOAD)
+        memcpy(copy, data, part.bytes);
+    else
+        memcpy(data, copy, part.bytes);
+}
+
 int image_queue(struct image *image, enum image_direction direction, struct image_part part)
 {
     struct stream *stream = NULL;
+    if (is_for_the_cpu(part.view)) {
+        copy_by_cpu(image, direction, part);
+        return 0;
+    }
     if (part.bytes && view_on_device(part.view)) {
         stream = stream_of(part.view, direction);
         if (image->stream && image->stream != stream)
@@ -86,7 +111,8 @@ int image_begin(struct image *image, enum image_direction direction, struct imag
 /* Any other copy may make the CPU wait for the stream. */
 int image_follow(const struct image *image, const struct view *view, struct mark *user_work)
 {
-    if (!view_on_device(view) || !view->contiguous || image->block.spot.place != PLACE_PINNED)
+    if (!view_on_device(view) || !view->contiguous || is_for_the_cpu(view) ||
+        image->block.spot.place != PLACE_PINNED)
         return 0;
     TRY(stream_follow(stream_of(view, IMAGE_DOWNLOAD), user_work));
     mark_drop(user_work);
