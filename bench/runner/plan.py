@@ -28,7 +28,7 @@ def _label(column: Column, measure: Measure) -> str:
         return f"floor: {measure.measure}"
     details = [column.kind] if column.kind != DEVICE else []
     if column.measure != "*":
-        details.append(measure.measure)
+        details.append(column.measure.replace("*", "").strip("-"))
     return f"{column.stack} ({', '.join(details)})" if details else column.stack
 
 
