@@ -30,8 +30,9 @@ int gpumpi_warm_up(const void *buffer, size_t bytes);
 
 /* Reads one of this process's counters. Returns 0, or -1 if there is none of that name.
  *
- *   transfers.ROUTE, bytes.ROUTE   ROUTE is whole, ring, ipc, relay, messages, passthrough or
- * stream fallbacks.REASON               REASON is spill, pinned_limit, pin_refused, device_memory,
+ *   transfers.ROUTE, bytes.ROUTE   ROUTE is whole, ring, ipc, relay, messages, passthrough,
+ *                                  stream or nccl
+ *   fallbacks.REASON               REASON is spill, pinned_limit, pin_refused, device_memory,
  *                                  shared_memory, ipc_refused or no_kernels
  *   detours.REASON                 transfers of 1 MiB or more that missed the best route, by the
  *                                  names that GPUMPI_REPORT gives their reasons

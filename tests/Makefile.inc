@@ -54,3 +54,4 @@ include tests/memory/Makefile.inc
 include tests/rma/Makefile.inc
 include tests/coll/Makefile.inc
 include tests/enqueue/Makefile.inc
+include tests/cluster/Makefile.inc

@@ -26,6 +26,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/node_legs.h \
     src/coll/order.c \
     src/coll/order.h \
+    src/coll/over_nccl.c \
+    src/coll/over_nccl.h \
     src/coll/own.c \
     src/coll/reduce_local.c \
     src/coll/shaped.c \

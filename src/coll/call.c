@@ -3,6 +3,7 @@
 
 #include "coll/forward.h"
 #include "coll/network.h"
+#include "coll/over_nccl.h"
 #include "core/recycler.h"
 #include "pipeline/call_images.h"
 #include "pipeline/progress.h"
@@ -53,12 +54,15 @@ static const struct step *prepare(struct execution *e, bool surveyed)
     collective_fetch_arrays(c, &e->call, &e->args, e->call.form != CALL_BLOCKING);
     if (!surveyed && !e->call.error)
         collective_survey(c);
+    bool over_nccl = !e->is_leg && over_nccl_takes_part(e->order, c);
     bool over_network = network_takes_part(e->order, c);
     collective_own(c, &e->call, &e->args);
     if (e->call.error) {
         plan_note(&e->plan, e->call.error);
         e->whole.loss = LOSS_CALL;
     }
+    if (over_nccl && over_nccl_serve(e))
+        return &plan_nothing;
     if (over_network && (c->is_valid || c->aliased || e->call.form != CALL_NONBLOCKING))
         return network_prepare(e);
     /* The host MPI must get a call that may be invalid at once, so that the call returns its error.
@@ -274,7 +278,7 @@ int coll_call(const struct origin *origin, const struct coll_function *function,
     if (surveyed)
         collective_survey(&c);
     if (surveyed && !looks_like_device_call(&c) && (!order || order_is_settled(order)) &&
-        !network_takes_part(order, &c))
+        !network_takes_part(order, &c) && !over_nccl_takes_part(order, &c))
         return forward_to_host(origin, function, args, request, order ? order_ballot(order) : NULL);
     return execute(origin, &c, surveyed, args, request);
 }

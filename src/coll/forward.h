@@ -51,7 +51,7 @@ FORWARD_INLINE int coll_enter(const struct origin *origin, const struct coll_fun
         struct communicator *comm = communicator_find(args->comm);
         struct order *order = comm ? order_find(comm) : NULL;
         struct ballot *ballot = order && order_is_settled(order) ? order_ballot(order) : NULL;
-        if (ballot)
+        if (ballot && settings.nccl == NCCL_OFF)
             return forward_to_host(origin, function, args, request, ballot);
     }
     return coll_call(origin, function, args, request);

@@ -57,6 +57,19 @@ const struct advice detour_advice[DETOUR_COUNT] = {
     [DETOUR_ENQUEUED] = {"enqueued",
         "an enqueued message or MPIX_Allreduce_enqueue goes through host memory at any size",
         "enqueue a persistent collective instead, or wait for the stream and make an ordinary call"},
+    [DETOUR_NCCL_BUFFERS] = {"nccl_buffers",
+        "NCCL cannot take some rank's buffers: they have gaps, lie in another context than before, "
+        "or belong to an Alltoall or a Reduce_scatter_block in place",
+        "pass contiguous buffers from the primary context of one GPU"},
+    [DETOUR_NCCL_SHARED_GPU] = {"nccl_shared_gpu",
+        "NCCL does not run where two ranks share a GPU",
+        "give each rank a GPU of its own, or set GPUMPI_NCCL=off"},
+    [DETOUR_NCCL_MISSING] = {"nccl_missing",
+        "some rank could not load NCCL",
+        "put libnccl.so.2 of version 2.14 or later on LD_LIBRARY_PATH on every node"},
+    [DETOUR_NCCL_FAILED] = {"nccl_failed",
+        "NCCL has failed on this communicator, in its set-up or in an earlier call",
+        "run with NCCL_DEBUG=WARN to see why"},
 };
 
 const struct advice fallback_advice[FALLBACK_COUNT] = {

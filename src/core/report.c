@@ -8,8 +8,8 @@
 #include "core/tally.h"
 #include "core/trace.h"
 
-const char *const route_names[ROUTE_COUNT] = {"whole",    "ring",        "ipc",   "relay",
-                                              "messages", "passthrough", "stream"};
+const char *const route_names[ROUTE_COUNT] = {"whole",    "ring",        "ipc",    "relay",
+                                              "messages", "passthrough", "stream", "nccl"};
 const char *const gauge_names[GAUGE_COUNT] = {"pinned", "device", "mapped"};
 static const char *const eviction_names[] = {"mappings", "bytes"};
 

@@ -16,6 +16,7 @@ enum route {
     ROUTE_MESSAGES,    /* chunks as messages on a private communicator */
     ROUTE_PASSTHROUGH, /* the device pointer went to the host MPI */
     ROUTE_STREAM,      /* through pinned memory, by kernels on the program's own stream */
+    ROUTE_NCCL,        /* NCCL moved it, from and to the program's own buffers */
     ROUTE_COUNT
 };
 
@@ -39,6 +40,11 @@ enum detour {
     DETOUR_HOST_ACCESS,    /* the device operand of a one-sided call that the host MPI performs */
     DETOUR_FILE_ACCESS,    /* a file access that cannot go in chunks */
     DETOUR_ENQUEUED,       /* an enqueued call that goes through a bounce buffer */
+    /* Why GPUMPI_NCCL=on had no effect on a call. */
+    DETOUR_NCCL_BUFFERS,
+    DETOUR_NCCL_SHARED_GPU,
+    DETOUR_NCCL_MISSING,
+    DETOUR_NCCL_FAILED,
     DETOUR_COUNT
 };
 

@@ -25,6 +25,7 @@ enum {
 static const char *const sync_words[] = {"default", "none", "device", "narrow", NULL};
 static const char *const ipc_words[] = {"user", "own", "off", NULL};
 static const char *const kernel_words[] = {"on", "off", NULL};
+static const char *const nccl_words[] = {"off", "on", NULL};
 static const char *const host_cuda_words[] = {"detect", "yes", "no", NULL};
 
 static const struct setting table[] = {
@@ -40,6 +41,8 @@ static const struct setting table[] = {
      "on or off", &choice_type, &settings.kernels, .words = kernel_words},
     {"GPUMPI_HOST_CUDA", "detect", "Whether the host MPI takes device pointers",
      "detect, yes or no", &choice_type, &settings.host_cuda, .words = host_cuda_words},
+    {"GPUMPI_NCCL", "off", "Whether large blocking collectives go through NCCL", "on or off",
+     &choice_type, &settings.nccl, .words = nccl_words, .shared = true},
     {"GPUMPI_CHUNK_SIZE", "4M", "The largest piece of a pipelined message",
      "a size from 4K to 1G, such as 512K or 4MiB", &size_type, &settings.chunk_size,
      .least = 4 * KIB, .most = GIB, .shared = true},

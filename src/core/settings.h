@@ -44,6 +44,11 @@ enum kernel_use {
     KERNELS_OFF
 };
 
+enum nccl_use {
+    NCCL_OFF,
+    NCCL_ON
+};
+
 enum host_cuda {
     HOST_CUDA_DETECT,
     HOST_CUDA_YES,
@@ -69,6 +74,7 @@ struct settings {
     enum sync_mode sync;
     enum ipc_mode ipc;
     enum kernel_use kernels;
+    enum nccl_use nccl;
     size_t chunk_size;
     size_t pinned_limit;
     size_t device_limit;

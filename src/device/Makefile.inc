@@ -12,6 +12,8 @@ libgpumpi_wrap_la_SOURCES += \
 	src/device/kernel.c \
 	src/device/kernel.h \
 	src/device/lock.h \
+	src/device/nccl.c \
+	src/device/nccl.h \
 	src/device/mark.c \
 	src/device/pin.c \
 	src/device/pin.h \
