@@ -68,4 +68,7 @@ _Noreturn void misuse(const char *what);
  * unknown. */
 long long gpumpi_sim_call_count(const char *name);
 
+/* Likewise: how many bytes its copies have moved from the host to a GPU, or back. */
+long long gpumpi_sim_bytes_copied(bool to_device);
+
 #endif

@@ -106,6 +106,13 @@ static CUresult upload_pageable(struct stream *stream, struct copy copy)
     return result;
 }
 
+static _Atomic long long bytes_copied[2];
+
+long long gpumpi_sim_bytes_copied(bool to_device)
+{
+    return bytes_copied[to_device];
+}
+
 static CUresult start_copy(struct copy copy, CUstream handle, bool synchronous)
 {
     struct stream *stream;
@@ -117,6 +124,8 @@ static CUresult start_copy(struct copy copy, CUstream handle, bool synchronous)
     if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE)
         return schedule_work(stream, run_copy, &copy, sizeof copy);
     bool within_device = copy.to.on_device && copy.from.on_device;
+    if (copy.to.on_device != copy.from.on_device)
+        bytes_copied[copy.to.on_device] += (long long)(copy.width * copy.rows);
     bool within_host = !copy.to.on_device && !copy.from.on_device;
     /* Today's drivers finish a download to pageable memory first, but they do not promise to. */
     if (is_pageable(&copy.to) && in_device_space(copy.from.at) && !synchronous)

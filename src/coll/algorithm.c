@@ -17,8 +17,10 @@
 #define SMALLEST_MAPPED_ON_SHARED_GPU ((size_t)16 << 10)
 #define SMALLEST_MAPPED ((size_t)8 << 10)
 
-/* From here on every call across nodes, host-only ones too, pays for an agreement. */
-#define SMALLEST_BY_NODE ((size_t)1 << 20)
+/* From here on every call across nodes, host-only ones too, pays for an agreement. Below it, the
+ * switches on a shared GPU cost more than is gained. */
+#define SMALLEST_REDUCED_BY_NODE ((size_t)1 << 20)
+#define SMALLEST_BY_NODE ((size_t)2 << 20)
 
 static bool always(const struct coll_facts *facts)
 {
@@ -61,7 +63,8 @@ static double chunked_cost(const struct coll_facts *facts)
 static bool by_node_applies(const struct coll_facts *facts)
 {
     return facts->divisible && facts->has_legs &&
-           (facts->bytes >= SMALLEST_BY_NODE || chunked_applies(facts));
+           (facts->bytes >= (facts->reduces ? SMALLEST_REDUCED_BY_NODE : SMALLEST_BY_NODE) ||
+            chunked_applies(facts));
 }
 
 static double by_node_cost(const struct coll_facts *facts)

@@ -118,53 +118,73 @@ static struct exchange_side open_end(struct execution *e, struct leg_end end, co
     return (struct exchange_side){.blocks = end.blocks, .view = at && !error ? view : NULL};
 }
 
-static void cross_network(const struct by_node *by_node, struct execution *e, const struct leg *leg,
-                          const char *from, const char *to)
-{
-    const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
-    const struct node_map *map = &hierarchy->map;
-    struct view views[HALVES] = {0};
-    struct exchange x = e->chunked.exchange;
-    x.pattern = leg->pattern;
-    x.root = leg->root;
-    x.block_bytes = leg->bytes;
-    x.omitted_count = 0;
-    if (leg->kind == LEG_REMOTE_BLOCKS) {
-        int node = map->node_of[leg->pattern == PATTERN_ALLTOALL ? e->c.comm->rank : leg->root];
-        x.counts = by_node->counts;
-        x.omitted = rank_list(map->nodes, node);
-        x.omitted_count = rank_list_length(map->nodes, node);
-    } else {
-        x.comm = leg->kind == LEG_RAIL ? hierarchy->rail : hierarchy->wide_rail;
-        x.size = leg->kind == LEG_RAIL ? map->node_count : leg->to.blocks;
-    }
-    x.send = open_end(e, leg->from, from, leg->bytes, &views[SENDING]);
-    x.recv = open_end(e, leg->to, to, leg->bytes, &views[RECEIVING]);
-    exchange_open(&x);
-    (void)BLOCKING(chunks_run(&x.chunks));
-    exchange_report(&x);
-    e->plan.error = error_first(e->plan.error, exchange_close(&x));
-    view_close(&views[SENDING]);
-    view_close(&views[RECEIVING]);
-}
-
 static char *address_of(const struct by_node *by_node, struct leg_end end, size_t round_offset)
 {
     char *buffer = by_node->buffers[end.buffer];
     return buffer ? buffer + end.offset + (end.buffer == BUFFER_SCRATCH ? 0 : round_offset) : NULL;
 }
 
+/* The leg between nodes. */
+struct crossing {
+    struct view views[HALVES];
+    struct exchange exchange;
+};
+
+static void open_crossing(struct crossing *crossing, const struct by_node *by_node,
+                          struct execution *e, const struct leg *leg, size_t offset)
+{
+    const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
+    const struct node_map *map = &hierarchy->map;
+    struct exchange *x = &crossing->exchange;
+    *crossing = (struct crossing){.exchange = e->chunked.exchange};
+    x->pattern = leg->pattern;
+    x->root = leg->root;
+    x->block_bytes = leg->bytes;
+    x->omitted_count = 0;
+    if (leg->kind == LEG_REMOTE_BLOCKS) {
+        int node = map->node_of[leg->pattern == PATTERN_ALLTOALL ? e->c.comm->rank : leg->root];
+        x->counts = by_node->counts;
+        x->omitted = rank_list(map->nodes, node);
+        x->omitted_count = rank_list_length(map->nodes, node);
+    } else {
+        x->comm = leg->kind == LEG_RAIL ? hierarchy->rail : hierarchy->wide_rail;
+        x->size = leg->kind == LEG_RAIL ? map->node_count : leg->to.blocks;
+    }
+    x->send = open_end(e, leg->from, address_of(by_node, leg->from, offset), leg->bytes,
+                       &crossing->views[SENDING]);
+    x->recv = open_end(e, leg->to, address_of(by_node, leg->to, offset), leg->bytes,
+                       &crossing->views[RECEIVING]);
+    exchange_open(x);
+}
+
+static void run_crossing(struct crossing *crossing, struct execution *e)
+{
+    (void)BLOCKING(chunks_run(&crossing->exchange.chunks));
+    exchange_report(&crossing->exchange);
+    e->plan.error = error_first(e->plan.error, exchange_close(&crossing->exchange));
+    for (enum half half = 0; half < HALVES; half++)
+        view_close(&crossing->views[half]);
+}
+
+/* The remote blocks need no earlier leg, so their downloads overlap the local ones' moves. */
 static void run_round(const struct by_node *by_node, struct execution *e, size_t offset)
 {
     struct legs legs;
+    struct crossing crossing;
     plan_round(e, offset, &legs);
-    for (const struct leg *leg = legs.list; leg < legs.list + legs.count; leg++) {
-        char *from = address_of(by_node, leg->from, offset);
-        char *to = address_of(by_node, leg->to, offset);
+    const struct leg *last = &legs.list[legs.count - 1];
+    if (last->kind == LEG_REMOTE_BLOCKS) {
+        open_crossing(&crossing, by_node, e, last, offset);
+        exchange_download_ahead(&crossing.exchange);
+    }
+    for (const struct leg *leg = legs.list; leg <= last; leg++) {
+        if (leg->kind == LEG_RAIL || leg->kind == LEG_WIDE_RAIL)
+            open_crossing(&crossing, by_node, e, leg, offset);
         if (leg->kind >= LEG_RAIL)
-            cross_network(by_node, e, leg, from, to);
+            run_crossing(&crossing, e);
         else
-            node_leg_run(e, leg, from, to);
+            node_leg_run(e, leg, address_of(by_node, leg->from, offset),
+                         address_of(by_node, leg->to, offset));
     }
 }
 

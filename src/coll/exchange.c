@@ -176,6 +176,8 @@ static int call_omitting(const struct exchange *x, const struct chunk *chunk)
 static int call_host(void *user, struct chunk *chunk)
 {
     const struct exchange *x = user;
+    if (x->is_held)
+        return CHUNK_NOT_YET;
     if (x->counts)
         return chunks_host_error(call_omitting(x, chunk));
     struct chunk_argument out, in = {.type = x->element};
@@ -237,6 +239,13 @@ void exchange_open(struct exchange *x)
 int exchange_reserve(struct exchange *x)
 {
     return x->chunks.plan.window == WINDOW ? chunks_reserve(&x->chunks) : 0;
+}
+
+void exchange_download_ahead(struct exchange *x)
+{
+    x->is_held = true;
+    chunks_advance(&x->chunks);
+    x->is_held = false;
 }
 
 int exchange_close(struct exchange *x)

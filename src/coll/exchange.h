@@ -50,6 +50,7 @@ struct exchange {
     struct chunks chunks;
     int error;       /* the first; already printed */
     bool lost_input; /* Other ranks' results are false. */
+    bool is_held;    /* private: no host call may be made */
 };
 
 /* Takes no bounce buffer yet. */
@@ -57,6 +58,9 @@ void exchange_open(struct exchange *x);
 
 /* Takes all the memory that it needs now, for ranks that are about to agree. */
 int exchange_reserve(struct exchange *x);
+
+/* Queues the downloads of the first chunks, and calls nothing of the host MPI's. */
+void exchange_download_ahead(struct exchange *x);
 
 /* Call before the first chunk or after the last. Returns the first error. */
 int exchange_close(struct exchange *x);

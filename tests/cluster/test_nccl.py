@@ -26,7 +26,7 @@ def test_uses_the_copy_that_the_program_has_loaded(shell, launcher, tmp_path):
     mock = (launcher.build / "tests/cluster/.libs/libnccl.so.2").read_bytes()
     renamed = tmp_path / "libmine.so.2"
     renamed.write_bytes(mock.replace(b"libnccl.so.2", b"libmine.so.2"))
-    shell.launch(launcher.build / "tests/cluster/nccl", cases="one_ranks_buffers_turn_one_call_away",
+    shell.launch(launcher.build / "tests/cluster/nccl", cases="one_ranks_buffers*",
                  GPUMPI_NCCL="on", GPUMPI_SIM_GPU="peer", LD_PRELOAD=str(renamed))
 
 
@@ -38,5 +38,5 @@ def test_the_real_library(shell, launcher):
     except OSError:
         pytest.skip("libnccl.so.2 is not on the loader's path")
     shell.launch(launcher.build / "tests/cluster/nccl", GPUMPI_NCCL="on",
-                 cases="*,reduces_each_type_by_each_operation", NCCL_HOSTID={0: "first", 1: "second"},
-                 NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE=1)
+                 cases="*,reduces_each_type_by_each_operation",
+                 NCCL_HOSTID={0: "first", 1: "second"}, NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE=1)
