@@ -1,6 +1,7 @@
-/* Partitioned communication. It matches only its own kind, so there are no offers: the host's
- * request works on a whole image, and each partition is copied when it is marked ready or has
- * arrived.
+/* Partitioned communication. It matches only its own kind and only at one size, so its request
+ * cannot carry an offer. In the first round the host's request works on a whole image, and a second
+ * one beside it introduces the sender. If that has device memory, every later round is an ordinary
+ * message on the private communicator, sent once all partitions are ready.
  */
 #include "p2p/p2p.h"
 
@@ -8,70 +9,143 @@
 
 #include <stdlib.h>
 
-#include "core/job.h"
 #include "core/report.h"
+#include "p2p/inbound.h"
+#include "p2p/network.h"
+#include "p2p/outbound.h"
 #include "pipeline/progress.h"
-#include "pipeline/request.h"
 #include "staging/admit.h"
-#include "staging/pool.h"
+#include "staging/image.h"
 
 struct partitioned {
-    struct request request;
+    struct posting posting; /* of the ordinary message, with the program's request */
+    int peer, tag;          /* as the program gave them */
     struct view view;
-    struct block image;
+    struct image image;
     int count;
     size_t bytes_each;
-    bool stored[]; /* for a receive, which partitions the program already has this round */
+    MPI_Request introduction; /* null unless it is still to come */
+    int32_t private_tag;      /* what it says: 0 if the host MPI keeps the data */
+    bool is_ordinary;
+    atomic_int ready; /* partitions, in an ordinary round */
+    bool stored[];    /* for a receive, which partitions the program already has this round */
 };
 
-static int copy_partitions(struct partitioned *parts, int first, int count, bool sending)
+static int copy_partitions(struct partitioned *parts, int first, int count,
+                           enum image_direction direction)
 {
     size_t offset = (size_t)first * parts->bytes_each;
     size_t bytes = (size_t)count * parts->bytes_each;
-    job_lock();
-    pool_refresh(&parts->image, parts->view.memory.context);
-    struct spot image = spot_plus(parts->image.spot, offset);
-    job_unlock();
-    report_transfer(&parts->request.origin, ROUTE_WHOLE, bytes);
-    if (!sending)
-        return view_store(&parts->view, offset, bytes, image);
-    TRY(view_await_user_work(&parts->view));
-    return view_fetch(&parts->view, offset, bytes, image);
+    /* Threads may copy different partitions at once. */
+    struct image own = parts->image;
+    image_recheck(&own);
+    report_transfer(&parts->posting.request.origin, ROUTE_WHOLE, bytes);
+    return image_copy(&own, direction, (struct image_part){&parts->view, offset, bytes, offset});
+}
+
+static int start_in_host(struct partitioned *parts, bool sends)
+{
+    if (parts->introduction != MPI_REQUEST_NULL) {
+        TRY(host.Start(&parts->introduction));
+        if (sends)
+            TRY(host.Pready(0, parts->introduction));
+    }
+    return host.Start(&parts->posting.request.handle);
+}
+
+/* The introduction was started first, so it has little left to do. */
+static int finish_introduction(struct partitioned *parts)
+{
+    if (parts->introduction == MPI_REQUEST_NULL)
+        return 0;
+    TRY(progress_wait(&parts->introduction, MPI_STATUS_IGNORE));
+    TRY(host.Request_free(&parts->introduction));
+    parts->posting.tag = parts->private_tag;
+    parts->is_ordinary = parts->private_tag != 0;
+    if (parts->is_ordinary)
+        image_give(&parts->image);
+    return 0;
+}
+
+static int start_send(struct request *request)
+{
+    struct partitioned *parts = (struct partitioned *)request;
+    request->driven = parts->is_ordinary;
+    parts->ready = 0;
+    return request->driven ? 0 : start_in_host(parts, true);
+}
+
+static int finish_send(struct request *request)
+{
+    return finish_introduction((struct partitioned *)request);
 }
 
 static int start_receive(struct request *request)
 {
     struct partitioned *parts = (struct partitioned *)request;
+    request->driven = parts->is_ordinary;
+    if (request->driven)
+        return inbound_start(&parts->posting);
     for (int index = 0; index < parts->count; index++)
-        parts->stored[index] = false;
+        parts->stored[index] = !image_exists(&parts->image);
     TRY(view_await_user_work(&parts->view));
-    return host.Start(&request->handle);
+    return start_in_host(parts, false);
 }
 
 /* A partition that the program has been given is its own to change, so it is not stored twice. */
-static int finish_receive(struct request *request)
+static int store_the_rest(struct partitioned *parts)
 {
-    struct partitioned *parts = (struct partitioned *)request;
-    for (int first = 0, end = 0; first < parts->count && !request->error; first = end + 1) {
+    for (int first = 0, end = 0; first < parts->count; first = end + 1) {
         for (end = first; end < parts->count && !parts->stored[end]; end++)
             parts->stored[end] = true;
         if (end > first)
-            TRY(copy_partitions(parts, first, end - first, false));
+            TRY(copy_partitions(parts, first, end - first, IMAGE_UPLOAD));
     }
     return 0;
 }
 
-static void destroy(struct request *request)
+static int finish_receive(struct request *request)
 {
     struct partitioned *parts = (struct partitioned *)request;
-    pool_give(&parts->image, parts->view.bytes);
+    int error = request->error ? 0 : store_the_rest(parts);
+    return error_first(error, finish_introduction(parts));
+}
+
+static void amend_status(struct request *request)
+{
+    const struct partitioned *parts = (const struct partitioned *)request;
+    request->status.MPI_SOURCE = parts->peer;
+    request->status.MPI_TAG = parts->tag;
+}
+
+static void destroy_receive(struct request *request)
+{
+    struct partitioned *parts = (struct partitioned *)request;
+    if (parts->introduction != MPI_REQUEST_NULL)
+        host.Request_free(&parts->introduction);
+    image_give(&parts->image);
     view_close(&parts->view);
+    posting_clear(&parts->posting);
     free(parts);
 }
 
-static const struct request_kind send_kind = {.destroy = destroy};
-static const struct request_kind receive_kind = {
-    .start = start_receive, .finish = finish_receive, .destroy = destroy};
+static void destroy_send(struct request *request)
+{
+    job_lock();
+    network_give_tag(((struct partitioned *)request)->private_tag);
+    job_unlock();
+    destroy_receive(request);
+}
+
+static const struct request_kind send_kind = {.start = start_send,
+                                              .finish = finish_send,
+                                              .advance = engine_advance_request,
+                                              .destroy = destroy_send};
+static const struct request_kind receive_kind = {.start = start_receive,
+                                                 .finish = finish_receive,
+                                                 .advance = engine_advance_request,
+                                                 .amend_status = amend_status,
+                                                 .destroy = destroy_receive};
 
 static int host_init(const struct request_kind *kind, const struct p2p_args *args, int partitions,
                      MPI_Info info, MPI_Request *request)
@@ -83,22 +157,42 @@ static int host_init(const struct request_kind *kind, const struct p2p_args *arg
                            args->comm, info, request);
 }
 
-/* Leaves the request untracked if the policy gives the host MPI the program's buffer. */
-static int stage(struct partitioned *parts, struct p2p_args args, MPI_Info info,
-                 MPI_Request *request)
+/* Both sides have an introduction if they are in one job that uses offers. */
+static int prepare_introduction(struct partitioned *parts, const struct p2p_args *args)
 {
+    const struct request_kind *kind = parts->posting.request.kind;
+    struct communicator *communicator;
+    struct peer *peer = NULL;
+    TRY(communicator_get(args->comm, &communicator));
+    job_lock();
+    int error = communicator_peer(communicator, args->peer, &peer);
+    if (!error && peer && kind == &send_kind && view_on_device(&parts->view))
+        error = network_take_tag(&parts->private_tag);
+    job_unlock();
+    if (error || !peer)
+        return error;
+    parts->posting.peer = peer->rank;
+    return host_init(
+        kind, P2P_ARGS(&parts->private_tag, 1, MPI_INT32_T, args->peer, args->tag, args->comm), 1,
+        MPI_INFO_NULL, &parts->introduction);
+}
+
+static int prepare(struct partitioned *parts, struct p2p_args args, MPI_Info info,
+                   MPI_Request *request)
+{
+    struct posting *posting = &parts->posting;
     bool staged;
-    TRY(view_open(&parts->view, "buf", args.buffer, args.count * parts->count, args.type));
-    TRY(admit(&parts->request.origin, FAMILY_P2P, "buf", &parts->view, &staged));
+    TRY(view_open_as(&parts->view, "buf", args.buffer, posting->count, posting->type));
+    TRY(admit(&posting->request.origin, FAMILY_P2P, "buf", &parts->view, &staged));
     if (staged) {
         parts->bytes_each = parts->view.bytes / (size_t)parts->count;
         TRY(datatype_gapless(parts->view.type, &args.type));
-        TRY(pool_take(parts->view.memory.context, parts->view.bytes, &parts->image));
-        args.buffer = parts->image.spot.at;
+        TRY(image_take(&parts->image, parts->view.memory.context, parts->view.bytes));
+        args.buffer = image_at(&parts->image);
     }
-    TRY(host_init(parts->request.kind, &args, parts->count, info, request));
-    int error = staged ? request_track(&parts->request, *request) : 0;
-    if (error)
+    TRY(host_init(posting->request.kind, &args, parts->count, info, request));
+    int error = offers_in_use ? prepare_introduction(parts, &args) : 0;
+    if (error || (error = request_track(&posting->request, *request)))
         host.Request_free(request);
     return error;
 }
@@ -106,20 +200,24 @@ static int stage(struct partitioned *parts, struct p2p_args args, MPI_Info info,
 static int init(const struct origin *origin, const struct request_kind *kind,
                 const struct p2p_args *args, int partitions, MPI_Info info, MPI_Request *request)
 {
-    MPI_Count total;
+    struct p2p_args whole = *args;
     if (partitions <= 0 || args->peer == MPI_PROC_NULL ||
-        __builtin_mul_overflow(args->count, partitions, &total) ||
-        view_would_be_host(args->buffer, total, args->type))
+        __builtin_mul_overflow(args->count, partitions, &whole.count) ||
+        (!offers_in_use && view_would_be_host(args->buffer, whole.count, args->type)))
         return host_init(kind, args, partitions, info, request);
 
     struct partitioned *parts = calloc(1, sizeof *parts + (size_t)partitions * sizeof(bool));
     if (!parts)
         return error_raise(origin, fail_no_memory());
-    parts->request = (struct request){.kind = kind, .origin = *origin, .persistent = true};
+    whole.comm = offers_in_use ? job.world : job.self;
+    int error = posting_fill(&parts->posting, origin, kind, &whole);
+    parts->posting.request.persistent = true;
+    parts->peer = args->peer;
+    parts->tag = args->tag;
     parts->count = partitions;
-    int error = stage(parts, *args, info, request);
-    if (error || !parts->image.slab)
-        destroy(&parts->request);
+    parts->introduction = MPI_REQUEST_NULL;
+    if (error || (error = prepare(parts, *args, info, request)))
+        kind->destroy(&parts->posting.request);
     return error_raise(origin, error);
 }
 
@@ -135,56 +233,75 @@ int p2p_precv_init(const struct origin *origin, const struct p2p_args *args, int
     return init(origin, &receive_kind, args, partitions, info, request);
 }
 
-/* NULL also for a range that is out of bounds, which the host MPI will reject. */
+/* NULL also for an inactive request or a range that is out of bounds, which are the host MPI's. */
 static struct partitioned *find(MPI_Request handle, const struct request_kind *kind, int low,
                                 int high)
 {
     struct request *request = request_find(handle);
     struct partitioned *parts = (struct partitioned *)request;
-    bool valid = request && request->kind == kind && low >= 0 && low <= high && high < parts->count;
+    bool valid = request && request->kind == kind && request->active && low >= 0 && low <= high &&
+                 high < parts->count;
     return valid ? parts : NULL;
 }
 
-static int make_ready(MPI_Request handle, int low, int high)
+/* The send follows the work of the thread that starts it, which need not cover the others'. */
+static int make_ready(struct partitioned *parts, int low, int high)
 {
-    struct partitioned *parts = find(handle, &send_kind, low, high);
-    if (!parts)
-        return MPI_SUCCESS;
-    return error_raise(&parts->request.origin, copy_partitions(parts, low, high - low + 1, true));
-}
-
-int p2p_pready(int partition, MPI_Request request)
-{
-    TRY(make_ready(request, partition, partition));
-    return host.Pready(partition, request);
+    int count = high - low + 1;
+    bool ordinary = parts->posting.request.driven;
+    if (!ordinary || job.threaded)
+        TRY(view_await_user_work(&parts->view));
+    if (!ordinary)
+        return image_exists(&parts->image) ? copy_partitions(parts, low, count, IMAGE_DOWNLOAD) : 0;
+    if (atomic_fetch_add(&parts->ready, count) + count != parts->count)
+        return 0;
+    int error = outbound_start(&parts->posting);
+    if (error)
+        request_complete(&parts->posting.request, abs(error));
+    return error;
 }
 
 int p2p_pready_range(int low, int high, MPI_Request request)
 {
-    TRY(make_ready(request, low, high));
-    return host.Pready_range(low, high, request);
+    struct partitioned *parts = find(request, &send_kind, low, high);
+    bool ordinary = parts && parts->posting.request.driven;
+    if (parts)
+        TRY(error_raise(&parts->posting.request.origin, make_ready(parts, low, high)));
+    if (ordinary)
+        return MPI_SUCCESS;
+    return low == high ? host.Pready(low, request) : host.Pready_range(low, high, request);
+}
+
+int p2p_pready(int partition, MPI_Request request)
+{
+    return p2p_pready_range(partition, partition, request);
 }
 
 int p2p_pready_list(int length, const int *partitions, MPI_Request request)
 {
-    for (int index = 0; partitions && index < length; index++)
-        TRY(make_ready(request, partitions[index], partitions[index]));
-    return host.Pready_list(length, (int *)partitions, request);
+    if (length <= 0 || !partitions || !request_find(request))
+        return host.Pready_list(length, (int *)partitions, request);
+    for (int index = 0; index < length; index++)
+        TRY(p2p_pready(partitions[index], request));
+    return MPI_SUCCESS;
 }
 
 int p2p_parrived(MPI_Request request, int partition, int *flag)
 {
     progress_poll();
+    struct partitioned *parts = flag ? find(request, &receive_kind, partition, partition) : NULL;
+    if (parts && parts->posting.request.driven) {
+        *flag = parts->posting.request.done;
+        return MPI_SUCCESS;
+    }
     TRY(host.Parrived(request, partition, flag));
-    struct partitioned *parts = *flag ? find(request, &receive_kind, partition, partition) : NULL;
-    if (!parts)
+    if (!parts || !*flag)
         return MPI_SUCCESS;
     job_lock();
-    bool wanted = parts->request.active && !parts->stored[partition];
-    int error = wanted ? copy_partitions(parts, partition, 1, false) : 0;
+    int error = parts->stored[partition] ? 0 : copy_partitions(parts, partition, 1, IMAGE_UPLOAD);
     parts->stored[partition] = true;
     job_unlock();
-    return error_raise(&parts->request.origin, error);
+    return error_raise(&parts->posting.request.origin, error);
 }
 
 #endif

@@ -81,6 +81,8 @@ void engine_report(struct operation *operation, const MPI_Status *status, int er
     operation->owner = NULL;
     owner->operation = NULL;
     owner->status = *status;
+    if (owner->kind && owner->kind->amend_status)
+        owner->kind->amend_status(owner);
     request_complete(owner, error);
 }
 

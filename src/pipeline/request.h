@@ -31,6 +31,8 @@ struct request_kind {
     bool (*take_over)(struct request *request, const MPI_Status *status);
     /* Driven: moves this request along, ahead of the others, because the program is waiting. */
     void (*advance)(struct request *request);
+    /* Driven: corrects the status that the operation has just reported. Called with the lock. */
+    void (*amend_status)(struct request *request);
     /* Driven: MPI_Cancel. */
     int (*cancel)(struct request *request);
     /* MPI_Request_free on an unfinished request, which has left the table. The owner takes over the
