@@ -163,6 +163,60 @@ static void both_started(const struct message *message)
         pending_ready(message->receive);
 }
 
+static int receive_too_little(const struct operation *op, int source, MPI_Comm comm, int way)
+{
+    void *data = op->buffers[0].data;
+    MPI_Message matched;
+    MPI_Request request;
+    if (way == 0)
+        return MPI_Recv(data, op->count, op->type, source, 0, comm, MPI_STATUS_IGNORE);
+    if (way == 1) {
+        MPI_Irecv(data, op->count, op->type, source, 0, comm, &request);
+        return MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    MPI_Mprobe(source, 0, comm, &matched, MPI_STATUS_IGNORE);
+    return MPI_Mrecv(data, op->count, op->type, &matched, MPI_STATUS_IGNORE);
+}
+
+static int pass_a_bad_argument(const struct operation *op, MPI_Comm comm, int fault, bool sends)
+{
+    MPI_Request request;
+    int count = fault == 0 ? -1 : op->count;
+    MPI_Datatype type = fault == 1 ? MPI_DATATYPE_NULL : op->type;
+    int peer = fault == 2 ? test_ranks : 0, tag = fault == 3 ? -7 : 0;
+    return sends ? MPI_Isend(op->buffers[0].data, count, type, peer, tag, comm, &request)
+                 : MPI_Irecv(op->buffers[0].data, count, type, peer, tag, comm, &request);
+}
+
+/* A bad argument, and then a message that is too long. Only the error classes are compared, since
+ * MPI leaves a truncated buffer's contents open. The message is short enough that Open MPI does not
+ * write past the buffer. */
+void step_errors(void)
+{
+    int from = draw(test_ranks), to = (from + 1) % test_ranks;
+    struct shape shape = {ELEMENT_INT, LAYOUT_PLAIN, 2 + draw(500), 1, 0};
+    int fitting = 1 + draw(shape.elements - 1), way = draw(3), fault = draw(4);
+    enum mem_kind kind = draw_own_kind();
+    struct operation op;
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    shape.elements = test_rank == to ? fitting : shape.elements;
+    operation_begin(&op, shape, kind);
+    operation_describe(&op, "fault %d gives %d", fault,
+                       test_error_class(pass_a_bad_argument(&op, comm, fault, test_rank != to)));
+    if (test_rank == from)
+        MPI_Send(op.buffers[0].data, op.count, op.type, to, 0, comm);
+    if (test_rank == to)
+        operation_describe(&op, ", truncation %d gives %d", way,
+                           test_error_class(receive_too_little(&op, from, comm, way)));
+    buffer_clear(&op.buffers[0]);
+    finish_now(&op);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_free(&comm);
+}
+
 void step_new_message(void)
 {
     struct message message = {.tag = current_step};

@@ -91,6 +91,8 @@ void step_new_message(void);
 /* Starts the missing half of a message; returns false if there is none. */
 bool step_other_half(void);
 void step_sendrecv(void);
+/* These come last: MPICH 4.0 leaves a truncation's error in a request that it then reuses. */
+void step_errors(void);
 void step_collective(void);
 void step_window(void);
 /* Call it between the other two, which are collective. */

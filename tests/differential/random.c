@@ -5,6 +5,7 @@
 #include "program.h"
 
 #define STEPS 150
+#define ERROR_STEPS 20
 #define ATTACHED_SIZE (256 << 20)
 
 MPI_Comm comms[COMMS];
@@ -79,6 +80,8 @@ static void random_programs_match_plain_mpi(void)
         current_seed = setting("SEED") + i;
         run_program(attached);
     }
+    for (int last = current_step + ERROR_STEPS; current_step < last; current_step++)
+        step_errors();
     if (enqueues)
         enqueued_close();
     long operations = trace_close();

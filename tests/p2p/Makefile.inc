@@ -25,3 +25,7 @@ check_PROGRAMS += tests/p2p/types
 tests_p2p_types_LDADD = $(P2P_TEST_LIBS)
 check_PROGRAMS += tests/p2p/guest
 tests_p2p_guest_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/outside
+tests_p2p_outside_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/finalize
+tests_p2p_finalize_LDADD = $(P2P_TEST_LIBS)

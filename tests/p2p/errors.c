@@ -1,4 +1,6 @@
 /* Truncation, bad arguments and the forbid policy. */
+#include <string.h>
+
 #include "variant.h"
 
 static int handler_calls;
@@ -74,8 +76,15 @@ static int by_waitall(struct buffer *buffer, MPI_Comm comm)
     return statuses[1].MPI_ERROR;
 }
 
-static int (*const receives[])(struct buffer *, MPI_Comm) = {by_recv, by_recv_after_probe, by_wait,
-                                                             by_test, by_waitall};
+static int by_mrecv(struct buffer *buffer, MPI_Comm comm)
+{
+    MPI_Message message;
+    MPI_Mprobe(SENDER, TAG, comm, &message, MPI_STATUS_IGNORE);
+    return MPI_Mrecv(BYTES(*buffer), &message, MPI_STATUS_IGNORE);
+}
+
+static int (*const receives[])(struct buffer *, MPI_Comm) = {
+    by_recv, by_recv_after_probe, by_wait, by_test, by_waitall, by_mrecv};
 
 static void expect_truncation(const struct variant *v, size_t room, int way)
 {
@@ -160,6 +169,42 @@ static void tiny_device_buffer_gets_the_start_of_a_truncated_message(void)
     free_counting_comm(&comm);
 }
 
+/* MPI leaves the contents open: hosts store the start of the payload, or nothing. */
+static void small_host_buffer_keeps_no_part_of_an_offer(void)
+{
+    static const size_t rooms[] = {4, 64, OFFER_SIZED - 1};
+    MPI_Comm comm = counting_comm();
+    for (int i = 0; i < LENGTH(rooms) * LENGTH(receives); i++) {
+        size_t room = rooms[i % LENGTH(rooms)];
+        test_context("%zu bytes, way %d", room, i / LENGTH(rooms));
+        struct buffer buffer = test_rank == SENDER ? patterned(MEM_DEVICE, i % 2 ? SMALL : LARGE, i)
+                                                   : buffer_new(MEM_HOST, room);
+        if (test_rank == SENDER) {
+            MPI_Send(BYTES(buffer), RECEIVER, TAG, comm);
+        } else {
+            EXPECT_CLASS(receives[i / LENGTH(rooms)](&buffer, comm), MPI_ERR_TRUNCATE);
+            bool untouched = memcmp(buffer.data, buffer_at(&buffer, room), 4) == 0;
+            EXPECT_PATTERN(&buffer, i, untouched ? 0 : room);
+        }
+        buffer_free(&buffer);
+    }
+    free_counting_comm(&comm);
+}
+
+static void buffered_send_must_fit_the_attached_buffer(void)
+{
+    static char room[SMALL];
+    void *detached;
+    int size;
+    MPI_Comm comm = counting_comm();
+    struct buffer buffer = buffer_new(MEM_DEVICE, MEDIUM);
+    MPI_Buffer_attach(room, sizeof room);
+    EXPECT_CLASS(MPI_Bsend(BYTES(buffer), 1 - test_rank, TAG, comm), MPI_ERR_BUFFER);
+    MPI_Buffer_detach(&detached, &size);
+    buffer_free(&buffer);
+    free_counting_comm(&comm);
+}
+
 static void truncation_is_fatal_by_default(void)
 {
     struct buffer buffer = patterned(MEM_DEVICE, test_rank == SENDER ? LARGE : MEDIUM, 1);
@@ -221,6 +266,8 @@ TEST_MAIN(TEST_CASE(truncation_on_the_device_is_reported_once_and_contained),
           TEST_CASE(blocking_truncation_goes_to_the_communicators_own_handler),
           TEST_CASE(bad_arguments_give_the_hosts_error_classes),
           TEST_CASE_BY_NAME(tiny_device_buffer_gets_the_start_of_a_truncated_message),
+          TEST_CASE(buffered_send_must_fit_the_attached_buffer),
+          TEST_CASE_BY_NAME(small_host_buffer_keeps_no_part_of_an_offer),
           TEST_CASE_BY_NAME(truncation_is_fatal_by_default),
           TEST_CASE_BY_NAME(forbidden_pointers_return_an_error),
           TEST_CASE_BY_NAME(forbidden_send_is_fatal))

@@ -131,6 +131,45 @@ static void every_mode_and_type_goes_like_bytes(void)
     free(room);
 }
 
+static void later_partitioned_rounds_go_like_bytes(void)
+{
+#if MPI_VERSION >= 4
+    if (test_skip_if_bare())
+        return;
+    const char *route = test_shares_node(1 - test_rank) ? "ipc" : "messages";
+    struct buffer buffer = buffer_new(MEM_DEVICE, BIG);
+    unsigned long long before = 0;
+    MPI_Request request;
+    MPI_Status status;
+    if (test_rank == SENDER)
+        MPI_Psend_init(buffer.data, 4, BIG / 4, MPI_BYTE, RECEIVER, TAG, WORLD, MPI_INFO_NULL,
+                       &request);
+    else
+        MPI_Precv_init(buffer.data, 2, BIG / 2, MPI_BYTE, SENDER, TAG, WORLD, MPI_INFO_NULL,
+                       &request);
+    for (int round = 0; round < 4; round++) {
+        before = bytes_by(route);
+        MPI_Start(&request);
+        if (test_rank == SENDER) {
+            buffer_fill(&buffer, round);
+            MPI_Pready_range(0, 3, request);
+            MPI_Barrier(WORLD);
+        }
+        MPI_Wait(&request, &status);
+        if (test_rank == RECEIVER) {
+            EXPECT_STATUS(&status, SENDER, TAG, BIG);
+            EXPECT_PATTERN(&buffer, round, BIG);
+            MPI_Barrier(WORLD);
+        }
+    }
+    EXPECT_EQ(bytes_by(route) - before, BIG);
+    MPI_Request_free(&request);
+    buffer_free(&buffer);
+#else
+    test_skip("the host MPI has no partitioned communication");
+#endif
+}
+
 static void managed_memory_stays_on_the_gpu(void)
 {
     if (!test_skip_if_bare())
@@ -329,6 +368,7 @@ static void message_above_4_gib_arrives(void)
 }
 
 TEST_MAIN(TEST_CASE(host_messages_cost_no_memory), TEST_CASE_BY_NAME(goes_by_ipc),
+          TEST_CASE_BY_NAME(later_partitioned_rounds_go_like_bytes),
           TEST_CASE_BY_NAME(every_mode_and_type_goes_like_bytes),
           TEST_CASE_BY_NAME(managed_memory_stays_on_the_gpu),
           TEST_CASE_BY_NAME(host_messages_for_a_device_come_to_use_the_ring),

@@ -15,6 +15,19 @@ run("errors", each=[dict(nodes="aa"), dict(nodes="ab"), dict(GPUMPI_STAGING="who
 run("group", nodes=["aaaa", "aabb", "abab", "abbb"])
 run("group", nodes="abcd", cases="allreduce*")
 
+# Between nodes only a host that allows threads lets the payload move while its sender is away.
+run("outside", each=[{}, dict(TEST_THREADS=1), dict(GPUMPI_IPC="off")], smoke=True)
+run("outside", nodes="ab", cases="-message_arrives_while*")
+run("outside", nodes="ab", cases="message_arrives_while*", TEST_THREADS=1)
+run("outside", GPUMPI_STAGING="whole", cases="send*")
+run("outside", cases="thread_starts_only_when_device_data_moves")
+
+# Only MPICH runs the world's callbacks while MPI works.
+run("finalize", cases="callback_of_the_world_moves_device_data", mpi="mpich", nodes=["aa", "ab"],
+    output="the callback has its data")
+run("finalize", cases="rank_without_device_data_is_not_waited_for", nodes=["aaa", "abc"])
+run("finalize", cases="buffered_sends_outlive_their_sender", nodes=["aa", "ab"])
+
 # A GPU for each rank.
 run(["messages", "types", "matching", "progress", "streams"], only="sim", GPUMPI_SIM_GPU="peer")
 
@@ -47,6 +60,7 @@ run("routes", quiet=True, smoke=True,
 run("routes", cases="peer_that_cannot_map_is_not_asked_again", only="sim",
     GPUMPI_SIM_GPU="isolated")
 run("routes", cases="stream_of_small_messages_is_copied_in_batches", only="sim")
+run("routes", cases="later_partitioned_rounds_go_like_bytes", nodes=["aa", "ab"])
 run("routes", quiet=True, driver="none")
 run("routes", cases="ten_thousand_unmatched_sends_keep_their_route")
 run("routes", cases="waiting_receives_leave_pinned_memory_to_others")
@@ -78,6 +92,7 @@ run("routes", gpumpi=[{0}, {1}], GPUMPI_STARTUP_TIMEOUT=1, fatal="GPUMPI_STAGING
 run("routes", GPUMPI_STAGING={1: "pipeline"}, fatal="GPUMPI_STAGING")
 
 run("errors", cases="tiny_device_buffer_gets_the_start_of_a_truncated_message")
+run("errors", cases="small_host_buffer_keeps_no_part_of_an_offer", nodes=["aa", "ab"])
 run("errors", cases="truncation_is_fatal_by_default", fatal="(?i)truncat")
 run("errors", cases="forbidden_pointers_return_an_error", GPUMPI_STAGING="forbid",
     output="MPI_Send.*forbid")

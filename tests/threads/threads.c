@@ -231,6 +231,34 @@ static void host_messages_pass_a_blocked_thread_whose_send_waits_for_gpu_work(vo
     FINISH(&shared_buffer, &v);
 }
 
+static void receive_or_watch_the_handler(int thread)
+{
+    if (thread == 0 && test_rank == RECEIVER) {
+        MPI_Comm_set_errhandler(comms[0], MPI_ERRORS_RETURN);
+        MPI_Recv(BYTES(shared_buffer), SENDER, TAG, comms[0], MPI_STATUS_IGNORE);
+        return;
+    }
+    int changed = 0;
+    for (int look = 0; look < 2000; look++) {
+        MPI_Errhandler handler;
+        MPI_Comm_get_errhandler(WORLD, &handler);
+        changed += handler != MPI_ERRORS_ARE_FATAL;
+        MPI_Errhandler_free(&handler);
+        test_sleep(2e-5);
+    }
+    EXPECT_EQ(changed, 0);
+    if (thread == 0)
+        MPI_Send(BYTES(shared_buffer), RECEIVER, TAG, comms[0]);
+}
+
+static void waiting_receive_leaves_the_worlds_handler_alone(void)
+{
+    const struct variant v = {SMALL, MEM_DEVICE, MEM_DEVICE, 81};
+    shared_buffer = variant_buffer(&v, 0);
+    in_threads(2, receive_or_watch_the_handler);
+    FINISH(&shared_buffer, &v);
+}
+
 static void send_to_the_other_thread(int thread)
 {
     if (thread == 0) {
@@ -256,4 +284,5 @@ TEST_MAIN_THREADED(TEST_CASE(eight_threads_mix_messages_probes_and_collectives),
                    TEST_CASE(send_started_beside_a_blocked_thread_finishes),
                    TEST_CASE_BY_NAME(send_beside_a_blocked_thread_reaches_a_reset_receiver),
                    TEST_CASE(host_messages_pass_a_blocked_thread_whose_send_waits_for_gpu_work),
+                   TEST_CASE(waiting_receive_leaves_the_worlds_handler_alone),
                    TEST_CASE(threads_of_one_rank_send_to_each_other))
