@@ -20,18 +20,13 @@ int posting_fill(struct posting *posting, const struct origin *origin,
         .tag = args->tag,
     };
     TRY(datatype_get(args->type, &posting->type));
-    job_lock();
-    int error = communicator_hold(args->comm, &posting->communicator);
-    job_unlock();
-    return error;
+    return communicator_hold(args->comm, &posting->communicator);
 }
 
 void posting_clear(struct posting *posting)
 {
     datatype_release(posting->type);
-    job_lock();
     communicator_release(posting->communicator);
-    job_unlock();
 }
 
 int posting_create(struct posting **posting, const struct origin *origin,

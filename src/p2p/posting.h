@@ -8,6 +8,7 @@
 #include "p2p/offer.h"
 #include "p2p/p2p.h"
 #include "pipeline/engine.h"
+#include "ptrquery/ranges.h"
 #include "topology/communicator.h"
 
 struct posting {
@@ -73,6 +74,13 @@ void posting_describe(const struct operation *operation, const char *state, char
 /* For struct request_kind. */
 void posting_abandon(struct request *request);
 void posting_destroy(struct request *request);
+
+/* The commonest arguments, a predefined type on the stack or the heap, are recognised without a
+ * call. Returns the type's record for those, and otherwise NULL. */
+static inline const struct datatype *posting_plain_type(const struct p2p_args *args)
+{
+    return ranges_hold(args->buffer, 1) ? predefined_find(args->type) : NULL;
+}
 
 /* Whether the host MPI is to have the program's own buffer, as far as memory and policy go. */
 int posting_admit(const struct origin *origin, const struct p2p_args *args, bool *leave);

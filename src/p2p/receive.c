@@ -219,7 +219,8 @@ static __attribute__((noinline)) int irecv_driven(const struct origin *origin,
     return 0;
 }
 
-int p2p_irecv(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
+static __attribute__((noinline)) int irecv_any(const struct origin *origin,
+                                               const struct p2p_args *args, MPI_Request *request)
 {
     bool leave;
     bool driven = true;
@@ -229,6 +230,20 @@ int p2p_irecv(const struct origin *origin, const struct p2p_args *args, MPI_Requ
     if (!error && driven)
         error = irecv_driven(origin, args, request);
     return error_raise(origin, error);
+}
+
+/* A small receive into host memory that needs no look at anything, before or after. */
+static inline bool is_plain(const struct p2p_args *args)
+{
+    const struct datatype *type = posting_plain_type(args);
+    return type && args->count < OFFER_BYTES && (size_t)args->count * type->size < OFFER_BYTES &&
+           !job.threaded && !unexpected_count && !truncation_is_survivable();
+}
+
+int p2p_irecv(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
+{
+    return is_plain(args) ? host_irecv(args, args->type, request)
+                          : irecv_any(origin, args, request);
 }
 
 /* With threads, another could move the message to the unexpected queue while this one is in the
@@ -325,7 +340,8 @@ static __attribute__((noinline)) int recv_polling(const struct origin *origin,
     return posting_conclude(&posting, error ? error : inbound_start(&posting), status);
 }
 
-int p2p_recv(const struct origin *origin, const struct p2p_args *args, MPI_Status *status)
+static __attribute__((noinline)) int recv_any(const struct origin *origin,
+                                              const struct p2p_args *args, MPI_Status *status)
 {
     bool leave;
     int error = posting_leave_to_host(origin, args, &leave);
@@ -336,6 +352,14 @@ int p2p_recv(const struct origin *origin, const struct p2p_args *args, MPI_Statu
     if (leave && receive_may_block(args))
         return host_recv(origin, args, status);
     return recv_polling(origin, args, leave, status);
+}
+
+int p2p_recv(const struct origin *origin, const struct p2p_args *args, MPI_Status *status)
+{
+    if (!is_plain(args) || !progress_is_idle())
+        return recv_any(origin, args, status);
+    return HOST_LARGE(Recv)(args->buffer, (host_count)args->count, args->type, args->peer,
+                            args->tag, args->comm, status);
 }
 
 /* The host's request checks the arguments and is the handle. For device data it is never started.

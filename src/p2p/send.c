@@ -14,6 +14,11 @@ bool p2p_fits_attached_buffer(size_t bytes)
     return bytes + MPI_BSEND_OVERHEAD <= attached_bytes;
 }
 
+static inline bool is_plain(const struct p2p_args *args)
+{
+    return posting_plain_type(args) && !outbound_takes_host_send(args, NULL);
+}
+
 static int leave_to_host(const struct origin *origin, const struct p2p_args *args, bool *leave)
 {
     TRY(posting_leave_to_host(origin, args, leave));
@@ -62,22 +67,31 @@ static const struct request_kind hosted_kind = {
     .destroy = posting_destroy,
 };
 
-static int host_send(enum send_mode mode, const struct p2p_args *args)
+static __attribute__((noinline)) int host_send_polling(enum send_mode mode,
+                                                       const struct p2p_args *args)
 {
-    if (!progress_is_idle()) {
-        MPI_Request request;
-        TRY(outbound_post_in_host(mode, args, &request));
-        return progress_wait(&request, MPI_STATUS_IGNORE);
-    }
+    MPI_Request request;
+    TRY(outbound_post_in_host(mode, args, &request));
+    return progress_wait(&request, MPI_STATUS_IGNORE);
+}
+
+static inline int host_send(enum send_mode mode, const struct p2p_args *args)
+{
+    if (!progress_is_idle())
+        return host_send_polling(mode, args);
     return BLOCKING(HOST_SEND(mode, Send, Bsend, Ssend, Rsend)(
         args->buffer, (host_count)args->count, args->type, args->peer, args->tag, args->comm));
 }
 
-static __attribute__((noinline)) int send_driven(const struct origin *origin, enum send_mode mode,
-                                                 const struct p2p_args *args)
+static __attribute__((noinline)) int send_any(const struct origin *origin, enum send_mode mode,
+                                              const struct p2p_args *args)
 {
+    bool leave;
     struct posting posting;
-    int error = posting_fill(&posting, origin, &driven_kind, args);
+    int error = leave_to_host(origin, args, &leave);
+    if (error || leave)
+        return error ? error_raise(origin, error) : host_send(mode, args);
+    error = posting_fill(&posting, origin, &driven_kind, args);
     posting.mode = mode;
     posting.is_blocking = true;
     return posting_conclude(&posting, error ? error : start_driven(&posting.request),
@@ -86,15 +100,11 @@ static __attribute__((noinline)) int send_driven(const struct origin *origin, en
 
 int p2p_send(const struct origin *origin, enum send_mode mode, const struct p2p_args *args)
 {
-    bool leave;
-    int error = leave_to_host(origin, args, &leave);
-    if (error)
-        return error_raise(origin, error);
-    return leave ? host_send(mode, args) : send_driven(origin, mode, args);
+    return is_plain(args) ? host_send(mode, args) : send_any(origin, mode, args);
 }
 
-static int isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
-                 MPI_Request *request)
+static __attribute__((noinline)) int isend(const struct origin *origin, enum send_mode mode,
+                                           const struct p2p_args *args, MPI_Request *request)
 {
     bool leave;
     struct posting *posting;
@@ -109,6 +119,8 @@ static int isend(const struct origin *origin, enum send_mode mode, const struct 
 int p2p_isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
               MPI_Request *request)
 {
+    if (is_plain(args))
+        return outbound_post_in_host(mode, args, request);
     return error_raise(origin, isend(origin, mode, args, request));
 }
 

@@ -13,7 +13,7 @@ static int conclude(struct request *request, MPI_Request *handle, MPI_Status *st
     return result;
 }
 
-int completion_wait(MPI_Request *handle, MPI_Status *status)
+static __attribute__((noinline)) int wait_any_kind(MPI_Request *handle, MPI_Status *status)
 {
     struct request *request = handle ? request_check_out(*handle) : NULL;
     if (!request)
@@ -26,6 +26,13 @@ int completion_wait(MPI_Request *handle, MPI_Status *status)
         request_host_completed(request, &arrived, result);
     }
     return conclude(request, handle, status);
+}
+
+int completion_wait(MPI_Request *handle, MPI_Status *status)
+{
+    if (request_any_tracked() || !progress_is_idle())
+        return wait_any_kind(handle, status);
+    return BLOCKING(host.Wait(handle, status));
 }
 
 static int ask_host(MPI_Request *handle, bool keep, int *flag, MPI_Status *status)

@@ -12,7 +12,7 @@
 #define LANDING_POLLS 100
 
 static struct map table;
-static atomic_size_t tracked; /* table.count, for reading without the lock */
+atomic_size_t request_tracked_count; /* table.count, for reading without the lock */
 
 /* Handles that were lent and have come back. There is always room for all that exist. */
 static struct {
@@ -26,7 +26,7 @@ int request_track(struct request *request, MPI_Request handle)
     request->active = !request->persistent;
     job_lock();
     int error = map_put(&table, MAP_KEY(handle), request);
-    atomic_store_explicit(&tracked, table.count, memory_order_relaxed);
+    atomic_store_explicit(&request_tracked_count, table.count, memory_order_relaxed);
     job_unlock();
     return error;
 }
@@ -89,16 +89,11 @@ void request_untrack(struct request *request)
     /* Once the host has freed a handle, a newer request may have taken its place in the table. */
     if (map_get(&table, MAP_KEY(request->handle)) == request)
         map_remove(&table, MAP_KEY(request->handle));
-    atomic_store_explicit(&tracked, table.count, memory_order_relaxed);
+    atomic_store_explicit(&request_tracked_count, table.count, memory_order_relaxed);
     if (request->borrowed)
         stock.handles[stock.idle++] = request->handle;
     request->borrowed = false;
     job_unlock();
-}
-
-bool request_any_tracked(void)
-{
-    return atomic_load_explicit(&tracked, memory_order_relaxed) != 0;
 }
 
 static struct request *find_locked(MPI_Request handle)

@@ -100,7 +100,12 @@ void status_deliver(MPI_Status *to, const MPI_Status *from);
 int request_outcome(const struct request *request, MPI_Status *status);
 
 /* Whether the table holds anything. */
-bool request_any_tracked(void);
+extern atomic_size_t request_tracked_count;
+
+static inline bool request_any_tracked(void)
+{
+    return atomic_load_explicit(&request_tracked_count, memory_order_relaxed) != 0;
+}
 
 /* The record of a handle that the program holds, or NULL. */
 struct request *request_find(MPI_Request handle);

@@ -238,6 +238,7 @@ static void run_one(enum form form)
         call_on_integers(call, size, kind);
 
     call->op->persistent = call->form == PERSISTENT;
+    call->op->collective = true;
     if (call->op->persistent)
         MPI_Start(&call->op->request);
     if (form == BLOCKING) {

@@ -57,7 +57,7 @@ struct operation {
     MPI_Datatype type;        /* of buffers[0] */
     int count;
     MPI_Request request;
-    bool persistent;
+    bool persistent, collective;
     bool has_status;
     MPI_Status status;
     uint64_t digest;
