@@ -22,10 +22,10 @@ expect() {
 
 if [ "$1" = handoff ]; then
     expect no_hang_and_exactly_one_delivery 0 'errors: 0$'
-    expect divert_without_compare_and_swap_is_found 1 'errors: 1$'
-    expect missing_drain_is_found 2 'pan:1: invalid end state'
+    expect spill_without_compare_and_swap_is_found 1 'errors: 1$'
+    expect missing_thread_is_found 2 'pan:1: invalid end state'
     expect missing_spill_is_found 3 'pan:1: invalid end state'
-    expect ignored_serial_is_found 4 'pan:1: assertion violated'
+    expect completion_on_a_probe_is_found 4 'pan:1: assertion violated'
     expect early_completion_is_found 5 'pan:1: assertion violated'
     expect overwritten_slot_is_found 6 'pan:1: assertion violated'
 else

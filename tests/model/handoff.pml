@@ -1,62 +1,64 @@
-/* One transfer through a hand-off record (src/p2p/handoff.h), for the model checker Spin.
+/* One payload through a hand-off record (src/p2p/handoff.h), for the model checker Spin.
  *
- * The sender follows supply.c and outbound.c, the receiver claim.c and intake.c, and each has a GPU
- * that works while its CPU is blocked. Every timeout may fire at any moment. Either rank may block
- * in the host MPI until the other's request has completed, which is the worst a correct program can
- * do. Polling is written as waiting, so a hang shows as an invalid end state.
+ * The sender follows node_sender.c and outbound.c, the receiver node_receiver.c and unexpected.c,
+ * and each has a GPU that works by itself. Every timeout may fire at any moment. Either program may
+ * stay away until the other's request has completed, which is the worst that a correct one can do.
+ * Its progress thread then makes its moves, except for those that need a call of the program's:
+ * noticing an offer, spilling and completing. Polling is written as waiting, so a hang shows as an
+ * invalid end state.
  *
- * Checked: nobody hangs; each part of the message arrives exactly once, from memory that holds it;
- * and neither buffer is touched after its request has completed.
+ * Checked: nobody hangs; each part arrives exactly once, from memory that holds it; neither buffer
+ * is touched after its request has completed; a synchronous send does not complete on a probe.
  *
- * Assumed: a receiver that has mapped an allocation before can map it again; the host MPI delivers
- * posted messages by itself; atomics are sequentially consistent.
+ * Left out: failed copies, truncation, and competition for slots. Atomics are taken to be
+ * sequentially consistent.
  */
 #define PARTS 3 /* A chunk is one part, or the whole message. */
 
-mtype = {WAITING, RING, DEVICE, REFUSED, INVITING, INVITED, PUSHING, DIVERTED};
+mtype = {WAITING, RING, DEVICE, PULLING, REFUSED, INVITED, PUSHING, PUSHED};
 mtype = {BY_RING, BY_IPC, BY_RELAY};
+
+#define ABSENT 0
+#define PROBED 1
+#define POSTED 2
+#define READY 3
+#define GONE 4
 
 /* Faults that check.sh plants, by number, to show that the checks can fail. */
 #define NO_COMPARE_AND_SWAP 1
-#define NO_DRAIN 2
+#define NO_THREAD 2
 #define NO_SPILL 3
-#define NO_SERIAL 4
+#define NO_EXAMINING 4
 #define NO_WAIT_FOR_READER 5
 #define NO_WAIT_FOR_SLOT 6
 byte planted;
 
-/* The record. `reused` stands for a serial number that is another transfer's. */
-bool reused;
+/* The record, and the receiver's notice. */
 mtype phase = WAITING;
-byte claimed, ready, consumed, slots, record_chunks;
+byte receiver, ready, queued, consumed, slots, chunks;
+bool examining;
 
-/* Each slot holds the number of the chunk in it, counted from 1. */
-byte ring[PARTS], relay[PARTS];
-
-bool matched, mapped_before, sender_may_block, sent, received;
-byte spilled_from = PARTS; /* The parts from here on are on the private communicator. */
+/* Each slot, of the ring or of a relay, holds the number of the chunk in it, counted from 1. */
+byte slot[PARTS];
 byte arrivals[PARTS];
+
+/* The programs. */
+bool synchronous, sender_stays_away, matched, posted, sent, received;
 
 /* The sender's own. */
 mtype route;
-byte chunks, promised, kept;
-bool buffered, pushing, diverted, closed, retired;
+bool spilled, done, push_queued;
 
 /* The receiver's own. */
-byte taken, written, released;
-mtype medium;
-chan reads = [PARTS] of {mtype, byte, byte, byte}; /* medium, slot, chunk, number of chunks */
+byte taken, written;
 
-#define PHASE_SEEN (reused && planted != NO_SERIAL -> DIVERTED : phase)
 #define SLOT(chunk) (slots == 2 -> (chunk) % 2 : (chunk))
-#define WORKING (ready != promised)
-#define ALL_PROMISED (chunks > 0 && promised >= chunks)
-#define TO_CONSUME (diverted -> kept : chunks)
-#define HAS_SLOT (slots == 1 || promised - consumed < slots || planted == NO_WAIT_FOR_SLOT)
-#define STANDS_ALONE (closed || diverted || pushing || (ALL_PROMISED && \
-    (route == BY_RING || claimed > 0 || (phase != REFUSED && mapped_before))))
-#define IS_OVER (!WORKING && (pushing || ((diverted || ALL_PROMISED) && \
-    (route == BY_RING || consumed == TO_CONSUME || planted == NO_WAIT_FOR_READER))))
+#define SENDER_RUNS (!sender_stays_away || received || planted != NO_THREAD)
+#define SENDER_CALLS (!sender_stays_away || received)
+#define FILLING (phase == RING || ((phase == DEVICE || phase == PULLING) && route == BY_RELAY))
+#define HAS_SLOT (slots == 1 || queued - consumed < slots || planted == NO_WAIT_FOR_SLOT)
+#define FILLED (ready == queued && (queued == chunks || phase == REFUSED))
+#define BUFFER_IS_VALID (!sent || spilled)
 
 inline arrive(first, count)
 {
@@ -72,85 +74,78 @@ inline publish(by, chunk_count, slot_count)
 {
     route = by;
     chunks = chunk_count;
-    record_chunks = chunk_count;
     slots = slot_count;
+    ready = (by == BY_IPC -> 1 : 0);
+    queued = ready;
     phase = (by == BY_RING -> RING : DEVICE)
 }
 
-inline divert()
+inline take_back(next)
 {
-    do
-    :: atomic { phase != INVITING -> seen = phase; kept = claimed }
-       atomic {
-           if
-           :: kept > 0 && kept == chunks -> break
-           :: else ->
-               if
-               :: (phase == seen && claimed == kept) || planted == NO_COMPARE_AND_SWAP ->
-                   phase = DIVERTED;
-                   break
-               :: else
-               fi
-           fi
-       }
-    od;
-    atomic {
-        diverted = true;
-        spilled_from = (kept == 0 -> 0 : kept * PARTS / chunks)
-    }
+    slot[0] = 0;
+    slot[1] = 0;
+    ready = 0;
+    queued = 0;
+    route = next;
+    phase = WAITING
 }
 
 proctype sender()
 {
     mtype seen;
-    bool draining;
+    bool was_examining;
     do
-    :: atomic { !closed && phase == WAITING && matched ->
+    :: atomic { SENDER_RUNS && !done && phase == WAITING && route == BY_IPC -> publish(BY_IPC, 1, 1) }
+    :: atomic { SENDER_RUNS && !done && phase == WAITING && route != BY_IPC && receiver == READY ->
            if
            :: route == BY_RELAY -> publish(BY_RELAY, 1, 1)
            :: route == BY_RELAY -> publish(BY_RELAY, PARTS, 2)
            :: publish(BY_RING, PARTS, 2)
            fi
        }
-    :: atomic { !closed && !diverted && (phase == RING || phase == DEVICE) && promised < chunks &&
-           HAS_SLOT ->
-           promised++;
-           ready = (route == BY_IPC -> 1 : ready)
+    :: atomic { SENDER_RUNS && FILLING && queued < chunks && HAS_SLOT -> queued++ }
+    :: atomic { SENDER_RUNS && phase == REFUSED && FILLED ->
+           take_back((route == BY_IPC -> BY_RELAY : BY_RING))
        }
-    :: !closed && phase == REFUSED && !WORKING ->
+    :: atomic { SENDER_RUNS && phase == INVITED -> phase = PUSHING }
        if
-       :: atomic { phase == REFUSED -> phase = WAITING }
-          atomic { ready = 0; promised = 0; chunks = 0; relay[0] = 0; relay[1] = 0; route = BY_RING }
-       :: else
+       :: push_queued = true
+       :: phase = DEVICE /* The target would not map. */
        fi
-    :: !closed && phase == INVITED ->
-       if
-       :: atomic { phase == INVITED -> phase = PUSHING; claimed = 1 }
-          if
-          :: atomic { pushing = true; promised = 2 }
-          :: atomic { phase = DEVICE; claimed = 0 } /* The copy was refused. */
-          fi
-       :: atomic { phase == INVITED -> phase = DEVICE } /* The target would not map. */
-       :: phase != INVITED
-       fi
-    :: !closed && !diverted && !buffered && !WORKING && !IS_OVER && (matched || draining) &&
-       planted != NO_SPILL ->
-       divert()
-    :: atomic { !closed && IS_OVER -> closed = true; relay[0] = 0; relay[1] = 0 }
-    :: atomic { closed && !sent && (matched || buffered) -> sent = true }
-    :: atomic { closed && !retired && consumed == TO_CONSUME ->
-           /* Another transfer takes the record and its slots, and looks ready. */
-           retired = true;
-           reused = true;
-           phase = RING;
-           claimed = 0;
-           consumed = 0;
-           ready = PARTS;
-           ring[0] = 0; ring[1] = 0; ring[2] = 0
+    :: atomic { SENDER_RUNS && phase == PUSHING && !push_queued -> phase = PUSHED }
+    :: atomic { SENDER_CALLS && matched && !done && !spilled && receiver < READY &&
+           planted != NO_SPILL -> seen = phase }
+       atomic {
+           if
+           :: (phase == seen || planted == NO_COMPARE_AND_SWAP) && !(route == BY_RELAY && seen != WAITING) &&
+              (seen == WAITING || seen == DEVICE || seen == INVITED) ->
+               take_back(BY_RING);
+               spilled = true
+           :: else
+           fi;
+           seen = 0
        }
-    :: atomic { sender_may_block && !draining && !sent -> draining = true }
-    :: draining && !received && (STANDS_ALONE || planted == NO_DRAIN) -> received
-    :: sent && retired -> break
+    :: atomic { SENDER_RUNS && !done && FILLED &&
+           (phase == RING || phase == PUSHED ||
+            (phase == PULLING && (receiver == GONE || planted == NO_WAIT_FOR_READER))) ->
+           done = true;
+           if
+           :: route == BY_RELAY -> slot[0] = 0; slot[1] = 0
+           :: else
+           fi
+       }
+    :: atomic { SENDER_CALLS && !sent && matched && (done || spilled) &&
+           (!synchronous || receiver != PROBED) ->
+           was_examining = examining && planted != NO_EXAMINING
+       }
+       atomic {
+           if
+           :: synchronous && (receiver == PROBED || (receiver == ABSENT && was_examining))
+           :: else -> assert(!synchronous || posted); sent = true
+           fi;
+           was_examining = false
+       }
+    :: sent && done -> break
     od
 }
 
@@ -159,113 +154,82 @@ proctype sender_gpu()
     byte part;
 end:
     do
-    :: atomic { !retired && pushing && ready == 1 ->
-           assert(!closed && (route == BY_IPC || relay[0] == 1));
-           arrive(0, PARTS)
+    :: atomic { push_queued ->
+           assert(route == BY_IPC -> !sent : slot[0] == 1);
+           arrive(0, PARTS);
+           push_queued = false
        }
-       ready = 2
-    :: atomic { !retired && !pushing && ready < promised ->
-           assert(!closed);
-           if
-           :: route == BY_RING -> ring[SLOT(ready)] = ready + 1
-           :: else -> relay[SLOT(ready)] = ready + 1
-           fi
-       }
+    :: atomic { ready < queued -> assert(BUFFER_IS_VALID); slot[SLOT(ready)] = ready + 1 }
        ready++
     od
 }
 
-/* Sets `moved` if the state is still the one that was read. */
-inline move(to, count)
+inline pull(from)
 {
-    moved = PHASE_SEEN == seen && claimed == seen_claimed;
     if
-    :: moved -> phase = to; claimed = count
-    :: else
+    :: atomic { phase == from -> phase = PULLING }
+       if
+       :: pulling = true
+       :: atomic { invited = false; phase = REFUSED }
+       fi
+    :: phase != from
     fi
 }
 
-inline take_chunk(from)
+proctype receiver_cpu()
 {
-    atomic { slot = SLOT(taken); total = record_chunks }
-    atomic {
-        move(from, taken + 1);
-        if
-        :: moved ->
-            medium = from;
-            reads ! from, slot, taken, total;
-            taken++;
-            parts = taken * PARTS / total
-        :: else
-        fi
-    }
-}
-
-#define READY_HERE (ready > taken)
-#define CAN_MAP (mapped_before || taken > 0)
-
-proctype receiver()
-{
-    mtype seen;
-    byte seen_claimed, slot, total, parts, part;
-    bool moved, invited;
-    matched = true;
-    do
-    :: atomic { parts < PARTS && PHASE_SEEN == RING && READY_HERE ->
-           seen = phase; seen_claimed = claimed }
-       take_chunk(RING)
-    :: atomic { parts < PARTS && ((PHASE_SEEN == DEVICE && READY_HERE) || PHASE_SEEN == INVITED) ->
-           seen = phase; seen_claimed = claimed }
+    bool invited, pulling;
+    if
+    :: examining = true;
+       matched = true;
+       receiver = PROBED;
+       examining = false;
+       posted = true
+    :: atomic { posted = true; matched = true }
+       /* Its program may be blocked in the host MPI, where nothing notices the offer. */
        if
-       :: seen == DEVICE && !invited && record_chunks == 1 ->
-           atomic { invited = true; move(INVITING, 0) }
-           if
-           :: moved -> phase = INVITED
-           :: else
-           fi
-       :: take_chunk(DEVICE)
-       :: atomic { taken == 0 -> move(REFUSED, 0) }
+       :: !sender_stays_away -> sent
+       :: skip
        fi
-    :: atomic { parts < PARTS && PHASE_SEEN == REFUSED && CAN_MAP ->
-           seen = phase; seen_claimed = claimed }
-       take_chunk(DEVICE)
-    :: parts < PARTS && PHASE_SEEN == PUSHING && ready == 2 ->
-       atomic { assert(!reused); consumed = 1; parts = PARTS }
-    :: atomic { parts < PARTS && PHASE_SEEN == DIVERTED && spilled_from < PARTS ->
-           assert(spilled_from == parts);
-           arrive(parts, PARTS - parts);
-           parts = PARTS
-       }
-    :: atomic { medium == RING && released < written ->
-           assert(!reused);
-           released++;
-           consumed = released
-       }
-    :: !sender_may_block && !sent -> sent
-    :: parts == PARTS && written == taken && (medium != RING || released == taken) -> break
+    fi;
+    receiver = POSTED;
+    /* Or its GPU work may be waiting for the sender. */
+    if
+    :: !sender_stays_away -> sent
+    :: skip
+    fi;
+    receiver = READY;
+    do
+    :: atomic { (phase == RING || pulling) && taken < chunks && ready > taken -> taken++ }
+    :: atomic { consumed < written -> consumed++ }
+    :: !pulling && phase == DEVICE ->
+       if
+       :: atomic { !invited && chunks == 1 && ready == 1 && phase == DEVICE ->
+              invited = true;
+              phase = INVITED
+          }
+       :: pull(DEVICE)
+       fi
+    :: phase == INVITED -> pull(INVITED)
+    :: phase == PUSHED || (taken > 0 && consumed == chunks) -> break
     od;
     atomic {
         assert(arrivals[0] == 1 && arrivals[1] == 1 && arrivals[2] == 1);
+        receiver = GONE;
         received = true
     }
 }
 
 proctype receiver_gpu()
 {
-    mtype from;
-    byte slot, chunk, total, part;
+    byte part;
 end:
     do
-    :: atomic { reads ? from, slot, chunk, total ->
-           assert(from == RING -> ring[slot] == chunk + 1 :
-                  (route == BY_IPC -> !closed : relay[slot] == chunk + 1));
-           arrive(chunk * PARTS / total, PARTS / total)
+    :: atomic { written < taken ->
+           assert(route == BY_IPC -> !sent : slot[SLOT(written)] == written + 1);
+           arrive(written * PARTS / chunks, PARTS / chunks);
+           written++
        }
-       if
-       :: atomic { from == DEVICE -> assert(!reused); consumed = chunk + 1 }
-       :: else
-       fi;
-       written++
     od
 }
 
@@ -274,19 +238,19 @@ init
     c_code { now.planted = atoi(getenv("PLANTED")); };
     atomic {
         if
-        :: publish(BY_IPC, 1, 1)
-        :: publish(BY_RING, PARTS, 1); buffered = true
+        :: route = BY_IPC
         :: route = BY_RELAY
         :: route = BY_RING
+        :: publish(BY_RING, PARTS, 1) /* eager */
         fi;
         if
-        :: mapped_before = true
+        :: synchronous = true
         :: skip
         fi;
         if
-        :: sender_may_block = true
+        :: sender_stays_away = true
         :: skip
         fi;
-        run sender(); run sender_gpu(); run receiver(); run receiver_gpu()
+        run sender(); run sender_gpu(); run receiver_cpu(); run receiver_gpu()
     }
 }
