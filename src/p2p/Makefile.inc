@@ -22,9 +22,9 @@ libgpumpi_wrap_la_SOURCES += \
     src/p2p/outbound.c \
     src/p2p/outbound.h \
     src/p2p/p2p.h \
+    src/p2p/p2p_request.c \
+    src/p2p/p2p_request.h \
     src/p2p/partitioned.c \
-    src/p2p/posting.c \
-    src/p2p/posting.h \
     src/p2p/probe.c \
     src/p2p/receive.c \
     src/p2p/receive.h \

@@ -166,24 +166,24 @@ static void accept(struct inbound *receive, int host_result)
     }
 }
 
-static int post_into(struct inbound *receive, const struct posting *posting, MPI_Message *message,
+static int post_into(struct inbound *receive, const struct p2p_request *p2p, MPI_Message *message,
                      void *buffer, MPI_Count count, MPI_Datatype type)
 {
     if (message)
         return HOST_LARGE(Imrecv)(buffer, (host_count)count, type, message, &receive->envelope);
-    return HOST_LARGE(Irecv)(buffer, (host_count)count, type, posting->peer, posting->tag,
-                             posting->communicator->handle, &receive->envelope);
+    return HOST_LARGE(Irecv)(buffer, (host_count)count, type, p2p->peer, p2p->tag,
+                             p2p->communicator->handle, &receive->envelope);
 }
 
-static int post_as_bytes(struct inbound *receive, const struct posting *posting,
+static int post_as_bytes(struct inbound *receive, const struct p2p_request *p2p,
                          MPI_Message *message, size_t bytes, bool guarded)
 {
     char *image = image_at(&receive->image);
     MPI_Datatype type;
     if (!guarded && bytes <= INT_MAX)
-        return post_into(receive, posting, message, image, (MPI_Count)bytes, MPI_BYTE);
+        return post_into(receive, p2p, message, image, (MPI_Count)bytes, MPI_BYTE);
     TRY(truncation_bytes_type(bytes, guarded, &type));
-    int error = post_into(receive, posting, message, image, 1, type);
+    int error = post_into(receive, p2p, message, image, 1, type);
     host.Type_free(&type);
     return error;
 }
@@ -202,31 +202,30 @@ static int take_image(struct inbound *receive, size_t room, size_t guard)
 
 /* `room` is what must fit even if the view is smaller: an offer, or a message of known size.
  * `may_overrun` says that a longer one may come. */
-static int post(struct inbound *receive, const struct posting *posting, MPI_Message *message,
+static int post(struct inbound *receive, const struct p2p_request *p2p, MPI_Message *message,
                 size_t room, bool may_overrun)
 {
     const struct view *view = &receive->view;
-    MPI_Datatype type = posting->type->handle;
-    MPI_Datatype bytewise = offers_in_use && !message ? datatype_bytewise(posting->type) : type;
+    MPI_Datatype type = p2p->type->handle;
+    MPI_Datatype bytewise = offers_in_use && !message ? datatype_bytewise(p2p->type) : type;
     if (!view_on_device(view) && room <= view->bytes)
-        return post_into(receive, posting, message, posting->buffer, posting->count, bytewise);
+        return post_into(receive, p2p, message, p2p->buffer, p2p->count, bytewise);
 
-    bool guarded = may_overrun && truncation_can_overrun(posting->communicator->handle);
+    bool guarded = may_overrun && truncation_can_overrun(p2p->communicator->handle);
     room = room > view->bytes ? room : view->bytes;
     TRY(take_image(receive, room, guarded ? TRUNCATION_GUARD_BYTES : 0));
     if (guarded || room > view->bytes || bytewise != type)
-        return post_as_bytes(receive, posting, message, room, guarded);
+        return post_as_bytes(receive, p2p, message, room, guarded);
     TRY(datatype_gapless(view->type, &type));
-    return post_into(receive, posting, message, image_at(&receive->image), posting->count, type);
+    return post_into(receive, p2p, message, image_at(&receive->image), p2p->count, type);
 }
 
-static int receive_unexpected(struct inbound *receive, const struct posting *posting,
+static int receive_unexpected(struct inbound *receive, const struct p2p_request *p2p,
                               struct unexpected *record)
 {
     TRY(unexpected_examine(record));
     if (record->message != MPI_MESSAGE_NULL)
-        return post(receive, posting, &record->message, (size_t)status_bytes(&record->status),
-                    false);
+        return post(receive, p2p, &record->message, (size_t)status_bytes(&record->status), false);
     receive->status = record->status;
     if (offer_is_genuine(&record->content)) {
         if (!record->content.handoff)
@@ -241,18 +240,18 @@ static int receive_unexpected(struct inbound *receive, const struct posting *pos
 }
 
 /* Takes the record out of the queue, unless it fails. */
-static int take_unexpected(struct inbound *receive, const struct posting *posting,
+static int take_unexpected(struct inbound *receive, const struct p2p_request *p2p,
                            struct unexpected *record)
 {
-    TRY(receive_unexpected(receive, posting, record));
+    TRY(receive_unexpected(receive, p2p, record));
     unexpected_remove(record);
     unexpected_destroy(record);
     return 0;
 }
 
-static const struct posting *posting_of(const struct inbound *receive)
+static const struct p2p_request *owner_of(const struct inbound *receive)
 {
-    return (const struct posting *)receive->operation.owner;
+    return (const struct p2p_request *)receive->operation.owner;
 }
 
 static void stop_probing(struct inbound *receive, enum receive_state next)
@@ -265,13 +264,13 @@ static void stop_probing(struct inbound *receive, enum receive_state next)
 static void give_to_oldest(const struct communicator *communicator, const MPI_Status *status)
 {
     struct inbound *oldest = TAILQ_FIRST(&probing);
-    const struct posting *posting;
-    while (!(posting = posting_of(oldest)) || posting->communicator != communicator ||
-           !status_matches(status, posting->peer, posting->tag))
+    const struct p2p_request *p2p;
+    while (!(p2p = owner_of(oldest)) || p2p->communicator != communicator ||
+           !status_matches(status, p2p->peer, p2p->tag))
         oldest = TAILQ_NEXT(oldest, link);
     stop_probing(oldest, RECEIVE_POSTED);
-    int error = take_unexpected(oldest, posting,
-                                unexpected_find(communicator->handle, posting->peer, posting->tag));
+    int error =
+        take_unexpected(oldest, p2p, unexpected_find(communicator->handle, p2p->peer, p2p->tag));
     note_error(oldest, error);
     if (error)
         oldest->state = RECEIVE_COMPLETE;
@@ -279,19 +278,19 @@ static void give_to_oldest(const struct communicator *communicator, const MPI_St
 
 static void advance_probe(struct inbound *receive)
 {
-    const struct posting *posting = posting_of(receive);
-    MPI_Comm comm = posting ? posting->communicator->handle : MPI_COMM_NULL;
-    struct unexpected *record = posting ? unexpected_find(comm, posting->peer, posting->tag) : NULL;
+    const struct p2p_request *p2p = owner_of(receive);
+    MPI_Comm comm = p2p ? p2p->communicator->handle : MPI_COMM_NULL;
+    struct unexpected *record = p2p ? unexpected_find(comm, p2p->peer, p2p->tag) : NULL;
     int found = 0, error = 0;
     MPI_Status status;
-    if (posting && !record &&
-        !(error = host.Iprobe(posting->peer, posting->tag, comm, &found, &status)) && found)
+    if (p2p && !record && !(error = host.Iprobe(p2p->peer, p2p->tag, comm, &found, &status)) &&
+        found)
         error = unexpected_collect(comm, &status, &record);
     note_error(receive, error);
-    if (error || !posting)
+    if (error || !p2p)
         stop_probing(receive, RECEIVE_COMPLETE);
     else if (record)
-        give_to_oldest(posting->communicator, &record->status);
+        give_to_oldest(p2p->communicator, &record->status);
 }
 
 static void advance_envelope(struct inbound *receive)
@@ -409,7 +408,7 @@ static void describe(const struct operation *operation, char *text, size_t capac
         state = "waiting for a matching send";
     else if (!mark_passed(&receive->user_work))
         state = "matched, and waiting for the program's GPU work";
-    posting_describe(operation, state, text, capacity);
+    p2p_request_describe(operation, state, text, capacity);
 }
 
 static const struct operation_kind inbound_kind = {advance, cancel, destroy, describe};
@@ -429,24 +428,24 @@ static struct inbound *take_inbound(const struct origin *origin)
 }
 
 /* Returns with the lock held, even on failure. */
-static int begin(const struct posting *posting, struct inbound **started)
+static int begin(const struct p2p_request *p2p, struct inbound **started)
 {
-    struct inbound *receive = *started = take_inbound(&posting->request.origin);
+    struct inbound *receive = *started = take_inbound(&p2p->request.origin);
     int error =
-        receive ? posting_view(posting, &receive->view, &receive->user_work) : fail_no_memory();
+        receive ? p2p_request_view(p2p, &receive->view, &receive->user_work) : fail_no_memory();
     job_lock();
     if (!error && view_on_device(&receive->view)) {
-        receive->is_being_sent = posting->replaces ? &posting->replaces->is_reading : NULL;
+        receive->is_being_sent = p2p->replaces ? &p2p->replaces->is_reading : NULL;
         route_note_receive();
     }
     return error;
 }
 
 /* Ends a start that began with `begin`, and releases the lock. */
-static int commit(struct inbound *receive, struct posting *posting, int error)
+static int commit(struct inbound *receive, struct p2p_request *p2p, int error)
 {
     if (!error) {
-        engine_add(&receive->operation, &posting->request);
+        engine_add(&receive->operation, &p2p->request);
         update_needs(receive);
     } else if (receive) {
         destroy(&receive->operation);
@@ -455,54 +454,53 @@ static int commit(struct inbound *receive, struct posting *posting, int error)
     return error;
 }
 
-int inbound_start(struct posting *posting)
+int inbound_start(struct p2p_request *p2p)
 {
     struct inbound *receive;
-    int error = begin(posting, &receive);
-    struct unexpected *record =
-        unexpected_find(posting->communicator->handle, posting->peer, posting->tag);
-    if (!error && posting->probes_first) {
+    int error = begin(p2p, &receive);
+    struct unexpected *record = unexpected_find(p2p->communicator->handle, p2p->peer, p2p->tag);
+    if (!error && p2p->probes_first) {
         receive->state = RECEIVE_PROBING;
         TAILQ_INSERT_TAIL(&probing, receive, link);
     } else if (!error) {
-        error = record ? take_unexpected(receive, posting, record)
-                       : post(receive, posting, NULL, offers_in_use ? OFFER_BYTES : 0, true);
+        error = record ? take_unexpected(receive, p2p, record)
+                       : post(receive, p2p, NULL, offers_in_use ? OFFER_BYTES : 0, true);
     }
-    return commit(receive, posting, error);
+    return commit(receive, p2p, error);
 }
 
-int inbound_start_matched(struct posting *posting, MPI_Message *message, struct unexpected *record)
+int inbound_start_matched(struct p2p_request *p2p, MPI_Message *message, struct unexpected *record)
 {
     struct inbound *receive;
-    int error = begin(posting, &receive);
+    int error = begin(p2p, &receive);
     if (!error)
-        error = record ? receive_unexpected(receive, posting, record)
-                       : post(receive, posting, message, 0, false);
+        error = record ? receive_unexpected(receive, p2p, record)
+                       : post(receive, p2p, message, 0, false);
     if (record) {
         *message = record->message;
         unexpected_destroy(record);
     }
-    return commit(receive, posting, error);
+    return commit(receive, p2p, error);
 }
 
-int inbound_adopt(struct posting *posting, MPI_Request request)
+int inbound_adopt(struct p2p_request *p2p, MPI_Request request)
 {
     struct inbound *receive;
-    int error = begin(posting, &receive);
+    int error = begin(p2p, &receive);
     if (!error)
         receive->envelope = request;
-    return commit(receive, posting, error);
+    return commit(receive, p2p, error);
 }
 
-int inbound_resume(struct posting *posting, const MPI_Status *status)
+int inbound_resume(struct p2p_request *p2p, const MPI_Status *status)
 {
     struct inbound *receive;
-    int error = begin(posting, &receive);
+    int error = begin(p2p, &receive);
     if (!error) {
         receive->status = *status;
         accept(receive, MPI_SUCCESS);
     }
-    return commit(receive, posting, error);
+    return commit(receive, p2p, error);
 }
 
 /* Chunks between nodes are received into an empty view, for nobody. */

@@ -238,7 +238,7 @@ static bool advance(struct operation *operation, bool draining)
     if (send->state < SEND_POSTED)
         advance_in_queue(send);
     if (send->state >= SEND_QUEUED && operation->owner)
-        ((struct posting *)operation->owner)->is_reading = false;
+        ((struct p2p_request *)operation->owner)->is_reading = false;
     if (send->state >= SEND_POSTED && send->envelope != MPI_REQUEST_NULL)
         advance_envelope(send);
     if (send->sender)
@@ -286,9 +286,9 @@ static void describe(const struct operation *operation, char *text, size_t capac
         [SEND_MATCHED] = "matched, and waiting for the receiver to take the payload",
         [SEND_COMPLETE] = "complete"};
     const struct outbound *send = (const struct outbound *)operation;
-    posting_describe(operation,
-                     states[mark_passed(&send->user_work) ? send->state : SEND_AFTER_WORK], text,
-                     capacity);
+    p2p_request_describe(operation,
+                         states[mark_passed(&send->user_work) ? send->state : SEND_AFTER_WORK],
+                         text, capacity);
 }
 
 static const struct operation_kind outbound_kind = {advance, cancel, destroy, describe};
@@ -300,10 +300,10 @@ static bool receives_on_device(const struct peer *peer)
 }
 
 /* A buffered send that does not fit the attached buffer is left for the host MPI to refuse. */
-static bool may_be_offered(const struct outbound *send, const struct posting *posting)
+static bool may_be_offered(const struct outbound *send, const struct p2p_request *p2p)
 {
     size_t bytes = send->view.bytes;
-    return offers_in_use && !posting->needs_snapshot && bytes >= OFFER_BYTES &&
+    return offers_in_use && !p2p->needs_snapshot && bytes >= OFFER_BYTES &&
            (!send->is_buffered || p2p_fits_attached_buffer(bytes));
 }
 
@@ -317,19 +317,19 @@ static bool open_on_node(struct outbound *send, struct sender sender, struct rou
 }
 
 /* Sets `send->sender` if an offer is to be sent. */
-static int open_sender(struct outbound *send, const struct posting *posting)
+static int open_sender(struct outbound *send, const struct p2p_request *p2p)
 {
     struct sender sender = {&send->operation.origin, &send->view, .route = ROUTE_MESSAGES};
-    TRY(communicator_peer(posting->communicator, posting->peer, &sender.peer));
+    TRY(communicator_peer(p2p->communicator, p2p->peer, &sender.peer));
     if (!sender.peer || (!view_on_device(&send->view) &&
                          (send->view.bytes <= LARGEST_EAGER || !receives_on_device(sender.peer))))
         return 0;
     send->offer = (struct offer){.opening = job.token[0],
                                  .bytes = send->view.bytes,
                                  .sender = job.rank,
-                                 .synchronous = posting->mode == SEND_SYNCHRONOUS,
+                                 .synchronous = p2p->mode == SEND_SYNCHRONOUS,
                                  .closing = job.token[1]};
-    struct route_request request = {&send->view, sender.peer, !posting->is_blocking,
+    struct route_request request = {&send->view, sender.peer, !p2p->is_blocking,
                                     node_notice(sender.peer->node_rank) && background_start()};
     if (request.has_handoff && open_on_node(send, sender, &request)) {
         send->sender = &send->node.sender;
@@ -367,15 +367,15 @@ static int prepare_offer(struct outbound *send, struct p2p_args *args)
 }
 
 /* Where the GPU can wait for the program's work, the download is queued at once. */
-static int prepare_image(struct outbound *send, const struct posting *posting,
+static int prepare_image(struct outbound *send, const struct p2p_request *p2p,
                          struct p2p_args *args)
 {
     const struct view *view = &send->view;
     send->state = SEND_QUEUED;
-    if (!view->bytes || (!view_on_device(view) && !posting->needs_snapshot))
+    if (!view->bytes || (!view_on_device(view) && !p2p->needs_snapshot))
         return 0;
     detour_whole(&send->operation.origin, view, view->bytes,
-                 may_be_offered(send, posting) ? DETOUR_COMMUNICATOR : DETOUR_SEND_MODE);
+                 may_be_offered(send, p2p) ? DETOUR_COMMUNICATOR : DETOUR_SEND_MODE);
     TRY(datatype_gapless(view->type, &args->type));
     TRY(image_take(&send->image, view->memory.context, view->bytes));
     args->buffer = image_at(&send->image);
@@ -390,12 +390,12 @@ static int prepare_image(struct outbound *send, const struct posting *posting,
 
 /* Only the program's own calls can give an image to the host MPI, and it may make none for a long
  * time. So a download that nothing holds up, some microseconds, is seen through here. */
-static int download_if_prompt(struct outbound *send, const struct posting *posting)
+static int download_if_prompt(struct outbound *send, const struct p2p_request *p2p)
 {
     double deadline = send_queue_length ? 0 : job_clock() + IDLE_GPU_SECONDS;
     for (unsigned turns = 0;; progress_turn(&turns)) {
-        bool late = !posting->is_blocking && job_clock() > deadline;
-        if (!posting->is_blocking)
+        bool late = !p2p->is_blocking && job_clock() > deadline;
+        if (!p2p->is_blocking)
             TRY(mark_poll(&send->user_work));
         if (late && !mark_passed(&send->user_work))
             return 0;
@@ -421,20 +421,20 @@ static int post_or_queue(struct outbound *send, const struct p2p_args *args)
     return error;
 }
 
-static int prepare(struct outbound *send, const struct posting *posting, struct p2p_args *args)
+static int prepare(struct outbound *send, const struct p2p_request *p2p, struct p2p_args *args)
 {
-    TRY(posting_view(posting, &send->view, &send->user_work));
-    *args = posting_args(posting);
+    TRY(p2p_request_view(p2p, &send->view, &send->user_work));
+    *args = p2p_request_args(p2p);
     send_queue_hurry();
     job_lock();
-    int error = may_be_offered(send, posting) ? open_sender(send, posting) : 0;
+    int error = may_be_offered(send, p2p) ? open_sender(send, p2p) : 0;
     if (!error)
-        error = send->sender ? prepare_offer(send, args) : prepare_image(send, posting, args);
+        error = send->sender ? prepare_offer(send, args) : prepare_image(send, p2p, args);
     job_unlock();
-    return error || send->state == SEND_QUEUED ? error : download_if_prompt(send, posting);
+    return error || send->state == SEND_QUEUED ? error : download_if_prompt(send, p2p);
 }
 
-int outbound_start(struct posting *posting)
+int outbound_start(struct p2p_request *p2p)
 {
     struct p2p_args args;
     job_lock();
@@ -443,18 +443,18 @@ int outbound_start(struct posting *posting)
     if (!send)
         return fail_no_memory();
     memset(send, 0, offsetof(struct outbound, node));
-    send->operation = (struct operation){.kind = &outbound_kind, .origin = posting->request.origin};
-    send->mode = posting->mode;
-    send->is_buffered = posting->mode == SEND_BUFFERED;
+    send->operation = (struct operation){.kind = &outbound_kind, .origin = p2p->request.origin};
+    send->mode = p2p->mode;
+    send->is_buffered = p2p->mode == SEND_BUFFERED;
     send->envelope = MPI_REQUEST_NULL;
 
-    int error = prepare(send, posting, &args);
+    int error = prepare(send, p2p, &args);
     job_lock();
     if (error || (error = post_or_queue(send, &args))) {
         destroy(&send->operation);
     } else {
-        posting->is_reading = send->state < SEND_QUEUED;
-        engine_add(&send->operation, &posting->request);
+        p2p->is_reading = send->state < SEND_QUEUED;
+        engine_add(&send->operation, &p2p->request);
         update_needs(send);
     }
     job_unlock();

@@ -4,7 +4,7 @@
 #ifndef GPUMPI_P2P_OUTBOUND_H
 #define GPUMPI_P2P_OUTBOUND_H
 
-#include "p2p/posting.h"
+#include "p2p/p2p_request.h"
 #include "p2p/send_queue.h"
 
 /* The host's function for a send mode. */
@@ -18,8 +18,8 @@
 int outbound_post_in_host(enum send_mode mode, const struct p2p_args *args, MPI_Request *request);
 int outbound_init_in_host(enum send_mode mode, const struct p2p_args *args, MPI_Request *request);
 
-/* Starts the posting's send, from memory of any kind; its request completes later. */
-int outbound_start(struct posting *posting);
+/* Starts the request's send, from memory of any kind; its request completes later. */
+int outbound_start(struct p2p_request *p2p);
 
 /* Whether a send from host memory must be driven all the same: it is behind one that is queued, or
  * it is large and its receiver takes such messages into device memory. */

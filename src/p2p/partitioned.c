@@ -18,7 +18,7 @@
 #include "staging/image.h"
 
 struct partitioned {
-    struct posting posting; /* of the ordinary message, with the program's request */
+    struct p2p_request p2p; /* of the ordinary message, with the program's request */
     int peer, tag;          /* as the program gave them */
     struct view view;
     struct image image;
@@ -39,7 +39,7 @@ static int copy_partitions(struct partitioned *parts, int first, int count,
     /* Threads may copy different partitions at once. */
     struct image own = parts->image;
     image_recheck(&own);
-    report_transfer(&parts->posting.request.origin, ROUTE_WHOLE, bytes);
+    report_transfer(&parts->p2p.request.origin, ROUTE_WHOLE, bytes);
     return image_copy(&own, direction, (struct image_part){&parts->view, offset, bytes, offset});
 }
 
@@ -50,7 +50,7 @@ static int start_in_host(struct partitioned *parts, bool sends)
         if (sends)
             TRY(host.Pready(0, parts->introduction));
     }
-    return host.Start(&parts->posting.request.handle);
+    return host.Start(&parts->p2p.request.handle);
 }
 
 /* The introduction was started first, so it has little left to do. */
@@ -60,7 +60,7 @@ static int finish_introduction(struct partitioned *parts)
         return 0;
     TRY(progress_wait(&parts->introduction, MPI_STATUS_IGNORE));
     TRY(host.Request_free(&parts->introduction));
-    parts->posting.tag = parts->private_tag;
+    parts->p2p.tag = parts->private_tag;
     parts->is_ordinary = parts->private_tag != 0;
     if (parts->is_ordinary)
         image_give(&parts->image);
@@ -85,7 +85,7 @@ static int start_receive(struct request *request)
     struct partitioned *parts = (struct partitioned *)request;
     request->driven = parts->is_ordinary;
     if (request->driven)
-        return inbound_start(&parts->posting);
+        return inbound_start(&parts->p2p);
     for (int index = 0; index < parts->count; index++)
         parts->stored[index] = !image_exists(&parts->image);
     TRY(view_await_user_work(&parts->view));
@@ -125,7 +125,7 @@ static void destroy_receive(struct request *request)
         host.Request_free(&parts->introduction);
     image_give(&parts->image);
     view_close(&parts->view);
-    posting_clear(&parts->posting);
+    p2p_request_clear(&parts->p2p);
     free(parts);
 }
 
@@ -160,7 +160,7 @@ static int host_init(const struct request_kind *kind, const struct p2p_args *arg
 /* Both sides have an introduction if they are in one job that uses offers. */
 static int prepare_introduction(struct partitioned *parts, const struct p2p_args *args)
 {
-    const struct request_kind *kind = parts->posting.request.kind;
+    const struct request_kind *kind = parts->p2p.request.kind;
     struct communicator *communicator;
     struct peer *peer = NULL;
     TRY(communicator_get(args->comm, &communicator));
@@ -171,7 +171,7 @@ static int prepare_introduction(struct partitioned *parts, const struct p2p_args
     job_unlock();
     if (error || !peer)
         return error;
-    parts->posting.peer = peer->rank;
+    parts->p2p.peer = peer->rank;
     return host_init(
         kind, P2P_ARGS(&parts->private_tag, 1, MPI_INT32_T, args->peer, args->tag, args->comm), 1,
         MPI_INFO_NULL, &parts->introduction);
@@ -180,19 +180,19 @@ static int prepare_introduction(struct partitioned *parts, const struct p2p_args
 static int prepare(struct partitioned *parts, struct p2p_args args, MPI_Info info,
                    MPI_Request *request)
 {
-    struct posting *posting = &parts->posting;
+    struct p2p_request *p2p = &parts->p2p;
     bool staged;
-    TRY(view_open_as(&parts->view, "buf", args.buffer, posting->count, posting->type));
-    TRY(admit(&posting->request.origin, FAMILY_P2P, "buf", &parts->view, &staged));
+    TRY(view_open_as(&parts->view, "buf", args.buffer, p2p->count, p2p->type));
+    TRY(admit(&p2p->request.origin, FAMILY_P2P, "buf", &parts->view, &staged));
     if (staged) {
         parts->bytes_each = parts->view.bytes / (size_t)parts->count;
         TRY(datatype_gapless(parts->view.type, &args.type));
         TRY(image_take(&parts->image, parts->view.memory.context, parts->view.bytes));
         args.buffer = image_at(&parts->image);
     }
-    TRY(host_init(posting->request.kind, &args, parts->count, info, request));
+    TRY(host_init(p2p->request.kind, &args, parts->count, info, request));
     int error = offers_in_use ? prepare_introduction(parts, &args) : 0;
-    if (error || (error = request_track(&posting->request, *request)))
+    if (error || (error = request_track(&p2p->request, *request)))
         host.Request_free(request);
     return error;
 }
@@ -210,14 +210,14 @@ static int init(const struct origin *origin, const struct request_kind *kind,
     if (!parts)
         return error_raise(origin, fail_no_memory());
     whole.comm = offers_in_use ? job.world : job.self;
-    int error = posting_fill(&parts->posting, origin, kind, &whole);
-    parts->posting.request.persistent = true;
+    int error = p2p_request_fill(&parts->p2p, origin, kind, &whole);
+    parts->p2p.request.persistent = true;
     parts->peer = args->peer;
     parts->tag = args->tag;
     parts->count = partitions;
     parts->introduction = MPI_REQUEST_NULL;
     if (error || (error = prepare(parts, *args, info, request)))
-        kind->destroy(&parts->posting.request);
+        kind->destroy(&parts->p2p.request);
     return error_raise(origin, error);
 }
 
@@ -248,25 +248,25 @@ static struct partitioned *find(MPI_Request handle, const struct request_kind *k
 static int make_ready(struct partitioned *parts, int low, int high)
 {
     int count = high - low + 1;
-    bool ordinary = parts->posting.request.driven;
+    bool ordinary = parts->p2p.request.driven;
     if (!ordinary || job.threaded)
         TRY(view_await_user_work(&parts->view));
     if (!ordinary)
         return image_exists(&parts->image) ? copy_partitions(parts, low, count, IMAGE_DOWNLOAD) : 0;
     if (atomic_fetch_add(&parts->ready, count) + count != parts->count)
         return 0;
-    int error = outbound_start(&parts->posting);
+    int error = outbound_start(&parts->p2p);
     if (error)
-        request_complete(&parts->posting.request, abs(error));
+        request_complete(&parts->p2p.request, abs(error));
     return error;
 }
 
 int p2p_pready_range(int low, int high, MPI_Request request)
 {
     struct partitioned *parts = find(request, &send_kind, low, high);
-    bool ordinary = parts && parts->posting.request.driven;
+    bool ordinary = parts && parts->p2p.request.driven;
     if (parts)
-        TRY(error_raise(&parts->posting.request.origin, make_ready(parts, low, high)));
+        TRY(error_raise(&parts->p2p.request.origin, make_ready(parts, low, high)));
     if (ordinary)
         return MPI_SUCCESS;
     return low == high ? host.Pready(low, request) : host.Pready_range(low, high, request);
@@ -290,8 +290,8 @@ int p2p_parrived(MPI_Request request, int partition, int *flag)
 {
     progress_poll();
     struct partitioned *parts = flag ? find(request, &receive_kind, partition, partition) : NULL;
-    if (parts && parts->posting.request.driven) {
-        *flag = parts->posting.request.done;
+    if (parts && parts->p2p.request.driven) {
+        *flag = parts->p2p.request.done;
         return MPI_SUCCESS;
     }
     TRY(host.Parrived(request, partition, flag));
@@ -301,7 +301,7 @@ int p2p_parrived(MPI_Request request, int partition, int *flag)
     int error = parts->stored[partition] ? 0 : copy_partitions(parts, partition, 1, IMAGE_UPLOAD);
     parts->stored[partition] = true;
     job_unlock();
-    return error_raise(&parts->posting.request.origin, error);
+    return error_raise(&parts->p2p.request.origin, error);
 }
 
 #endif

@@ -4,7 +4,7 @@
 #include "pipeline/progress.h"
 #include "pipeline/request.h"
 
-struct probe {
+struct probe_args {
     int source;
     int tag;
     MPI_Comm comm;
@@ -13,7 +13,7 @@ struct probe {
 
 /* Leaves `*record` NULL for a message that is certainly not an offer, unless its receive may need
  * its size and communicator to report a truncation. */
-static int ask_host(const struct probe *probe, int *found, MPI_Status *status,
+static int ask_host(const struct probe_args *probe, int *found, MPI_Status *status,
                     struct unexpected **record)
 {
     if (!probe->message) {
@@ -28,7 +28,7 @@ static int ask_host(const struct probe *probe, int *found, MPI_Status *status,
                : 0;
 }
 
-static int look_locked(const struct probe *probe, int *found, MPI_Status *status)
+static int look_locked(const struct probe_args *probe, int *found, MPI_Status *status)
 {
     struct unexpected *record = unexpected_find(probe->comm, probe->source, probe->tag);
     if (!record)
@@ -41,7 +41,7 @@ static int look_locked(const struct probe *probe, int *found, MPI_Status *status
     return probe->message ? unexpected_match(record, probe->message) : 0;
 }
 
-static int look(const struct probe *probe, int *found, MPI_Status *status)
+static int look(const struct probe_args *probe, int *found, MPI_Status *status)
 {
     MPI_Status seen = {0};
     progress_poll();
@@ -55,7 +55,7 @@ static int look(const struct probe *probe, int *found, MPI_Status *status)
 
 /* With threads, another could move the message to the unexpected queue while this one is in the
  * host. */
-static int wait_for(const struct probe *probe, MPI_Status *status)
+static int wait_for(const struct probe_args *probe, MPI_Status *status)
 {
     int found = 0;
     TRY(look(probe, &found, status));
@@ -71,7 +71,7 @@ static int wait_for(const struct probe *probe, MPI_Status *status)
 int p2p_mprobe(const struct origin *origin, int source, int tag, MPI_Comm comm, int *flag,
                MPI_Message *message, MPI_Status *status)
 {
-    const struct probe probe = {source, tag, comm, message};
+    const struct probe_args probe = {source, tag, comm, message};
     int error = flag ? look(&probe, flag, status) : wait_for(&probe, status);
     if (!flag || *flag)
         progress_settle();

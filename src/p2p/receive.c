@@ -18,24 +18,24 @@ static struct recycler spare_small_buffers; /* under the job lock */
 static int start_driven(struct request *request)
 {
     request->driven = true;
-    return inbound_start((struct posting *)request);
+    return inbound_start((struct p2p_request *)request);
 }
 
 static void destroy(struct request *request)
 {
-    struct posting *posting = (struct posting *)request;
+    struct p2p_request *p2p = (struct p2p_request *)request;
     job_lock();
-    if (posting->small)
-        recycler_give(&spare_small_buffers, posting->small);
-    posting_destroy(request);
+    if (p2p->small)
+        recycler_give(&spare_small_buffers, p2p->small);
+    p2p_request_destroy(request);
     job_unlock();
 }
 
 static void abandon(struct request *request)
 {
-    struct posting *posting = (struct posting *)request;
+    struct p2p_request *p2p = (struct p2p_request *)request;
     if (!request->driven) {
-        int error = inbound_adopt(posting, request->handle);
+        int error = inbound_adopt(p2p, request->handle);
         error_raise(&request->origin, error);
         if (error)
             host.Request_free(&request->handle);
@@ -54,7 +54,7 @@ static const struct request_kind driven_kind = {
     .advance = engine_advance_request,
     .cancel = engine_cancel_request,
     .abandon = abandon,
-    .destroy = posting_destroy,
+    .destroy = p2p_request_destroy,
 };
 
 static size_t capacity_of(const struct datatype *type, MPI_Count count)
@@ -90,43 +90,42 @@ static bool must_be_driven(size_t capacity, int source, int tag, MPI_Comm comm)
            (capacity > LARGEST_THROUGH_HOST && inbound_hosts_get_offers);
 }
 
-static int save_if_small(struct posting *posting)
+static int save_if_small(struct p2p_request *p2p)
 {
-    if (!offers_in_use || !needs_saving(capacity_of(posting->type, posting->count)))
+    if (!offers_in_use || !needs_saving(capacity_of(p2p->type, p2p->count)))
         return 0;
-    if (!posting->small &&
-        !(posting->small = recycler_take(&spare_small_buffers, sizeof *posting->small)))
+    if (!p2p->small && !(p2p->small = recycler_take(&spare_small_buffers, sizeof *p2p->small)))
         return fail_no_memory();
-    truncation_save(posting->small, posting->buffer, posting->count, posting->type);
+    truncation_save(p2p->small, p2p->buffer, p2p->count, p2p->type);
     return 0;
 }
 
 static int start_hosted(struct request *request)
 {
-    struct posting *posting = (struct posting *)request;
-    TRY(posting_follow_user_work(posting));
+    struct p2p_request *p2p = (struct p2p_request *)request;
+    TRY(p2p_request_follow_user_work(p2p));
     job_lock();
-    request->driven = must_be_driven(capacity_of(posting->type, posting->count), posting->peer,
-                                     posting->tag, posting->communicator->handle);
-    int result = request->driven ? 0 : save_if_small(posting);
+    request->driven = must_be_driven(capacity_of(p2p->type, p2p->count), p2p->peer, p2p->tag,
+                                     p2p->communicator->handle);
+    int result = request->driven ? 0 : save_if_small(p2p);
     if (!request->driven && !result)
         result = host.Start(&request->handle);
     job_unlock();
-    return request->driven ? inbound_start(posting) : result;
+    return request->driven ? inbound_start(p2p) : result;
 }
 
-/* The transfer runs on a posting of its own, since this one must not seem done before it is. */
+/* The transfer runs on a request of its own, since this one must not seem done before it is. */
 static int finish_hosted(struct request *request)
 {
-    const struct posting *posting = (struct posting *)request;
-    if (request->error && posting->small)
-        truncation_restore(posting->small, posting->buffer, posting->count, posting->type);
+    const struct p2p_request *p2p = (struct p2p_request *)request;
+    if (request->error && p2p->small)
+        truncation_restore(p2p->small, p2p->buffer, p2p->count, p2p->type);
     if (request->error || !offer_is_possible(&request->status))
         return 0;
-    struct posting round = {.request = {.kind = &driven_kind, .origin = request->origin},
-                            .buffer = posting->buffer,
-                            .count = posting->count,
-                            .type = posting->type};
+    struct p2p_request round = {.request = {.kind = &driven_kind, .origin = request->origin},
+                                .buffer = p2p->buffer,
+                                .count = p2p->count,
+                                .type = p2p->type};
     TRY(inbound_resume(&round, &request->status));
     request_await(&round.request);
     request->status = round.request.status;
@@ -136,8 +135,8 @@ static int finish_hosted(struct request *request)
 
 static bool may_need_driving(const struct request *request, bool among_many)
 {
-    const struct posting *posting = (const struct posting *)request;
-    return offers_in_use && capacity_of(posting->type, posting->count) >= OFFER_BYTES &&
+    const struct p2p_request *p2p = (const struct p2p_request *)request;
+    return offers_in_use && capacity_of(p2p->type, p2p->count) >= OFFER_BYTES &&
            (!among_many || inbound_hosts_get_offers);
 }
 
@@ -145,7 +144,7 @@ static bool take_over(struct request *request, const MPI_Status *status)
 {
     if (!offer_is_possible(status))
         return false;
-    int error = inbound_resume((struct posting *)request, status);
+    int error = inbound_resume((struct p2p_request *)request, status);
     error_print(&request->origin, error);
     if (error)
         request_complete(request, error);
@@ -173,17 +172,17 @@ static __attribute__((noinline)) int host_irecv_watched(const struct origin *ori
                                                         const struct p2p_args *args,
                                                         MPI_Datatype type, MPI_Request *request)
 {
-    struct posting *posting;
+    struct p2p_request *p2p;
     struct origin raised_on = truncation_origin_of_request(origin);
-    TRY(posting_create(&posting, &raised_on, &hosted_kind, args));
-    int error = save_if_small(posting);
+    TRY(p2p_request_create(&p2p, &raised_on, &hosted_kind, args));
+    int error = save_if_small(p2p);
     if (!error && !(error = host_irecv(args, type, request)) &&
-        (error = request_track(&posting->request, *request))) {
+        (error = request_track(&p2p->request, *request))) {
         host.Cancel(request);
         host.Request_free(request);
     }
     if (error)
-        destroy(&posting->request);
+        destroy(&p2p->request);
     return error;
 }
 
@@ -208,11 +207,11 @@ static int try_host_irecv(const struct origin *origin, const struct p2p_args *ar
 static __attribute__((noinline)) int irecv_driven(const struct origin *origin,
                                                   const struct p2p_args *args, MPI_Request *request)
 {
-    struct posting *posting;
+    struct p2p_request *p2p;
     struct origin raised_on = truncation_origin_of_request(origin);
-    TRY(posting_create(&posting, &raised_on, &driven_kind, args));
-    bool is_long = posting->type && capacity_of(posting->type, posting->count) > LONG_COPY;
-    TRY(posting_launch(posting, start_driven, request));
+    TRY(p2p_request_create(&p2p, &raised_on, &driven_kind, args));
+    bool is_long = p2p->type && capacity_of(p2p->type, p2p->count) > LONG_COPY;
+    TRY(p2p_request_launch(p2p, start_driven, request));
     /* The GPU can get on with earlier ones while the program posts the rest. */
     if (is_long)
         progress_poll();
@@ -224,7 +223,7 @@ static __attribute__((noinline)) int irecv_any(const struct origin *origin,
 {
     bool leave;
     bool driven = true;
-    int error = posting_leave_to_host(origin, args, &leave);
+    int error = p2p_request_leave_to_host(origin, args, &leave);
     if (!error && leave)
         error = try_host_irecv(origin, args, request, &driven);
     if (!error && driven)
@@ -235,7 +234,7 @@ static __attribute__((noinline)) int irecv_any(const struct origin *origin,
 /* A small receive into host memory that needs no look at anything, before or after. */
 static inline bool is_plain(const struct p2p_args *args)
 {
-    const struct datatype *type = posting_plain_type(args);
+    const struct datatype *type = p2p_request_plain_type(args);
     return type && args->count < OFFER_BYTES && (size_t)args->count * type->size < OFFER_BYTES &&
            !job.threaded && !unexpected_count && !truncation_is_survivable();
 }
@@ -265,9 +264,9 @@ static __attribute__((noinline)) int resume(const struct origin *origin,
                                             const struct p2p_args *args, const MPI_Status *arrived,
                                             MPI_Status *status)
 {
-    struct posting posting;
-    int error = posting_fill(&posting, origin, &driven_kind, args);
-    return posting_conclude(&posting, error ? error : inbound_resume(&posting, arrived), status);
+    struct p2p_request p2p;
+    int error = p2p_request_fill(&p2p, origin, &driven_kind, args);
+    return p2p_request_conclude(&p2p, error ? error : inbound_resume(&p2p, arrived), status);
 }
 
 int receive_conclude(const struct origin *origin, struct host_receive *receive,
@@ -334,17 +333,17 @@ static __attribute__((noinline)) int recv_polling(const struct origin *origin,
         is_hosts && !probes_first ? try_host_recv_polling(origin, args, status, &driven) : 0;
     if (error || !driven)
         return error;
-    struct posting posting;
-    error = posting_fill(&posting, origin, &driven_kind, args);
-    posting.probes_first = probes_first;
-    return posting_conclude(&posting, error ? error : inbound_start(&posting), status);
+    struct p2p_request p2p;
+    error = p2p_request_fill(&p2p, origin, &driven_kind, args);
+    p2p.probes_first = probes_first;
+    return p2p_request_conclude(&p2p, error ? error : inbound_start(&p2p), status);
 }
 
 static __attribute__((noinline)) int recv_any(const struct origin *origin,
                                               const struct p2p_args *args, MPI_Status *status)
 {
     bool leave;
-    int error = posting_leave_to_host(origin, args, &leave);
+    int error = p2p_request_leave_to_host(origin, args, &leave);
     if (error)
         return error_raise(origin, error);
     if (args->peer == MPI_PROC_NULL)
@@ -367,10 +366,10 @@ int p2p_recv(const struct origin *origin, const struct p2p_args *args, MPI_Statu
 static int recv_init(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
 {
     bool leave;
-    struct posting *posting;
+    struct p2p_request *p2p;
     struct host_receive receive = {.type = args->type};
     struct origin raised_on = truncation_origin_of_request(origin);
-    TRY(posting_leave_to_host(origin, args, &leave));
+    TRY(p2p_request_leave_to_host(origin, args, &leave));
     if (leave)
         receive_prepare(&receive, args);
     datatype_release(receive.record);
@@ -378,8 +377,8 @@ static int recv_init(const struct origin *origin, const struct p2p_args *args, M
                               args->tag, args->comm, request));
     if (args->peer == MPI_PROC_NULL)
         return 0;
-    return posting_persist(&posting, &raised_on, leave ? &hosted_kind : &driven_kind, args,
-                           request);
+    return p2p_request_persist(&p2p, &raised_on, leave ? &hosted_kind : &driven_kind, args,
+                               request);
 }
 
 int p2p_recv_init(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
@@ -391,21 +390,21 @@ int p2p_recv_init(const struct origin *origin, const struct p2p_args *args, MPI_
 static int start_matched(const struct origin *origin, const struct p2p_args *args,
                          MPI_Message *message, struct unexpected *record, MPI_Request *request)
 {
-    struct posting *posting;
-    int error = posting_create(&posting, origin, &driven_kind, args);
-    if (!error && (error = request_lend_handle(&posting->request)))
-        posting_destroy(&posting->request);
+    struct p2p_request *p2p;
+    int error = p2p_request_create(&p2p, origin, &driven_kind, args);
+    if (!error && (error = request_lend_handle(&p2p->request)))
+        p2p_request_destroy(&p2p->request);
     if (error && record) {
         job_lock();
         unexpected_destroy(record);
         job_unlock();
     }
     TRY(error);
-    if ((error = inbound_start_matched(posting, message, record))) {
-        request_untrack(&posting->request);
-        posting_destroy(&posting->request);
+    if ((error = inbound_start_matched(p2p, message, record))) {
+        request_untrack(&p2p->request);
+        p2p_request_destroy(&p2p->request);
     } else {
-        *request = posting->request.handle;
+        *request = p2p->request.handle;
     }
     return error;
 }
@@ -427,7 +426,7 @@ int p2p_imrecv(const struct origin *origin, void *buffer, MPI_Count count, MPI_D
     }
     job_unlock();
     raised_on = truncation_origin_of_request(&raised_on);
-    int error = posting_leave_to_host(origin, &args, &leave);
+    int error = p2p_request_leave_to_host(origin, &args, &leave);
     if (!error && (!leave || (record && record->message == MPI_MESSAGE_NULL)))
         return error_raise(&raised_on, start_matched(&raised_on, &args, message, record, request));
     job_lock();
@@ -457,16 +456,16 @@ int p2p_own_recv_init(const struct origin *origin, const struct p2p_args *args,
     record->origin = *origin;
     if (truncation_needs_blocking_call(args->comm)) {
         record->kind = &driven_kind;
-        ((struct posting *)record)->probes_first = true;
+        ((struct p2p_request *)record)->probes_first = true;
     }
     return MPI_SUCCESS;
 }
 
 bool p2p_is_receive(const struct request *request, struct p2p_args *args)
 {
-    const struct posting *posting = (const struct posting *)request;
-    if ((request->kind != &driven_kind && request->kind != &hosted_kind) || !posting->type)
+    const struct p2p_request *p2p = (const struct p2p_request *)request;
+    if ((request->kind != &driven_kind && request->kind != &hosted_kind) || !p2p->type)
         return false;
-    *args = posting_args(posting);
+    *args = p2p_request_args(p2p);
     return true;
 }

@@ -18,7 +18,7 @@
 size_t route_ring_backlog;
 static unsigned sends_in_a_row;
 
-struct facts {
+struct route_facts {
     size_t bytes;
     bool on_node;
     bool on_device;
@@ -30,27 +30,27 @@ struct facts {
 };
 
 /* A device copy needs its receiver, which a small message on its own should not wait for. */
-static bool allows_relay(const struct facts *facts)
+static bool allows_relay(const struct route_facts *facts)
 {
     return facts->can_map && (facts->bytes > LARGEST_THROUGH_HOST || facts->streams);
 }
 
-static bool allows_ipc(const struct facts *facts)
+static bool allows_ipc(const struct route_facts *facts)
 {
     return allows_relay(facts) && facts->in_place;
 }
 
-static bool allows_ring(const struct facts *facts)
+static bool allows_ring(const struct route_facts *facts)
 {
     return facts->on_node;
 }
 
-static bool allows_messages(const struct facts *facts)
+static bool allows_messages(const struct route_facts *facts)
 {
     return !facts->on_node && facts->on_device && facts->bytes > LARGEST_WHOLE;
 }
 
-static bool allows_whole(const struct facts *facts)
+static bool allows_whole(const struct route_facts *facts)
 {
     return !facts->on_node;
 }
@@ -58,54 +58,54 @@ static bool allows_whole(const struct facts *facts)
 /* On a shared GPU, a copy by the process that did not use it last waits for a switch. In one-way
  * traffic the receiver's copy precedes its own kernel, and in an exchange the side that copied last
  * goes on, so only some copies add one. */
-static double ipc_cost(const struct facts *facts)
+static double ipc_cost(const struct route_facts *facts)
 {
     double switches = facts->shares_gpu && !facts->streams ? 1.0 / 3 : 0;
     return 12 + switches * PROCESS_SWITCH + (double)facts->bytes / DEVICE_RATE;
 }
 
 /* Both sides copy. A packing kernel would meet its switch on any route. */
-static double relay_cost(const struct facts *facts)
+static double relay_cost(const struct route_facts *facts)
 {
     double switches = !facts->shares_gpu ? 0 : facts->contiguous ? 1.0 / 2 : 1.0 / 4;
     return 22 + switches * PROCESS_SWITCH + 2 * (double)facts->bytes / DEVICE_RATE;
 }
 
 /* Messages take turns on two streams, so each waits for half of the backlog. */
-static double ring_cost(const struct facts *facts)
+static double ring_cost(const struct route_facts *facts)
 {
     return 18 + ((double)facts->bytes + (double)route_ring_backlog / 2) / PCIE_RATE;
 }
 
-static double messages_cost(const struct facts *facts)
+static double messages_cost(const struct route_facts *facts)
 {
     return 25 + (double)facts->bytes / HOST_MPI_RATE;
 }
 
-static double whole_cost(const struct facts *facts)
+static double whole_cost(const struct route_facts *facts)
 {
     return 18 + (double)facts->bytes / HOST_MPI_RATE + (double)facts->bytes / PCIE_RATE;
 }
 
 static const struct {
     enum route route;
-    bool (*applies)(const struct facts *facts);
-    double (*cost)(const struct facts *facts);
+    bool (*applies)(const struct route_facts *facts);
+    double (*cost)(const struct route_facts *facts);
 } routes[] = {
     {ROUTE_IPC, allows_ipc, ipc_cost},       {ROUTE_RELAY, allows_relay, relay_cost},
     {ROUTE_RING, allows_ring, ring_cost},    {ROUTE_MESSAGES, allows_messages, messages_cost},
     {ROUTE_WHOLE, allows_whole, whole_cost},
 };
 
-static struct facts gather_facts(const struct route_request *request)
+static struct route_facts gather_facts(const struct route_request *request)
 {
     const struct view *view = request->view;
     int peer = request->peer->node_rank;
-    struct facts facts = {.bytes = view->bytes,
-                          .on_node = request->has_handoff,
-                          .on_device = view_on_device(view),
-                          .contiguous = view->contiguous && !view->scattered,
-                          .streams = request->nonblocking && sends_in_a_row > ONE_WAY_SENDS};
+    struct route_facts facts = {.bytes = view->bytes,
+                                .on_node = request->has_handoff,
+                                .on_device = view_on_device(view),
+                                .contiguous = view->contiguous && !view->scattered,
+                                .streams = request->nonblocking && sends_in_a_row > ONE_WAY_SENDS};
     facts.can_map = facts.on_node && facts.on_device &&
                     settings.staging[FAMILY_P2P] == POLICY_AUTO && export_can_reach(peer);
     if (!facts.can_map)
@@ -120,7 +120,7 @@ static struct facts gather_facts(const struct route_request *request)
 enum route route_choose(const struct route_request *request)
 {
     sends_in_a_row += sends_in_a_row <= ONE_WAY_SENDS;
-    const struct facts facts = gather_facts(request);
+    const struct route_facts facts = gather_facts(request);
     enum route best = ROUTE_COUNT;
     double least = 0;
     for (size_t index = 0; index < sizeof routes / sizeof *routes; index++) {

@@ -16,12 +16,12 @@ bool p2p_fits_attached_buffer(size_t bytes)
 
 static inline bool is_plain(const struct p2p_args *args)
 {
-    return posting_plain_type(args) && !outbound_takes_host_send(args, NULL);
+    return p2p_request_plain_type(args) && !outbound_takes_host_send(args, NULL);
 }
 
 static int leave_to_host(const struct origin *origin, const struct p2p_args *args, bool *leave)
 {
-    TRY(posting_leave_to_host(origin, args, leave));
+    TRY(p2p_request_leave_to_host(origin, args, leave));
     *leave = *leave && !outbound_takes_host_send(args, NULL);
     return 0;
 }
@@ -29,25 +29,25 @@ static int leave_to_host(const struct origin *origin, const struct p2p_args *arg
 static int start_driven(struct request *request)
 {
     request->driven = true;
-    return outbound_start((struct posting *)request);
+    return outbound_start((struct p2p_request *)request);
 }
 
 static const struct request_kind driven_kind = {
     .start = start_driven,
     .advance = engine_advance_request,
     .cancel = engine_cancel_request,
-    .abandon = posting_abandon,
-    .destroy = posting_destroy,
+    .abandon = p2p_request_abandon,
+    .destroy = p2p_request_destroy,
 };
 
 static int start_hosted(struct request *request)
 {
-    struct posting *posting = (struct posting *)request;
-    struct p2p_args args = posting_args(posting);
-    request->driven = outbound_takes_host_send(&args, posting->type);
+    struct p2p_request *p2p = (struct p2p_request *)request;
+    struct p2p_args args = p2p_request_args(p2p);
+    request->driven = outbound_takes_host_send(&args, p2p->type);
     if (request->driven)
-        return outbound_start(posting);
-    TRY(posting_follow_user_work(posting));
+        return outbound_start(p2p);
+    TRY(p2p_request_follow_user_work(p2p));
     return host.Start(&request->handle);
 }
 
@@ -55,7 +55,7 @@ static void abandon_hosted(struct request *request)
 {
     if (!request->driven)
         host.Request_free(&request->handle);
-    posting_abandon(request);
+    p2p_request_abandon(request);
 }
 
 /* A persistent send that the host MPI does by itself, unless a round must be driven. */
@@ -64,7 +64,7 @@ static const struct request_kind hosted_kind = {
     .advance = engine_advance_request,
     .cancel = engine_cancel_request,
     .abandon = abandon_hosted,
-    .destroy = posting_destroy,
+    .destroy = p2p_request_destroy,
 };
 
 static __attribute__((noinline)) int host_send_polling(enum send_mode mode,
@@ -87,15 +87,15 @@ static __attribute__((noinline)) int send_any(const struct origin *origin, enum 
                                               const struct p2p_args *args)
 {
     bool leave;
-    struct posting posting;
+    struct p2p_request p2p;
     int error = leave_to_host(origin, args, &leave);
     if (error || leave)
         return error ? error_raise(origin, error) : host_send(mode, args);
-    error = posting_fill(&posting, origin, &driven_kind, args);
-    posting.mode = mode;
-    posting.is_blocking = true;
-    return posting_conclude(&posting, error ? error : start_driven(&posting.request),
-                            MPI_STATUS_IGNORE);
+    error = p2p_request_fill(&p2p, origin, &driven_kind, args);
+    p2p.mode = mode;
+    p2p.is_blocking = true;
+    return p2p_request_conclude(&p2p, error ? error : start_driven(&p2p.request),
+                                MPI_STATUS_IGNORE);
 }
 
 int p2p_send(const struct origin *origin, enum send_mode mode, const struct p2p_args *args)
@@ -107,13 +107,13 @@ static __attribute__((noinline)) int isend(const struct origin *origin, enum sen
                                            const struct p2p_args *args, MPI_Request *request)
 {
     bool leave;
-    struct posting *posting;
+    struct p2p_request *p2p;
     TRY(leave_to_host(origin, args, &leave));
     if (leave)
         return outbound_post_in_host(mode, args, request);
-    TRY(posting_create(&posting, origin, &driven_kind, args));
-    posting->mode = mode;
-    return posting_launch(posting, start_driven, request);
+    TRY(p2p_request_create(&p2p, origin, &driven_kind, args));
+    p2p->mode = mode;
+    return p2p_request_launch(p2p, start_driven, request);
 }
 
 int p2p_isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
@@ -130,13 +130,13 @@ static int send_init(const struct origin *origin, enum send_mode mode, const str
                      MPI_Request *request)
 {
     bool leave;
-    struct posting *posting;
-    TRY(posting_leave_to_host(origin, args, &leave));
+    struct p2p_request *p2p;
+    TRY(p2p_request_leave_to_host(origin, args, &leave));
     TRY(outbound_init_in_host(mode, args, request));
     if (args->peer == MPI_PROC_NULL)
         return 0;
-    TRY(posting_persist(&posting, origin, leave ? &hosted_kind : &driven_kind, args, request));
-    posting->mode = mode;
+    TRY(p2p_request_persist(&p2p, origin, leave ? &hosted_kind : &driven_kind, args, request));
+    p2p->mode = mode;
     return 0;
 }
 
@@ -148,10 +148,10 @@ int p2p_send_init(const struct origin *origin, enum send_mode mode, const struct
 
 bool p2p_is_send(const struct request *request, enum send_mode *mode, struct p2p_args *args)
 {
-    const struct posting *posting = (const struct posting *)request;
-    if ((request->kind != &driven_kind && request->kind != &hosted_kind) || !posting->type)
+    const struct p2p_request *p2p = (const struct p2p_request *)request;
+    if ((request->kind != &driven_kind && request->kind != &hosted_kind) || !p2p->type)
         return false;
-    *mode = posting->mode;
-    *args = posting_args(posting);
+    *mode = p2p->mode;
+    *args = p2p_request_args(p2p);
     return true;
 }

@@ -9,15 +9,15 @@
 
 /* One request for both halves. MPICH's own MPI_Isendrecv reports a stale count, which would hide an
  * offer, so it is used only where there are no offers. */
-struct exchange {
+struct sendrecv {
     struct operation operation;
-    struct posting send, receive;
+    struct p2p_request send, receive;
 };
 
 static const struct request_kind half_kind = {.advance = engine_advance_request};
 
 /* Not engine_advance_request, which may drain, and so must be called without the lock. */
-static void advance_half(const struct posting *half)
+static void advance_half(const struct p2p_request *half)
 {
     if (half->request.operation)
         engine_advance(half->request.operation);
@@ -26,7 +26,7 @@ static void advance_half(const struct posting *half)
 static bool advance(struct operation *operation, bool draining)
 {
     (void)draining;
-    struct exchange *exchange = (struct exchange *)operation;
+    struct sendrecv *exchange = (struct sendrecv *)operation;
     const struct request *send = &exchange->send.request;
     const struct request *receive = &exchange->receive.request;
     exchange->send.request.awaited = operation->owner && operation->owner->awaited;
@@ -40,16 +40,16 @@ static bool advance(struct operation *operation, bool draining)
 
 static void cancel(struct operation *operation)
 {
-    engine_cancel_request(&((struct exchange *)operation)->receive.request);
+    engine_cancel_request(&((struct sendrecv *)operation)->receive.request);
 }
 
 static void destroy(struct operation *operation)
 {
-    struct exchange *exchange = (struct exchange *)operation;
+    struct sendrecv *exchange = (struct sendrecv *)operation;
     if (exchange->send.request.operation)
         exchange->send.request.operation->owner = NULL;
-    posting_clear(&exchange->send);
-    posting_clear(&exchange->receive);
+    p2p_request_clear(&exchange->send);
+    p2p_request_clear(&exchange->receive);
     free(exchange);
 }
 
@@ -58,31 +58,32 @@ static const struct operation_kind exchange_kind = {advance, cancel, destroy, NU
 static void abandon(struct request *request)
 {
     job_lock();
-    struct exchange *exchange = (struct exchange *)request->operation;
+    struct sendrecv *exchange = (struct sendrecv *)request->operation;
     struct operation *receive = exchange ? exchange->receive.request.operation : NULL;
     if (receive)
         engine_set_freed(receive, true);
     job_unlock();
-    posting_abandon(request);
+    p2p_request_abandon(request);
 }
 
 static const struct request_kind exchange_request_kind = {
     .advance = engine_advance_request,
     .cancel = engine_cancel_request,
     .abandon = abandon,
-    .destroy = posting_destroy,
+    .destroy = p2p_request_destroy,
 };
 
 /* A half with MPI_PROC_NULL has no bytes, wherever its buffer is. */
-static int fill_half(struct posting *half, const struct origin *origin, const struct p2p_args *args)
+static int fill_half(struct p2p_request *half, const struct origin *origin,
+                     const struct p2p_args *args)
 {
     struct p2p_args own = *args;
     if (own.peer == MPI_PROC_NULL && own.count > 0)
         own.count = 0;
-    return posting_fill(half, origin, &half_kind, &own);
+    return p2p_request_fill(half, origin, &half_kind, &own);
 }
 
-static int start_halves(struct exchange *exchange, const struct p2p_args *send,
+static int start_halves(struct sendrecv *exchange, const struct p2p_args *send,
                         const struct p2p_args *receive, bool replace)
 {
     const struct origin *origin = &exchange->operation.origin;
@@ -97,11 +98,11 @@ static int start_halves(struct exchange *exchange, const struct p2p_args *send,
 static int start_exchange(const struct origin *origin, const struct p2p_args *send,
                           const struct p2p_args *receive, bool replace, MPI_Request *request)
 {
-    struct posting *posting;
+    struct p2p_request *p2p;
     struct origin raised_on = truncation_origin_of_request(origin);
-    TRY(posting_create(&posting, &raised_on, &exchange_request_kind, receive));
-    struct exchange *exchange = calloc(1, sizeof *exchange);
-    int error = exchange ? request_lend_handle(&posting->request) : fail_no_memory();
+    TRY(p2p_request_create(&p2p, &raised_on, &exchange_request_kind, receive));
+    struct sendrecv *exchange = calloc(1, sizeof *exchange);
+    int error = exchange ? request_lend_handle(&p2p->request) : fail_no_memory();
     if (!error) {
         exchange->operation = (struct operation){.kind = &exchange_kind, .origin = *origin};
         error = start_halves(exchange, send, receive, replace);
@@ -109,13 +110,13 @@ static int start_exchange(const struct origin *origin, const struct p2p_args *se
 
     job_lock();
     if (!error) {
-        engine_add(&exchange->operation, &posting->request);
-        *request = posting->request.handle;
+        engine_add(&exchange->operation, &p2p->request);
+        *request = p2p->request.handle;
     } else {
         if (exchange)
             destroy(&exchange->operation);
-        request_untrack(&posting->request);
-        posting_destroy(&posting->request);
+        request_untrack(&p2p->request);
+        p2p_request_destroy(&p2p->request);
     }
     job_unlock();
     return error;
@@ -125,8 +126,8 @@ static int leave_both_to_host(const struct origin *origin, const struct p2p_args
                               const struct p2p_args *receive, bool *leave)
 {
     bool leave_receive;
-    TRY(posting_leave_to_host(origin, send, leave));
-    TRY(posting_leave_to_host(origin, receive, &leave_receive));
+    TRY(p2p_request_leave_to_host(origin, send, leave));
+    TRY(p2p_request_leave_to_host(origin, receive, &leave_receive));
     *leave = *leave && leave_receive && !outbound_takes_host_send(send, NULL);
     return 0;
 }
@@ -156,14 +157,14 @@ static int host_sendrecv(const struct origin *origin, const struct p2p_args *sen
 static int send_then_receive(const struct origin *origin, const struct p2p_args *send,
                              const struct p2p_args *receive, bool replace, MPI_Status *status)
 {
-    struct posting half;
+    struct p2p_request half;
     int error = fill_half(&half, origin, send);
     half.needs_snapshot = half.is_blocking = replace;
     if (!error)
         error = outbound_start(&half);
     half.request.awaited = true;
     int received = error ? 0 : p2p_recv(origin, receive, status);
-    return error_first(received, posting_conclude(&half, error, MPI_STATUS_IGNORE));
+    return error_first(received, p2p_request_conclude(&half, error, MPI_STATUS_IGNORE));
 }
 
 int p2p_sendrecv(const struct origin *origin, const struct p2p_args *send,

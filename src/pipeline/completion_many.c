@@ -28,7 +28,7 @@ enum manner {
 #define ASK_HOST(manner, which, ...) host.Test##which(__VA_ARGS__)
 #endif
 
-struct batch {
+struct request_batch {
     enum manner manner;
     int count;
     MPI_Request *handles;
@@ -44,7 +44,7 @@ struct batch {
 };
 
 /* Stops at the first that is unfinished if all are wanted. */
-static void hide_from_host(struct batch *batch, bool all_wanted)
+static void hide_from_host(struct request_batch *batch, bool all_wanted)
 {
     bool testing = batch->manner != WAIT;
     for (int index = 0; index < batch->count; index++) {
@@ -61,7 +61,7 @@ static void hide_from_host(struct batch *batch, bool all_wanted)
     }
 }
 
-static void show_again(struct batch *batch, int index)
+static void show_again(struct request_batch *batch, int index)
 {
     struct request *request = batch->records[index];
     if (request->hidden)
@@ -69,8 +69,8 @@ static void show_again(struct batch *batch, int index)
     request->hidden = false;
 }
 
-static int batch_open(struct batch *batch, const char *call, enum manner manner, bool all_wanted,
-                      int count, const MPI_Request *handles, MPI_Status *statuses)
+static int batch_open(struct request_batch *batch, const char *call, enum manner manner,
+                      bool all_wanted, int count, const MPI_Request *handles, MPI_Status *statuses)
 {
     batch->manner = manner;
     batch->count = count;
@@ -104,7 +104,7 @@ static int batch_open(struct batch *batch, const char *call, enum manner manner,
 }
 
 /* A call that has found nothing says nothing about freed receives. */
-static void batch_close(struct batch *batch, bool found)
+static void batch_close(struct request_batch *batch, bool found)
 {
     for (int index = 0; batch->records && index < batch->count; index++) {
         if (!batch->records[index])
@@ -117,20 +117,20 @@ static void batch_close(struct batch *batch, bool found)
         progress_settle();
 }
 
-static struct request *driven_record(const struct batch *batch, int index)
+static struct request *driven_record(const struct request_batch *batch, int index)
 {
     struct request *request = batch->records ? batch->records[index] : NULL;
     return request && (request->driven || request->hidden) ? request : NULL;
 }
 
 /* A wait may block in the host MPI only if gpumpi has nothing to do meanwhile. */
-static bool may_block(const struct batch *batch)
+static bool may_block(const struct request_batch *batch)
 {
     return batch->manner == WAIT && !batch->driven && progress_is_idle();
 }
 
 /* Deals with a completed entry, whose status slot is `status`. Returns its error code. */
-static int collect(struct batch *batch, int index, MPI_Status *status, int host_error)
+static int collect(struct request_batch *batch, int index, MPI_Status *status, int host_error)
 {
     struct request *request = batch->records ? batch->records[index] : NULL;
     if (!request)
@@ -163,7 +163,7 @@ static bool is_in_status(int result)
 
 /* Collects `filled` status slots, for the entries in `indices` or, if that is NULL, for all. MPI
  * sets the MPI_ERROR fields only if some request has failed, and then sets all of them. */
-static int collect_many(struct batch *batch, int filled, const int *indices, int result)
+static int collect_many(struct request_batch *batch, int filled, const int *indices, int result)
 {
     bool host_set_errors = is_in_status(result);
     bool setting = host_set_errors;
@@ -191,7 +191,7 @@ static int collect_many(struct batch *batch, int filled, const int *indices, int
     return MPI_ERR_IN_STATUS;
 }
 
-static bool all_driven_done(struct batch *batch)
+static bool all_driven_done(struct request_batch *batch)
 {
     for (int index = 0; batch->driven && index < batch->count; index++) {
         struct request *request = driven_record(batch, index);
@@ -203,7 +203,7 @@ static bool all_driven_done(struct batch *batch)
     return true;
 }
 
-static int ask_all(struct batch *batch, int *flag)
+static int ask_all(struct request_batch *batch, int *flag)
 {
     for (unsigned turns = 0;; progress_turn(&turns)) {
         if (batch->manner == WAIT && progress_is_idle()) {
@@ -221,7 +221,7 @@ static int ask_all(struct batch *batch, int *flag)
 static int all(const char *call, enum manner manner, int count, const MPI_Request *handles,
                int *flag, MPI_Status *statuses)
 {
-    struct batch batch;
+    struct request_batch batch;
     if (!flag)
         return ASK_HOST(manner, all, count, (MPI_Request *)handles, flag, statuses);
     TRY(batch_open(&batch, call, manner, true, count, handles, statuses));
@@ -238,7 +238,7 @@ static int all(const char *call, enum manner manner, int count, const MPI_Reques
 }
 
 /* Returns the host's result, with `*index` at a completed entry if there is one. */
-static int ask_any(struct batch *batch, int *index, int *flag, MPI_Status *status)
+static int ask_any(struct request_batch *batch, int *index, int *flag, MPI_Status *status)
 {
     for (int at = 0; batch->driven && at < batch->count; at++) {
         struct request *request = driven_record(batch, at);
@@ -262,7 +262,7 @@ static int ask_any(struct batch *batch, int *index, int *flag, MPI_Status *statu
 static int any(const char *call, enum manner manner, int count, const MPI_Request *handles,
                int *index, int *flag, MPI_Status *status)
 {
-    struct batch batch;
+    struct request_batch batch;
     if (!index || !flag)
         return ASK_HOST(manner, any, count, (MPI_Request *)handles, index, flag, status);
     TRY(batch_open(&batch, call, manner, false, count, handles, MPI_STATUSES_IGNORE));
@@ -283,7 +283,7 @@ static int any(const char *call, enum manner manner, int count, const MPI_Reques
     return result;
 }
 
-static int ask_some(struct batch *batch, int *done, int *indices)
+static int ask_some(struct request_batch *batch, int *done, int *indices)
 {
     if (may_block(batch)) {
         return BLOCKING(
@@ -306,7 +306,7 @@ static int ask_some(struct batch *batch, int *done, int *indices)
 static int some(const char *call, enum manner manner, int count, const MPI_Request *handles,
                 int *done, int *indices, MPI_Status *statuses)
 {
-    struct batch batch;
+    struct request_batch batch;
     /* Even a wait reports all that have arrived, and not just those that were seen earlier. */
     if (manner == WAIT)
         progress_poll();
