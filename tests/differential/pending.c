@@ -129,8 +129,8 @@ void step_complete(int rank, bool all)
         }
     }
     enum form form = draw(FORMS);
-    /* MPICH 4.0.2's own calls on arrays report an inactive persistent collective again, or fail. */
-    for (int i = 0; i < count && test_mpi_is("MPICH 4.0"); i++)
+    /* MPICH 4.0.2 and 5.0.2 misreport a persistent collective in calls on arrays, or fail. */
+    for (int i = 0; i < count && test_mpi_is("MPICH"); i++)
         if (chosen[i]->persistent && chosen[i]->collective && form > GET_STATUS)
             form = form % 2 ? WAIT : TEST;
     if (rank == test_rank)
