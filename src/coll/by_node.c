@@ -23,9 +23,8 @@ bool by_node_can_express(const struct collective *c, size_t bytes)
     bool is_pairwise = c->pattern == PATTERN_GATHER || c->pattern == PATTERN_SCATTER ||
                        c->pattern == PATTERN_ALLTOALL;
     size_t counted = c->pattern == PATTERN_REDUCE_SCATTER ? bytes : bytes / c->comm->size;
-    return c->function->form == CALL_BLOCKING && !collective_scans(c) &&
-           settings.staging[c->function->family] == POLICY_AUTO && settings.ipc != IPC_OFF &&
-           (collective_has_one_block(c) || counted <= INT_MAX) &&
+    return !collective_scans(c) && settings.staging[c->function->family] == POLICY_AUTO &&
+           settings.ipc != IPC_OFF && (collective_has_one_block(c) || counted <= INT_MAX) &&
            (!is_pairwise || counted >= SMALLEST_PAIRWISE_BLOCK);
 }
 

@@ -16,7 +16,8 @@ struct by_node {
     int *counts; /* for the exchange */
 };
 
-/* Whether the call has legs, and the settings allow them. Every rank finds the same. */
+/* Whether the call has legs in its blocking form, and the settings allow them. Every rank finds the
+ * same. */
 bool by_node_can_express(const struct collective *c, size_t bytes);
 
 /* Collective, once for each communicator: finds its nodes, and opens a vote on each. */

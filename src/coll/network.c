@@ -15,15 +15,21 @@ enum fact {
     FACT_COUNT
 };
 
+static bool may_go_by_node(const struct collective *c, size_t bytes)
+{
+    return (!order_find(c->comm)->knows_nodes || hierarchy_find(c->comm)) &&
+           by_node_can_express(c, bytes);
+}
+
 static struct coll_facts best_case(const struct collective *c)
 {
     size_t bytes = collective_regular_bytes(c);
-    bool may_have_nodes = !order_find(c->comm)->knows_nodes || hierarchy_find(c->comm);
     return (struct coll_facts){.bytes = bytes,
                                .reduces = collective_reduces(c),
                                .divisible = true,
                                .all_on_device = true,
-                               .has_legs = may_have_nodes && by_node_can_express(c, bytes)};
+                               .has_legs =
+                                   c->function->form == CALL_BLOCKING && may_go_by_node(c, bytes)};
 }
 
 bool network_is_worthwhile(const struct collective *c)
@@ -94,5 +100,8 @@ const struct step *network_prepare(struct execution *e)
         e->c.is_valid = true;
     if (e->c.is_valid)
         chunked_open(e);
+    if (e->call.form != CALL_BLOCKING && job.node_size > 1 &&
+        may_go_by_node(&e->c, collective_regular_bytes(&e->c)))
+        e->detour = DETOUR_NOT_BLOCKING;
     return can_agree ? steps : chunked_steps;
 }

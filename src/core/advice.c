@@ -57,6 +57,9 @@ const struct advice detour_advice[DETOUR_COUNT] = {
     [DETOUR_ENQUEUED] = {"enqueued",
         "an enqueued message or MPIX_Allreduce_enqueue goes through host memory at any size",
         "enqueue a persistent collective instead, or wait for the stream and make an ordinary call"},
+    [DETOUR_NOT_BLOCKING] = {"not_blocking",
+        "across nodes, only a blocking collective lets the ranks of a node share the work",
+        "use the blocking form for the largest collectives"},
     [DETOUR_NCCL_BUFFERS] = {"nccl_buffers",
         "NCCL cannot take some rank's buffers: they have gaps, lie in another context than before, "
         "or belong to an Alltoall or a Reduce_scatter_block in place",

@@ -40,6 +40,7 @@ enum detour {
     DETOUR_HOST_ACCESS,    /* the device operand of a one-sided call that the host MPI performs */
     DETOUR_FILE_ACCESS,    /* a file access that cannot go in chunks */
     DETOUR_ENQUEUED,       /* an enqueued call that goes through a bounce buffer */
+    DETOUR_NOT_BLOCKING,   /* across nodes, a collective that a blocking form would do by node */
     /* Why GPUMPI_NCCL=on had no effect on a call. */
     DETOUR_NCCL_BUFFERS,
     DETOUR_NCCL_SHARED_GPU,

@@ -385,6 +385,24 @@ static void network_chunks_any_mix_of_memory(void)
     run_in_chunks(trial);
 }
 
+static void network_says_why_a_call_is_not_by_node(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.collective = ALLREDUCE;
+    trial.ints = MIB / sizeof(int);
+    for (trial.form = 0; trial.form <= PERSISTENT; trial.form++) {
+        unsigned long long before = test_counter("detours.not_blocking");
+        trial_run(&trial);
+        EXPECT_EQ(test_counter("detours.not_blocking") > before, trial.form != BLOCKING);
+    }
+    trial.form = BLOCKING;
+    trial.send.kind = trial.recv.kind = test_rank == 1 ? MEM_HOST : MEM_DEVICE;
+    trial_run(&trial);
+    EXPECT_EQ(test_counter("detours.host_peer") > 0, test_rank != 1);
+}
+
 /* Must come first, with chunks of 16 KiB. Staging whole would pin all 4 MiB twice over. */
 static void network_staging_memory_is_bounded(void)
 {
@@ -426,5 +444,6 @@ TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_reads_and_wri
           TEST_CASE_BY_NAME(all_goes_in_chunks),
           TEST_CASE_BY_NAME(network_staging_memory_is_bounded),
           TEST_CASE_BY_NAME(network_has_a_node_step),
+          TEST_CASE_BY_NAME(network_says_why_a_call_is_not_by_node),
           TEST_CASE_BY_NAME(network_chunks_any_mix_of_memory),
           TEST_CASE_BY_NAME(a_slower_route_steps_in))
