@@ -12,6 +12,21 @@
 
 static atomic_int private_communicators;
 
+int chunked_open_view(const struct execution *e, enum half half, struct view *view)
+{
+    const struct side *side = half == SENDING ? &e->c.send : &e->c.recv;
+    bool is_one = side->block != BLOCK_OF_PEER;
+    return view_open_as(view, side->name, side_address(side, is_one ? side->block : 0),
+                        side->blocks.count * (is_one ? 1 : side->length), side->type);
+}
+
+static int open_image(const struct chunked_image *image, struct view *view)
+{
+    MPI_Datatype gapless;
+    TRY(datatype_gapless(image->of.type, &gapless));
+    return view_open(view, "image", image->at, image->of.count, gapless);
+}
+
 static void open_side(struct execution *e, enum half half, struct exchange_side *opened)
 {
     const struct side *side = half == SENDING ? &e->c.send : &e->c.recv;
@@ -19,10 +34,10 @@ static void open_side(struct execution *e, enum half half, struct exchange_side 
     *opened = (struct exchange_side){0};
     if (!side->syntax)
         return;
-    bool is_one = side->block != BLOCK_OF_PEER;
-    opened->blocks = is_one ? 1 : side->length;
-    int error = view_open_as(view, side->name, side_address(side, is_one ? side->block : 0),
-                             side->blocks.count * opened->blocks, side->type);
+    const struct chunked_image *image = &e->chunked.images[half];
+    opened->blocks = side->block != BLOCK_OF_PEER ? 1 : side->length;
+    int error = e->chunked.uses_images && image->at ? open_image(image, view)
+                                                    : chunked_open_view(e, half, view);
     if (!error && view->bytes != opened->blocks * e->chunked.exchange.block_bytes)
         error = fail(MPI_ERR_TRUNCATE, "%s: its blocks are not as long as those that are sent",
                      side->name);
@@ -78,6 +93,8 @@ void chunked_close(struct execution *e)
 void chunked_release(struct execution *e)
 {
     chunked_close(e);
+    for (enum half half = 0; half < HALVES; half++)
+        view_close(&e->chunked.images[half].of);
     if (!e->chunked.has_private_comm)
         return;
     e->chunked.has_private_comm = false;

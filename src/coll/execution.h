@@ -43,6 +43,12 @@ struct whole_state {
 struct chunked_state {
     bool is_open;
     struct view views[HALVES];
+    /* In a round on the program's stream, the plan moves these images instead: see on_stream.h. */
+    struct chunked_image {
+        struct view of;
+        char *at;
+    } images[HALVES];
+    bool uses_images;
     struct exchange exchange;
     int input_was_lost; /* on any rank, once `verdict` has completed */
     MPI_Request verdict;
@@ -119,6 +125,7 @@ static inline const struct step *whole_prepared(struct execution *e)
 extern const struct step chunked_steps[];
 void chunked_open(struct execution *e);
 void chunked_close(struct execution *e);
+int chunked_open_view(const struct execution *e, enum half half, struct view *view);
 void chunked_release(struct execution *e);
 
 #endif

@@ -34,19 +34,46 @@ static bool is_copied(const struct binding *binding)
     return !binding->is_array && binding->access && binding->view.bytes;
 }
 
+static bool view_suits(const struct view *view, const struct context *context)
+{
+    return view_on_device(view) && !view->mixed && view->memory.context == context;
+}
+
+/* A side in host memory needs no image. */
+static bool take_chunked_images(struct execution *e, struct context *context)
+{
+    for (enum half half = 0; half < HALVES; half++) {
+        struct chunked_image *image = &e->chunked.images[half];
+        if (image->at || !(half == SENDING ? e->c.send.syntax : e->c.recv.syntax))
+            continue;
+        view_close(&image->of);
+        if (chunked_open_view(e, half, &image->of) != 0)
+            return false;
+        if (!view_on_device(&image->of))
+            continue;
+        if (!view_suits(&image->of, context))
+            return false;
+        struct spot spot = call_scratch(&e->call, context, image->of.bytes);
+        e->call.error = 0;
+        if (spot.place != PLACE_PINNED)
+            return false;
+        image->at = spot.at;
+    }
+    return true;
+}
+
 static bool images_suit(const struct staged *staged, const struct context *context)
 {
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
-        if (is_copied(binding) && (!view_on_device(&binding->view) || binding->view.mixed ||
-                                   binding->view.memory.context != context ||
+        if (is_copied(binding) && (!view_suits(&binding->view, context) ||
                                    image_of(staged, binding).place != PLACE_PINNED))
             return false;
     }
     return true;
 }
 
-struct execution *on_stream_find(struct request *request, const struct context *context)
+struct execution *on_stream_find(struct request *request, struct context *context)
 {
     struct execution *e = execution_find(request);
     if (!e)
@@ -56,6 +83,8 @@ struct execution *on_stream_find(struct request *request, const struct context *
                        e->mapped.kept_mappings.owns_listings
                    ? e
                    : NULL;
+    if (e->restart == chunked_steps)
+        return take_chunked_images(e, context) ? e : NULL;
     bool is_whole = e->whole.request != MPI_REQUEST_NULL && e->call.staged;
     return is_whole && images_suit(e->call.staged, context) ? e : NULL;
 }
@@ -90,12 +119,27 @@ static void list_relay(const struct listed_buffers *buffers, enum half half, str
     }
 }
 
+/* A call in place leaves some of its receive buffer alone, which the image must therefore hold. */
+static void list_chunked_image(const struct execution *e, enum half half, struct copy_list *list)
+{
+    const struct chunked_image *image = &e->chunked.images[half];
+    struct on_stream_copy copy = {&image->of, 0, image->of.bytes, image->at, PACK};
+    if (image->at && (half == SENDING || e->c.in_place || e->c.keeps_own))
+        add_copy(list, copy);
+    copy.direction = UNPACK;
+    if (image->at && half == RECEIVING)
+        add_copy(list, copy);
+}
+
 int on_stream_list_copies(const struct execution *e, struct on_stream_copy *copies, int capacity)
 {
     struct copy_list list = {copies, capacity, 0};
     if (is_mapped(e)) {
         list_relay(&e->mapped.buffers, SENDING, &list);
         list_relay(&e->mapped.buffers, RECEIVING, &list);
+    } else if (e->restart == chunked_steps) {
+        list_chunked_image(e, SENDING, &list);
+        list_chunked_image(e, RECEIVING, &list);
     } else {
         list_images(e->call.staged, &list);
     }
@@ -114,7 +158,7 @@ int on_stream_queue_part(const struct execution *e, int part, struct stream *gat
 
 static void set_on_stream(struct execution *e, bool value)
 {
-    e->mapped.on_stream = value;
+    e->mapped.on_stream = e->chunked.uses_images = value;
     e->mapped.parts_are_out = false;
     e->mapped.stream_waits_since = 0;
     if (e->call.staged)

@@ -15,7 +15,7 @@
 struct execution;
 
 /* NULL unless the request is a persistent collective that can run so on a stream of `context`. */
-struct execution *on_stream_find(struct request *request, const struct context *context);
+struct execution *on_stream_find(struct request *request, struct context *context);
 
 /* A range of a view's packed bytes, and where a kernel is to put them before the round, or get them
  * after it. */

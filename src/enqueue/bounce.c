@@ -4,10 +4,13 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "coll/shaped.h"
 #include "staging/pool.h"
 
 /* Keeps the packed bytes as well aligned as the block. */
 #define HEADER_BYTES 256
+
+#define SHAPE_ALIGNMENT 16
 
 struct bounce_memory {
     struct block block;
@@ -115,6 +118,8 @@ void bounce_close(struct bounce *bounce)
 {
     if (bounce->memory)
         give(bounce->memory);
+    view_close(&bounce->shape);
+    free(bounce->shape_memory);
     view_close(&bounce->view);
     *bounce = (struct bounce){0};
 }
@@ -122,4 +127,27 @@ void bounce_close(struct bounce *bounce)
 int bounce_queue(const struct bounce *bounce, struct stream *stream)
 {
     return bounce->at ? gather_launch(stream, bounce->kernel_args) : 0;
+}
+
+int bounce_add_shape(struct bounce *bounce)
+{
+    const struct view *view = &bounce->view;
+    struct extent extent = {0};
+    if (!bounce->at || (view->contiguous && view->contiguous == view->base))
+        return 0;
+    extent_add(&extent, 0, view->count, view->type);
+    bounce->shape_memory = malloc(extent_bytes(&extent) + SHAPE_ALIGNMENT);
+    if (!bounce->shape_memory)
+        return fail_no_memory();
+    uintptr_t base = (uintptr_t)bounce->shape_memory - (uintptr_t)extent.low;
+    base += ((uintptr_t)view->base - base) % SHAPE_ALIGNMENT;
+    return view_open_as(&bounce->shape, "image", (char *)base, view->count, view->type);
+}
+
+int bounce_reshape(const struct bounce *bounce, enum direction direction)
+{
+    if (!bounce->shape.type)
+        return 0;
+    return (direction == PACK ? view_fetch : view_store)(&bounce->shape, 0, bounce->shape.bytes,
+                                                         (struct spot){bounce->at, PLACE_PINNED});
 }

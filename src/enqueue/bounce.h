@@ -23,6 +23,8 @@ struct bounce {
     char *at;        /* the packed bytes; NULL if closed */
     size_t *arrived; /* pinned: how many of them an unpack is to move when it runs */
     struct gather_args kernel_args;
+    struct view shape; /* if open, host memory in the layout of `view` */
+    char *shape_memory;
 };
 
 struct bounce_needs {
@@ -42,6 +44,16 @@ void bounce_close(struct bounce *bounce);
 
 /* Queues the pack or the unpack. */
 int bounce_queue(const struct bounce *bounce, struct stream *stream);
+
+/* An operation expects its operands in the datatype's own layout. Where that has gaps, this adds a
+ * shape, which bounce_reshape fills from the packed bytes (UNPACK) or empties into them (PACK). */
+int bounce_add_shape(struct bounce *bounce);
+int bounce_reshape(const struct bounce *bounce, enum direction direction);
+
+static inline char *bounce_operand_of(const struct bounce *bounce)
+{
+    return bounce->shape.type ? bounce->shape.base : bounce->at;
+}
 
 /* Says that its last use has been enqueued. Later calls in the same place then share its memory, so
  * that a long queue of them pins no more than one does. */

@@ -2,17 +2,20 @@
 
 #include <pthread.h>
 
+#include "core/error.h"
 #include "datatype/op.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, retention) retentions; /* the newest first */
 
-void retention_begin(struct retention *retention, MPI_Comm comm, MPI_Op op)
+int retention_begin(struct retention *retention, MPI_Comm comm, MPI_Op op)
 {
+    TRY(op_hold(op));
     *retention = (struct retention){.listed = true, .comm = comm, .op = op};
     pthread_mutex_lock(&mutex);
     LIST_INSERT_HEAD(&retentions, retention, link);
     pthread_mutex_unlock(&mutex);
+    return 0;
 }
 
 bool retention_takes_comm(MPI_Comm *comm, int (*free_comm)(MPI_Comm *comm))
@@ -29,20 +32,6 @@ bool retention_takes_comm(MPI_Comm *comm, int (*free_comm)(MPI_Comm *comm))
     return heir != NULL;
 }
 
-bool retention_takes_op(MPI_Op *op)
-{
-    pthread_mutex_lock(&mutex);
-    struct retention *heir = op ? LIST_FIRST(&retentions) : NULL;
-    while (heir && heir->op != *op)
-        heir = LIST_NEXT(heir, link);
-    if (heir) {
-        heir->frees_op = true;
-        *op = MPI_OP_NULL;
-    }
-    pthread_mutex_unlock(&mutex);
-    return heir != NULL;
-}
-
 void retention_end(struct retention *retention)
 {
     if (!retention->listed)
@@ -51,8 +40,7 @@ void retention_end(struct retention *retention)
     pthread_mutex_lock(&mutex);
     LIST_REMOVE(retention, link);
     pthread_mutex_unlock(&mutex);
-    if (retention->frees_op && !retention_takes_op(&retention->op))
-        op_free(&retention->op);
+    op_release(retention->op);
     if (retention->free_comm && !retention_takes_comm(&retention->comm, retention->free_comm))
         retention->free_comm(&retention->comm);
 }

@@ -14,18 +14,16 @@ struct retention {
     bool listed;
     MPI_Comm comm;
     MPI_Op op;
-    /* Set in one of those that retain a handle which the program has freed. */
+    /* Set in one of those that retain a communicator which the program has freed. */
     int (*free_comm)(MPI_Comm *comm);
-    bool frees_op;
 };
 
-void retention_begin(struct retention *retention, MPI_Comm comm, MPI_Op op);
+int retention_begin(struct retention *retention, MPI_Comm comm, MPI_Op op);
 
 /* Frees what only this was retaining. Call without the job lock. It may be called twice. */
 void retention_end(struct retention *retention);
 
-/* Each takes over a handle that is retained, nulls it and returns true. */
+/* Takes over a communicator that is retained, nulls it and returns true. */
 bool retention_takes_comm(MPI_Comm *comm, int (*free_comm)(MPI_Comm *comm));
-bool retention_takes_op(MPI_Op *op);
 
 #endif

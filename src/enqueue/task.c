@@ -163,18 +163,16 @@ int task_for_persistent(const struct origin *origin, const struct bounce_place *
     return 0;
 }
 
-/* An operation reads its operands in the datatype's layout, which packing must therefore keep. */
 static int bounce_operand(struct task *task, const struct bounce_place *place,
                           enum direction direction, const char *name, const void *buffer,
                           const struct allreduce_args *args)
 {
+    struct bounce *bounce = direction == PACK ? &task->source : &task->target;
     struct view view;
     TRY(view_open(&view, name, buffer, args->count, args->type));
-    if (view.contiguous == buffer)
-        return bounce_open(direction == PACK ? &task->source : &task->target, &view, place,
-                           (struct bounce_needs){direction, .family = FAMILY_REDUCE});
-    view_close(&view);
-    return 0;
+    TRY(bounce_open(bounce, &view, place,
+                    (struct bounce_needs){direction, .family = FAMILY_REDUCE}));
+    return bounce_add_shape(bounce);
 }
 
 static int plan_allreduce(struct task *task, const struct bounce_place *place,
@@ -192,13 +190,13 @@ static int plan_allreduce(struct task *task, const struct bounce_place *place,
                        in_place ? args->receive : args->send, args));
     TRY(bounce_operand(task, place, UNPACK, "recvbuf", args->receive, args));
     task->reduction = *args;
-    retention_begin(&task->retention, args->comm, args->op);
+    TRY(retention_begin(&task->retention, args->comm, args->op));
     if (task->source.at)
-        task->reduction.send = task->source.at;
+        task->reduction.send = bounce_operand_of(&task->source);
     else if (in_place)
         bounce_close(&task->target);
     if (task->target.at)
-        task->reduction.receive = task->target.at;
+        task->reduction.receive = bounce_operand_of(&task->target);
     return 0;
 }
 
@@ -300,6 +298,13 @@ static void empty_status(MPI_Status *status)
     host.Test(&null, &done, status);
 }
 
+static int run_reduction(struct task *task)
+{
+    TRY(bounce_reshape(&task->source, UNPACK));
+    TRY(failure_seen(task->reduce(&task->reduction)));
+    return bounce_reshape(&task->target, PACK);
+}
+
 void task_start(struct task *task, const struct proxy *proxy)
 {
     task->status = (MPI_Status){0};
@@ -307,7 +312,7 @@ void task_start(struct task *task, const struct proxy *proxy)
     failure_watch();
     if (task->reduce) {
         task_watch(task);
-        end(task, proxy, failure_seen(task->reduce(&task->reduction)));
+        end(task, proxy, run_reduction(task));
         return;
     }
     int error = task->collective.execution ? on_stream_begin(task->collective.execution) : 0;

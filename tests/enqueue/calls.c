@@ -230,6 +230,30 @@ static void allreduces_follow_each_other(void)
     queue_free(&queue);
 }
 
+static void allreduce_of_pairs_leaves_their_padding_alone(void)
+{
+    struct {
+        double value;
+        int rank;
+    } own[5], expected[5];
+    struct queue queue = queue_new();
+    memset(own, 0x5A, sizeof own);
+    memset(expected, 0x5A, sizeof expected);
+    for (int index = 0; index < LENGTH(own); index++) {
+        own[index].value = index % test_ranks == test_rank ? index + 1 : 0;
+        own[index].rank = test_rank;
+        expected[index].value = index + 1;
+        expected[index].rank = index % test_ranks;
+    }
+    struct buffer data = buffer_from(MEM_DEVICE, own, sizeof own);
+    MPIX_Allreduce_enqueue(MPI_IN_PLACE, data.data, LENGTH(own), MPI_DOUBLE_INT, MPI_MAXLOC,
+                           queue.comm);
+    queue_finish(&queue);
+    EXPECT_CONTENTS(&data, expected);
+    buffer_free(&data);
+    queue_free(&queue);
+}
+
 static void add_ints(void *in, void *inout, int *count, MPI_Datatype *type)
 {
     (void)type;
@@ -384,6 +408,7 @@ TEST_MAIN_THREADED(TEST_CASE(messages_are_ordered_and_match_ordinary_calls),
                    TEST_CASE(ordinary_wait_and_free_end_enqueued_requests),
                    TEST_CASE(waiting_stream_holds_up_neither_the_caller_nor_other_streams),
                    TEST_CASE(allreduces_follow_each_other),
+                   TEST_CASE(allreduce_of_pairs_leaves_their_padding_alone),
                    TEST_CASE(operation_and_communicator_may_be_freed_while_enqueued),
                    TEST_CASE(persistent_request_alternates_between_stream_and_cpu),
                    TEST_CASE(type_may_be_freed_before_the_first_start),

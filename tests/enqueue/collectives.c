@@ -182,7 +182,33 @@ static void replay_keeps_large_payloads_on_the_gpu(void)
     queue_free(&queue);
 }
 
+static void gather_in_place_goes_by_the_stream(void)
+{
+    const size_t block = 600 * KIB;
+    struct queue queue = queue_new();
+    struct buffer all = buffer_new(MEM_DEVICE, block * test_ranks);
+    char *expected = test_alloc(all.size);
+    MPI_Request request;
+    pattern_write(expected, 6, 0, all.size);
+    PERSISTENT(Allgather)
+    (MPI_IN_PLACE, 0, MPI_BYTE, all.data, (int)block, MPI_BYTE, MPI_COMM_WORLD, MPI_INFO_NULL,
+     &request);
+    buffer_write(&all, test_rank * block, expected + test_rank * block, block);
+    long long uploads = simulated_calls("cuMemcpyHtoDAsync");
+    MPIX_Start_enqueue(&request, queue.stream);
+    MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE);
+    queue_finish(&queue);
+    EXPECT_EQ(simulated_calls("cuMemcpyHtoDAsync"), uploads);
+    EXPECT(test_counter("bytes.stream") >= all.size);
+    EXPECT_CONTENTS(&all, expected);
+    MPI_Request_free(&request);
+    free(expected);
+    buffer_free(&all);
+    queue_free(&queue);
+}
+
 TEST_MAIN_THREADED(TEST_CASE(ranks_mix_streams_graphs_and_ordinary_calls),
                    TEST_CASE(one_rank_may_wait_long_before_another),
                    TEST_CASE(calls_end_while_the_program_frees_memory),
-                   TEST_CASE(replay_keeps_large_payloads_on_the_gpu))
+                   TEST_CASE(replay_keeps_large_payloads_on_the_gpu),
+                   TEST_CASE_BY_NAME(gather_in_place_goes_by_the_stream))
