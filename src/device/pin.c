@@ -40,10 +40,10 @@ void pin_place(void *at, size_t bytes, const struct context *context)
     syscall(SYS_mbind, at, bytes, MPOL_PREFERRED, nodes, NUMA_NODES + 1UL, 0U);
 }
 
-static bool reserve(size_t bytes)
+static bool reserve(size_t bytes, size_t spare)
 {
     size_t held = pinned_bytes;
-    while (bytes <= settings.pinned_limit - held)
+    while (bytes + spare <= settings.pinned_limit - held)
         if (atomic_compare_exchange_weak(&pinned_bytes, &held, held + bytes))
             return true;
     return false;
@@ -81,9 +81,9 @@ static bool pin_afresh(struct pin *pin, struct context *context)
 {
     if (!backoff_is_over(&pin->refusals))
         return fall_back(FALLBACK_PIN_REFUSED);
-    if (pin->bytes > pin_room() && shortage_handler)
-        shortage_handler(pin->bytes);
-    if (!reserve(pin->bytes))
+    if (pin->bytes + pin->spare > pin_room() && shortage_handler)
+        shortage_handler(pin->bytes + pin->spare);
+    if (!reserve(pin->bytes, pin->spare))
         return fall_back(FALLBACK_PINNED_LIMIT);
     if (IN_CONTEXT(context, register_range(pin)) != CUDA_SUCCESS) {
         pinned_bytes -= pin->bytes;

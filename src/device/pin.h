@@ -10,10 +10,11 @@
 #include "core/backoff.h"
 #include "device/context.h"
 
-/* Set `at` and `bytes` to a page-aligned range and zero the rest. */
+/* Set `at` and `bytes` to a page-aligned range, and `spare` if need be, and zero the rest. */
 struct pin {
     char *at;
     size_t bytes;
+    size_t spare;                  /* how much of the limit it must leave for others */
     struct context *_Atomic owner; /* the context that registered it, or NULL */
     atomic_bool changing;
     struct backoff refusals;

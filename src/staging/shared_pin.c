@@ -3,6 +3,7 @@
 
 #include "core/map.h"
 #include "core/report.h"
+#include "core/settings.h"
 #include "device/lock.h"
 #include "device/pin.h"
 #include "staging/shared_file.h"
@@ -33,6 +34,8 @@ static struct slab_pin *find_or_add(const void *at)
     *found = (struct slab_pin){.pin = {.at = slab, .bytes = bytes}, .word = word};
     map_put(&pins, (uintptr_t)slab, found);
     if (word) {
+        /* The rings of very many peers must not crowd out records and small copies. */
+        found->pin.spare = settings.pinned_limit / 16;
         found->next = payload_pins;
         payload_pins = found;
     }

@@ -14,6 +14,7 @@ enum {
 
 static atomic_bool counting;
 static atomic_int allocations;
+static _Atomic size_t last_caller;
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 static const bool can_count = false;
@@ -27,8 +28,10 @@ void *libc_realloc(void *old, size_t size) __asm__("__libc_realloc");
 static void count_for(const void *caller)
 {
     Dl_info file;
-    if (counting && dladdr(caller, &file) && strstr(file.dli_fname, "libgpumpi_wrap"))
-        allocations++;
+    if (!counting || !dladdr(caller, &file) || !strstr(file.dli_fname, "libgpumpi_wrap"))
+        return;
+    allocations++;
+    last_caller = (size_t)((const char *)caller - (const char *)file.dli_fbase);
 }
 
 void *malloc(size_t size)
@@ -75,7 +78,9 @@ static void expect_steady(void (*round)(void), size_t bytes)
     for (int i = 0; i < WARM_UPS; i++)
         at_first += allocations_in(round);
     EXPECT(at_first > 0); /* or the count is blind */
-    EXPECT_EQ(allocations_in(round), 0);
+    int in_steady_state = allocations_in(round);
+    test_context("the last at offset %#zx of the library", last_caller);
+    EXPECT_EQ(in_steady_state, 0);
     buffer_free(&out);
     buffer_free(&in);
 }
