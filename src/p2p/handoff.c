@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "core/job.h"
 #include "core/recycler.h"
 #include "core/sizes.h"
 #include "staging/shared.h"
@@ -68,6 +69,14 @@ static void reclaim(struct handoff_holds *holds, int most_passed_over)
     }
 }
 
+static void reclaim_when_idle(void)
+{
+    job_lock();
+    reclaim(&ending, MOST_PASSED_OVER);
+    reclaim(&lingering, MOST_PASSED_OVER);
+    job_unlock();
+}
+
 static bool take_or_reclaim(bool (*take)(size_t, struct shared_block *), size_t bytes,
                             struct shared_block *block)
 {
@@ -79,6 +88,8 @@ static bool take_or_reclaim(bool (*take)(size_t, struct shared_block *), size_t 
 
 static bool has_spare_slots(void)
 {
+    if (!spare_slots[0].at)
+        shared_on_crowding(reclaim_when_idle);
     for (int index = 0; index < SPARE_SLOTS; index++)
         if (!spare_slots[index].at && !shared_take(SPARE_SLOT_BYTES, &spare_slots[index]))
             return false;

@@ -56,6 +56,7 @@ static STAILQ_HEAD(, retired_block) retired = STAILQ_HEAD_INITIALIZER(retired);
 static size_t retired_count;
 static struct retention retention;
 static struct backoff refusals;
+static void (*_Atomic crowding_handler)(void);
 
 /* The mapping stays, since a communicator that the program never freed still points into it. */
 static void finish(void)
@@ -291,8 +292,15 @@ static void unback_retired(void)
     }
 }
 
+void shared_on_crowding(void (*give_back)(void))
+{
+    crowding_handler = give_back;
+}
+
 void shared_trim(double seconds, enum patience patience)
 {
+    if (crowding_handler && shared_file_is_crowding())
+        crowding_handler();
     device_lock();
     retire_unused(seconds);
     device_unlock();

@@ -62,6 +62,10 @@ static inline unsigned shared_news(void)
     return *shared_news_word;
 }
 
+/* Names a function that gives back blocks which its owner would otherwise hold until it next needs
+ * some. shared_trim calls it, without any lock. */
+void shared_on_crowding(void (*give_back)(void));
+
 /* Where /dev/shm is small, gives back payload memory that has lain unused for `seconds`. */
 void shared_trim(double seconds, enum patience patience);
 

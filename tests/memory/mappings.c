@@ -28,10 +28,11 @@ static unsigned long long total(const char *counter)
     return sum;
 }
 
+/* A send whose receiver is held up spills to the host, whatever is mapped. Those are left out. */
 static unsigned long long bytes_through_host(void)
 {
-    return test_counter("bytes.ring") + test_counter("bytes.whole") +
-           test_counter("bytes.messages");
+    return total("bytes.ring") + total("bytes.whole") + total("bytes.messages") -
+           2 * MESSAGE * total("fallbacks.spill");
 }
 
 static void broadcast(const struct buffer *buffer, uint64_t seed)
