@@ -122,16 +122,22 @@ static void freed_memory_is_back_after_traffic_on_the_host(void)
     EXPECT(total("held.mapped") < SCRATCH);
 }
 
+/* Rank 1 is busy before rank 0 frees, and frees its own later, since freeing waits for the GPU. */
 static void unmapping_waits_for_an_idle_gpu(void)
 {
     cudaStream_t stream = NULL;
     struct slice slice = mapped_slice(SCRATCH);
-    CUDA_OK(cudaFree(slice.allocation));
     CUDA_OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    struct hold *hold = stream_hold(stream, PATIENCE_SECONDS);
+    struct hold *hold = test_rank == 1 ? stream_hold(stream, PATIENCE_SECONDS) : NULL;
     MPI_Barrier(MPI_COMM_WORLD);
-    EXPECT(total("held.mapped") >= SCRATCH);
-    EXPECT(stream_release(hold));
+    if (!hold)
+        CUDA_OK(cudaFree(slice.allocation));
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (hold) {
+        EXPECT(test_counter("held.mapped") >= SCRATCH);
+        EXPECT(stream_release(hold));
+        CUDA_OK(cudaFree(slice.allocation));
+    }
     MPI_Barrier(MPI_COMM_WORLD);
     EXPECT(total("held.mapped") < SCRATCH);
     CUDA_OK(cudaStreamDestroy(stream));
