@@ -10,6 +10,7 @@
 #include "datatype/reduce_sum.h"
 #include "enqueue/enqueue.h"
 #include "p2p/p2p.h"
+#include "pipeline/background.h"
 #include "pipeline/engine.h"
 #include "pipeline/progress.h"
 #include "ptrquery/memory.h"
@@ -155,6 +156,7 @@ static void follow_sessions(void)
 int startup_finalize(void)
 {
     enqueue_stop();
+    background_stop_host_calls();
     TRY(host.Finalize());
     pthread_mutex_lock(&mutex);
     world_is_open = false;

@@ -1,12 +1,13 @@
 #include "p2p/network_sender.h"
 
+#include "core/settings.h"
+#include "core/sizes.h"
 #include "p2p/handoff.h"
 #include "p2p/route.h"
 #include "pipeline/progress.h"
 
-/* Two sends fill a link, and more only spread its chunks over more memory than the caches hold. A
- * link that stands still may be waiting for another, which then gets its turn too. */
-#define STREAMS_PER_LINK 2
+/* One send at a time fills a link, and more only spread its chunks over more memory than the caches
+ * hold. A link that stands still may be waiting for another send, which then gets its turn too. */
 #define STILL_LINK_SECONDS 5e-3
 
 enum {
@@ -73,7 +74,7 @@ static void take_turn_if_free(struct network_sender *network, double now)
     struct network_link *link = network->link;
     if (link->streaming == 0)
         link->moved_at = now;
-    if (link->streaming < STREAMS_PER_LINK || now - link->moved_at > STILL_LINK_SECONDS) {
+    if (link->streaming == 0 || now - link->moved_at > STILL_LINK_SECONDS) {
         set_turn(network, true);
         network->flow = CHUNKS_STREAMING;
     }
@@ -183,7 +184,9 @@ int network_sender_open(struct network_sender *network, struct offer *offer)
 {
     TRY(network_link_to(network->sender.peer->rank, &network->link));
     TRY(network_take_tag(&offer->tag));
-    offer->chunk = route_chunk(offer->bytes);
+    /* Behind another send, even the first chunk overlaps with something. */
+    offer->chunk = senders_downloading_later ? smaller(settings.chunk_size, offer->bytes)
+                                             : route_chunk(offer->bytes);
     network->offer = offer;
     network->sender.kind = &network_kind;
     sender_set_downloads_later(&network->sender, true);

@@ -11,6 +11,14 @@
 
 #define RELAY_CHUNK ((size_t)64 << 20)
 
+/* A CPU copies a quarter faster while the slots fit its own cache. */
+#define LARGEST_CHUNK_FOR_CPU ((size_t)512 << 10)
+
+/* Past this, a sender that runs ahead of its receivers waits for them. */
+#define MOST_SPILLED_EAGERLY ((size_t)16 << 20)
+
+static size_t spilled_bytes;
+
 static struct context *context_of(const struct node_sender *node)
 {
     return node->sender.view->memory.context;
@@ -45,8 +53,9 @@ static int read_chunk(struct node_sender *node, const struct chunk *chunk, struc
     if (node->source.relay.at)
         return view_read(view, chunk->offset, chunk->bytes,
                          (struct spot){node->source.relay.at + slot, PLACE_DEVICE}, stream);
-    if (image_exists(&node->spill)) {
-        memcpy(shared_find(slot), image_at(&node->spill) + chunk->offset, chunk->bytes);
+    if (image_exists(&node->spill) || image_is_for_the_cpu(view)) {
+        const char *from = image_exists(&node->spill) ? image_at(&node->spill) : view->contiguous;
+        memcpy(shared_find(slot), from + chunk->offset, chunk->bytes);
         return 0;
     }
     return view_read(view, chunk->offset, chunk->bytes,
@@ -98,12 +107,17 @@ static void start_filling(struct node_sender *node, struct stream *stream)
                                                     .origin = node->sender.origin});
 }
 
+static bool is_filled_by_cpu(const struct node_sender *node)
+{
+    const struct view *view = node->sender.view;
+    return image_exists(&node->spill) || !view_on_device(view) || image_is_for_the_cpu(view);
+}
+
 static void publish_ring(struct node_sender *node)
 {
-    bool by_cpu = image_exists(&node->spill) || !view_on_device(node->sender.view);
     node->sender.route = ROUTE_RING;
     detour_through_ring(&node->sender, node->handoff->to_host, image_exists(&node->spill));
-    start_filling(node, by_cpu ? NULL : download_stream(node));
+    start_filling(node, is_filled_by_cpu(node) ? NULL : download_stream(node));
     node->handoff->phase = HANDOFF_RING;
 }
 
@@ -119,8 +133,10 @@ static bool use_eager_slot(struct node_sender *node)
 
 static void use_ring(struct node_sender *node)
 {
-    if (!use_eager_slot(node) &&
-        handoff_take_slots(node->hold, route_chunk(node->sender.view->bytes)))
+    size_t chunk = route_chunk(node->sender.view->bytes);
+    if (is_filled_by_cpu(node) || node->handoff->to_host)
+        chunk = smaller(chunk, LARGEST_CHUNK_FOR_CPU);
+    if (!use_eager_slot(node) && handoff_take_slots(node->hold, chunk))
         publish_ring(node);
 }
 
@@ -249,6 +265,7 @@ static void spill(struct sender *sender)
         return;
     report_fallback(FALLBACK_SPILL);
     int error = image_take(&node->spill, NULL, sender->view->bytes);
+    spilled_bytes += image_exists(&node->spill) ? sender->view->bytes : 0;
     if (!error)
         error = image_queue(&node->spill, IMAGE_DOWNLOAD, image_all_of(sender->view));
     if (error)
@@ -281,6 +298,7 @@ static void finish(struct node_sender *node)
     route_ring_backlog -= node->in_backlog;
     sender_set_downloads_later(&node->sender, false);
     chunks_close(&node->chunks);
+    spilled_bytes -= image_exists(&node->spill) ? node->sender.view->bytes : 0;
     image_give(&node->spill);
     import_release(node->target);
     export_close(&node->source);
@@ -399,12 +417,20 @@ int node_sender_follow(struct node_sender *node, struct mark *user_work)
     struct handoff *handoff = node->handoff;
     struct context *context = context_of(node);
     if (mark_passed(user_work) || handoff->phase != HANDOFF_RING || senders_downloading_later > 1 ||
-        !node->sender.view->contiguous || !shared_pin(handoff, context) ||
+        !node->sender.view->contiguous || is_filled_by_cpu(node) || !shared_pin(handoff, context) ||
         !shared_pin(shared_find(handoff->slots[0]), context))
         return 0;
     TRY(stream_follow(download_stream(node), user_work));
     mark_drop(user_work);
     return 0;
+}
+
+bool node_sender_is_eager(const struct node_sender *node)
+{
+    size_t bytes = node->sender.view->bytes;
+    if (node->sender.route == ROUTE_RING)
+        return node->handoff->phase == HANDOFF_RING;
+    return bytes <= (spilled_bytes < MOST_SPILLED_EAGERLY ? LARGEST_EAGER : LARGEST_THROUGH_HOST);
 }
 
 bool node_sender_stands_alone(const struct node_sender *node)

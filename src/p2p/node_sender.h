@@ -37,6 +37,9 @@ bool node_sender_open(struct node_sender *node, struct offer *offer);
  * payload reaches the ring with no further call. */
 int node_sender_follow(struct node_sender *node, struct mark *user_work);
 
+/* Whether a standard send is to complete without a receive. */
+bool node_sender_is_eager(const struct node_sender *node);
+
 /* Whether the receiver can get all of it with no help from this process's CPU. */
 bool node_sender_stands_alone(const struct node_sender *node);
 

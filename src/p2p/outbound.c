@@ -353,7 +353,7 @@ static int prepare_offer(struct outbound *send, struct p2p_args *args)
 {
     LIST_INSERT_HEAD(&offered, send, link);
     incomplete_bytes += send->view.bytes;
-    bool eager = send->is_buffered || (is_on_node(send) && send->view.bytes <= LARGEST_EAGER &&
+    bool eager = send->is_buffered || (is_on_node(send) && node_sender_is_eager(&send->node) &&
                                        send->mode != SEND_SYNCHRONOUS);
     send->mode = eager ? SEND_STANDARD : SEND_SYNCHRONOUS;
     send->state = SEND_QUEUED;
@@ -380,8 +380,8 @@ static int prepare_image(struct outbound *send, const struct p2p_request *p2p,
     TRY(image_take(&send->image, view->memory.context, view->bytes));
     args->buffer = image_at(&send->image);
     send->state = SEND_AFTER_WORK;
-    if (!view->contiguous || send->image.block.spot.place != PLACE_PINNED ||
-        senders_downloading_later)
+    if (!view->contiguous || image_is_for_the_cpu(view) ||
+        send->image.block.spot.place != PLACE_PINNED || senders_downloading_later)
         return 0;
     TRY(stream_follow(&view->memory.context->streams[STREAM_DOWN], &send->user_work));
     send->state = SEND_DOWNLOADING;

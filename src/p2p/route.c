@@ -22,9 +22,9 @@ struct route_facts {
     size_t bytes;
     bool on_node;
     bool on_device;
-    bool can_map;    /* The peer may map gpumpi's device memory. */
-    bool in_place;   /* It may map the program's. */
-    bool contiguous; /* No kernel is needed to pack it. */
+    bool can_map;  /* The peer may map gpumpi's device memory. */
+    bool in_place; /* It may map the program's. */
+    bool is_plain; /* A copy engine can read it: it has no gaps, and is not managed. */
     bool shares_gpu;
     bool streams; /* It is one of many in flight, and this rank only sends. */
 };
@@ -64,17 +64,17 @@ static double ipc_cost(const struct route_facts *facts)
     return 12 + switches * PROCESS_SWITCH + (double)facts->bytes / DEVICE_RATE;
 }
 
-/* Both sides copy. A packing kernel would meet its switch on any route. */
+/* Both sides copy. Memory that is not plain would meet its switch on any route. */
 static double relay_cost(const struct route_facts *facts)
 {
-    double switches = !facts->shares_gpu ? 0 : facts->contiguous ? 1.0 / 2 : 1.0 / 4;
+    double switches = !facts->shares_gpu ? 0 : facts->is_plain ? 1 : 1.0 / 4;
     return 22 + switches * PROCESS_SWITCH + 2 * (double)facts->bytes / DEVICE_RATE;
 }
 
-/* Messages take turns on two streams, so each waits for half of the backlog. */
+/* Most of the backlog moves while other ranks have the GPU, or this one posts. */
 static double ring_cost(const struct route_facts *facts)
 {
-    return 18 + ((double)facts->bytes + (double)route_ring_backlog / 2) / PCIE_RATE;
+    return 18 + ((double)facts->bytes + (double)route_ring_backlog / 5) / PCIE_RATE;
 }
 
 static double messages_cost(const struct route_facts *facts)
@@ -104,14 +104,15 @@ static struct route_facts gather_facts(const struct route_request *request)
     struct route_facts facts = {.bytes = view->bytes,
                                 .on_node = request->has_handoff,
                                 .on_device = view_on_device(view),
-                                .contiguous = view->contiguous && !view->scattered,
+                                .is_plain = view->contiguous && !view->scattered &&
+                                            view->memory.kind != MEMORY_MANAGED,
                                 .streams = request->nonblocking && sends_in_a_row > ONE_WAY_SENDS};
     facts.can_map = facts.on_node && facts.on_device &&
                     settings.staging[FAMILY_P2P] == POLICY_AUTO && export_can_reach(peer);
     if (!facts.can_map)
         return facts;
     /* A new allocation counts as in place, since it is its uses that get it mapped. */
-    facts.in_place = facts.contiguous && view->memory.exportable && settings.ipc == IPC_USER;
+    facts.in_place = facts.is_plain && view->memory.exportable && settings.ipc == IPC_USER;
     facts.shares_gpu =
         request->peer->rank != job.rank && node_may_share_gpu(peer, view->memory.context);
     return facts;

@@ -115,6 +115,13 @@ bool background_start(void)
     return state == THREAD_RUNNING;
 }
 
+void background_stop_host_calls(void)
+{
+    job_lock();
+    job.multiple = false;
+    job_unlock();
+}
+
 void background_await(struct background_wait *wait, int node_rank)
 {
     struct notice *notice = node_notice(node_rank);

@@ -12,6 +12,9 @@
  * caller must then do without. Hold the job lock, which is a real one from then on. */
 bool background_start(void);
 
+/* Call before the host's MPI_Finalize, during which no other thread may be in the host MPI. */
+void background_stop_host_calls(void);
+
 /* An operation's wait for another rank of the node. Zero it whenever that rank has made a move. */
 struct background_wait {
     double due;

@@ -135,7 +135,9 @@ void request_check_in(struct request *request)
     job_unlock();
 }
 
-/* An error that the host MPI returns has been raised, so it is not asked for a second time. */
+/* A persistent request's handle outlives its completion, so it is simply tested; MPICH 5 forgets
+ * its status once asked for that. An error that the host MPI returns has been raised, so the
+ * request is not shown to it again. */
 bool request_examine(struct request *request, bool among_many)
 {
     const struct request_kind *kind = request->kind;
@@ -144,16 +146,16 @@ bool request_examine(struct request *request, bool among_many)
         return true;
     int done = 0;
     MPI_Status status = {0};
-    int result = host.Request_get_status(request->handle, &done, &status);
+    int result = request->persistent ? host.Test(&request->handle, &done, &status)
+                                     : host.Request_get_status(request->handle, &done, &status);
     if (!done && result == MPI_SUCCESS)
         return false;
     request->examined = true;
-    if (result != MPI_SUCCESS ? request->persistent : !kind->take_over(request, &status))
-        return true;
-    if (result != MPI_SUCCESS)
+    if (result != MPI_SUCCESS || !kind->take_over(request, &status)) {
+        if (result == MPI_SUCCESS && !request->persistent)
+            return true;
         request_host_completed(request, &status, result);
-    else if (request->persistent)
-        host.Wait(&request->handle, MPI_STATUS_IGNORE);
+    }
     job_lock();
     request->driven = true;
     request->spent = !request->persistent;

@@ -74,6 +74,9 @@ void image_recheck(struct image *image);
  * upload from pageable memory is synchronous, and on a shared GPU costs a process switch. */
 void image_repin(struct image *image, struct context *context, size_t bytes);
 
+/* Whether the view is on the device and yet best copied by the CPU, as images then are. */
+bool image_is_for_the_cpu(const struct view *view);
+
 /* Queues a copy behind the image's earlier ones. The caller has waited for the program's work, and
  * the bytes of an upload are in the image already. */
 int image_queue(struct image *image, enum image_direction direction, struct image_part part);

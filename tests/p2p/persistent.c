@@ -111,6 +111,7 @@ VARIANT_CASE(startall_outlives_the_type_and_the_communicator)
         MPI_Startall(3, requests);
         for (int done = 0; !done;)
             MPI_Testall(3, requests, &done, statuses);
+        EXPECT_STATUS(&statuses[1], peer, TAG, v->size);
         EXPECT_PATTERN(&in, v->seed + 2 * round + peer, v->size);
     }
     for (int i = 0; i < 3; i++)

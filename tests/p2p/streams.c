@@ -15,11 +15,11 @@ static struct buffer fill_late(struct buffer *buffer, uint64_t seed, cudaStream_
 }
 
 /* The busy rank's stream writes its buffer late: the message, or what the message replaces. */
-static void transfer_behind(cudaStream_t stream, int busy)
+static void transfer_behind(cudaStream_t stream, int busy, enum mem_kind kind)
 {
     for (int i = 0; i < LENGTH(sizes); i++) {
         test_context("%zu bytes, rank %d busy", sizes[i], busy);
-        struct buffer buffer = buffer_new(MEM_DEVICE, sizes[i]);
+        struct buffer buffer = buffer_new(kind, sizes[i]);
         struct buffer source = {0};
         if (test_rank == SENDER && busy != SENDER)
             buffer_fill(&buffer, i);
@@ -42,8 +42,10 @@ static void messages_follow_default_stream_work(void)
 {
     if (test_skip_if_bare())
         return;
-    transfer_behind(cudaStreamLegacy, SENDER);
-    transfer_behind(cudaStreamLegacy, RECEIVER);
+    transfer_behind(cudaStreamLegacy, SENDER, MEM_DEVICE);
+    transfer_behind(cudaStreamLegacy, RECEIVER, MEM_DEVICE);
+    transfer_behind(cudaStreamLegacy, SENDER, MEM_MANAGED);
+    transfer_behind(cudaStreamLegacy, RECEIVER, MEM_MANAGED);
 }
 
 static cudaStream_t non_blocking_stream(void)
@@ -58,8 +60,8 @@ static void messages_follow_every_stream(void)
     if (test_skip_if_bare())
         return;
     cudaStream_t stream = non_blocking_stream();
-    transfer_behind(stream, SENDER);
-    transfer_behind(stream, RECEIVER);
+    transfer_behind(stream, SENDER, MEM_DEVICE);
+    transfer_behind(stream, RECEIVER, MEM_DEVICE);
     CUDA_OK(cudaStreamDestroy(stream));
 }
 
