@@ -185,7 +185,7 @@ static int move(struct node_receiver *node)
     }
     if (node->chunks.plan.stages)
         return advance_chunks(node);
-    switch (handoff->phase) {
+    switch (atomic_load(&handoff->phase)) {
     case HANDOFF_RING:
         start_chunks(node, STREAM_UP);
         return advance_chunks(node);

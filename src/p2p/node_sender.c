@@ -312,7 +312,7 @@ static bool move(struct node_sender *node, enum receiver_state receiver)
     bool filled = fill(node);
     if (node->sender.error && filled && withdraw(node))
         return true;
-    switch (node->handoff->phase) {
+    switch (atomic_load(&node->handoff->phase)) {
     case HANDOFF_WAITING:
         if (receiver != RECEIVER_GONE && image_is_idle(&node->spill))
             choose_medium(node, receiver);
