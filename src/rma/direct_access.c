@@ -132,7 +132,8 @@ static int open_call(struct direct *direct, const struct origin *origin,
     const struct rma_target *target = &access->target;
     struct attached_region region;
     struct byte_range range;
-    if (direct->dynamic) {
+    bool dynamic = direct->dynamic;
+    if (dynamic) {
         if (!has_data(target, type))
             return 0;
         TRY(elements_locate(type, target->count, target->displacement, &range));
@@ -144,8 +145,8 @@ static int open_call(struct direct *direct, const struct origin *origin,
     TRY(direct_await_epoch(direct, target->rank, access->win));
     if (has_data(target, type)) {
         char *address = NULL;
-        TRY(direct->dynamic ? locate_in_region(direct, target, &region, range, call, &address)
-                            : locate_in_window(direct, target, type, &address));
+        TRY(dynamic ? locate_in_region(direct, target, &region, range, call, &address)
+                    : locate_in_window(direct, target, type, &address));
         TRY(open_target(direct, target, type, address, &call->target));
     }
     return open_operands(direct, origin, access, call);

@@ -75,20 +75,15 @@ int operands_forward(const struct rma_access *access)
                                  target->displacement, access->win);
 }
 
-static int forward_in_vain(struct rma_access *access)
-{
-    MPI_Request request = MPI_REQUEST_NULL;
-    if (access->request)
-        access->request = &request;
-    TRY(operands_forward(access));
-    return access->has_request ? host.Wait(&request, MPI_STATUS_IGNORE) : 0;
-}
-
 int operands_rehearse(const struct rma_access *access, int rank)
 {
+    MPI_Request request = MPI_REQUEST_NULL;
     struct rma_access rehearsal = *access;
     rehearsal.target.rank = MPI_PROC_NULL;
-    TRY(forward_in_vain(&rehearsal));
+    rehearsal.request = access->request ? &request : NULL;
+    TRY(operands_forward(&rehearsal));
+    if (access->has_request)
+        TRY(host.Wait(&request, MPI_STATUS_IGNORE));
     if (rank == MPI_PROC_NULL)
         return 0;
     /* It has no request, since the host MPI might complete one only with the target's help. */

@@ -194,7 +194,18 @@ ROUTED_CASE(delete_callback_sees_the_last_update_and_may_communicate)
     MPI_Win_free_keyval(&key);
 }
 
-TEST_MAIN(TEST_CASE_BY_NAME(idle_window_is_not_downloaded), TEST_CASE(every_store_is_published),
+/* The launch ends normally, though gpumpi has a window and an epoch of its own behind this one. */
+static void window_may_be_left_to_finalize(void)
+{
+    struct exposed exposed = exposed_new(MEM_POOL, NULL, 1, 1);
+    epoch_open(EPOCH_LOCK, exposed.win);
+    MPI_Put("x", 1, MPI_BYTE, next_rank(), 0, 1, MPI_BYTE, exposed.win);
+    epoch_close(EPOCH_LOCK, exposed.win);
+    EXPECT_CONTENTS(&exposed.memory, "x");
+}
+
+TEST_MAIN(TEST_CASE_BY_NAME(window_may_be_left_to_finalize),
+          TEST_CASE_BY_NAME(idle_window_is_not_downloaded), TEST_CASE(every_store_is_published),
           TEST_CASE(store_that_undoes_a_put_is_published),
           TEST_CASE(put_of_the_published_value_overwrites_a_store),
           TEST_CASE(scattered_updates_all_arrive),

@@ -29,6 +29,7 @@ run("flavors", nodes=["aa", "ab"], cases="attach_memory_that_cannot_be_mapped",
     fatal="MPI_Win_attach.*base.*MPI_Win_create")
 run("shadow", smoke=True)
 run("shadow", nodes="aab", cases="put_of*,scattered*")
+run("shadow", cases="window_may_be_left_to_finalize")
 run("shadow", only="sim", cases="idle_window_is_not_downloaded")
 run("shadow", cases="every*,store*", each=[dict(GPUMPI_KERNELS="off"), dict(GPUMPI_STAGING="whole")])
 run("threads")
