@@ -318,7 +318,8 @@ static void erroneous_access_gets_the_class_and_handler_of_a_host_buffer(void)
         int handled = handled_errors;
         EXPECT_EQ(access_wrongly(variant / 2, way, &buffers[1]), expected);
         EXPECT_EQ(handled_errors, 2 * handled);
-        EXPECT(expected != MPI_SUCCESS || way == WAY_NONBLOCKING_AT);
+        /* MPICH 5.0.2 returns success once a handler of the program's has run. */
+        EXPECT(expected != MPI_SUCCESS || handled > 0 || way == WAY_NONBLOCKING_AT);
     }
     buffer_free(&buffers[0]);
     buffer_free(&buffers[1]);

@@ -197,6 +197,10 @@ ROUTED_CASE(delete_callback_sees_the_last_update_and_may_communicate)
 /* The launch ends normally, though gpumpi has a window and an epoch of its own behind this one. */
 static void window_may_be_left_to_finalize(void)
 {
+    if (test_mpi_is("MPICH")) {
+        test_skip("over UCX 1.13, MPICH 4.0.2 itself aborts at a window that was not freed");
+        return;
+    }
     struct exposed exposed = exposed_new(MEM_POOL, NULL, 1, 1);
     epoch_open(EPOCH_LOCK, exposed.win);
     MPI_Put("x", 1, MPI_BYTE, next_rank(), 0, 1, MPI_BYTE, exposed.win);
