@@ -433,8 +433,10 @@ bool node_sender_is_eager(const struct node_sender *node)
     return bytes <= (spilled_bytes < MOST_SPILLED_EAGERLY ? LARGEST_EAGER : LARGEST_THROUGH_HOST);
 }
 
+/* Other sends may be waiting for slots that chunks take turns in, so their holder must finish. */
 bool node_sender_stands_alone(const struct node_sender *node)
 {
     return node->sender.state == SENDER_DONE ||
-           (node->handoff->phase == HANDOFF_RING && chunks_have_begun(&node->chunks, 0));
+           (node->handoff->phase == HANDOFF_RING && node->handoff->slot_count == 1 &&
+            chunks_have_begun(&node->chunks, 0));
 }
