@@ -19,7 +19,7 @@ tests_support_libyield_la_LIBADD = -ldl
 # Tells tests/run which launcher belongs to this build's MPI.
 tests/support/mpiexec.path: Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
-	    command -v $(firstword $(MPICC)) | sed 's|mpicc\([^/]*\)$$|mpiexec\1|' >$@
+	    command -v $(firstword $(MPICC)) | sed 's|_abi$$||; s|mpicc\([^/]*\)$$|mpiexec\1|' >$@
 CLEANFILES += tests/support/mpiexec.path
 
 .PHONY: test-support test-programs
