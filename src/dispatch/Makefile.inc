@@ -37,12 +37,10 @@ install-abi: built-sources
 
 # The dispatcher defines the two functions that are left out.
 src/dispatch/installed.h: install-abi
-	$(AM_V_GEN)(cd '$(DESTDIR)$(libdir)' && \
-	    cores=`ls libgpumpi_*.so | grep -vx libgpumpi_wrap.so` && \
-	    echo '#define DISPATCH_ABIS(X)' `echo "$$cores" | sed 's/libgpumpi_\(.*\).so/X(\1)/'` && \
-	    echo '#define DISPATCH_FUNCTIONS(X)' `$(NM) -D --defined-only $$cores | \
-	        awk '$$2 ~ /^[TW]$$/ && $$3 !~ /^(_|gpumpi_(version|next_symbol)$$)/ { print "X(" $$3 ")" }' | \
-	        sort -u`) >$@
+	$(AM_V_GEN)(cd '$(DESTDIR)$(libdir)' && echo '#define DISPATCH_FUNCTIONS(X)' \
+	    `ls libgpumpi_*.so | grep -vx libgpumpi_wrap.so | xargs $(NM) -D --defined-only | \
+	    awk '$$2 ~ /^[TW]$$/ && $$3 !~ /^(_|gpumpi_(version|next_symbol)$$)/ { print "X(" $$3 ")" }' | \
+	    sort -u`) >$@
 
 src/dispatch/libgpumpi_wrap.so.0: src/dispatch/installed.h
 	$(AM_V_CCLD)$(DISPATCH_CC) -fvisibility=hidden -shared -Wl,-soname,$(@F) -Wl,-z,defs -o $@ \

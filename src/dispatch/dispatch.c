@@ -13,20 +13,20 @@
 #include "config.h"
 #include "core/abi.h"
 #include "core/loaded.h"
-#include "dispatch/installed.h"
 
 #define HIDDEN __attribute__((visibility("hidden")))
-#define NAME_OF(name) #name,
 
-static const char *const names[] = {DISPATCH_FUNCTIONS(NAME_OF)};
-static const char *const abis[] = {DISPATCH_ABIS(NAME_OF)};
-
+/* By the index of the function. The names end with NULL, and every slot starts as dispatch_unbound.
+ */
+extern HIDDEN const char *const dispatch_names[];
 extern HIDDEN void *_Atomic dispatch_slots[];
+extern HIDDEN const char dispatch_unbound[];
+
+/* Returns the function that the call goes on to. */
 HIDDEN void *dispatch_first_call(size_t index);
 
 static char folder[PATH_MAX];
 static struct abi_library library;
-static void *functions[sizeof names / sizeof *names];
 
 /* At load time, because the path may be relative to a folder that the program leaves. */
 __attribute__((constructor)) static void find_folder(void)
@@ -57,12 +57,12 @@ static void bind_all(void)
         abi_stop("the program calls MPI but has loaded no MPI library; name that after "
                  "-Wl,--no-as-needed when linking, as gpumpi's pkg-config flags do");
     void *core = load_core(library.abi);
-    for (size_t index = 0; index < sizeof names / sizeof *names; index++) {
-        functions[index] = dlsym(core, names[index]);
-        if (!functions[index])
-            functions[index] = dlsym(library.handle, names[index]);
-        if (functions[index])
-            dispatch_slots[index] = functions[index];
+    for (size_t index = 0; dispatch_names[index]; index++) {
+        void *function = dlsym(core, dispatch_names[index]);
+        if (!function)
+            function = dlsym(library.handle, dispatch_names[index]);
+        if (function)
+            dispatch_slots[index] = function;
     }
     (void)dlerror(); /* or the program would find the look-ups that failed here */
 }
@@ -70,15 +70,15 @@ static void bind_all(void)
 void *dispatch_first_call(size_t index)
 {
     /* Any core can answer for gpumpi.h while there is no MPI. */
-    if (strncmp(names[index], "gpumpi_", strlen("gpumpi_")) == 0 &&
+    if (strncmp(dispatch_names[index], "gpumpi_", strlen("gpumpi_")) == 0 &&
         !loaded_definer(MPI_LIBRARY_SYMBOL))
-        return dlsym(load_core(abis[0]), names[index]);
+        return dlsym(load_core(HOST_ABI), dispatch_names[index]);
 
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, bind_all);
-    if (!functions[index])
-        abi_stop("the program calls %s, which %s lacks", names[index], library.name);
-    return functions[index];
+    if (dispatch_slots[index] == dispatch_unbound)
+        abi_stop("the program calls %s, which %s lacks", dispatch_names[index], library.name);
+    return dispatch_slots[index];
 }
 
 __attribute__((visibility("default"))) const char *gpumpi_version(void)

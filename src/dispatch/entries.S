@@ -10,7 +10,7 @@
 .endm
 
     .text
-first_call:
+dispatch_unbound:
     .cfi_startproc
     endbr64
     .irp register, rdi, rsi, rdx, rcx, r8, r9, rax
@@ -36,7 +36,7 @@ first_call:
 .endm
 
     .text
-first_call:
+dispatch_unbound:
     stp x29, x30, [sp, -80]!
     mov x29, sp
     stp x0, x1, [sp, 16]
@@ -73,11 +73,23 @@ DISPATCH_FUNCTIONS(ENTRY)
 
     .data
     .balign 8
-    .globl dispatch_slots
-    .hidden dispatch_slots
+    .globl dispatch_slots, dispatch_names, dispatch_unbound
+    .hidden dispatch_slots, dispatch_names, dispatch_unbound
 dispatch_slots:
     .rept count
-    .quad first_call
+    .quad dispatch_unbound
     .endr
+
+.macro name_of function
+    .pushsection .rodata
+1:  .asciz "\function"
+    .popsection
+    .quad 1b
+.endm
+
+#define NAME_OF(function) name_of function;
+dispatch_names:
+DISPATCH_FUNCTIONS(NAME_OF)
+    .quad 0
 
     .section .note.GNU-stack, "", %progbits

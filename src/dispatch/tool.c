@@ -11,11 +11,13 @@
 #include <unistd.h>
 
 #include "../../tools/launched.h"
+#include "config.h"
 #include "core/abi.h"
 #include "core/loaded.h"
-#include "dispatch/installed.h"
 
-#define NAME_OF(name) #name,
+#ifndef TOOL
+#define TOOL "gpumpi-info"
+#endif
 
 static bool find_on_path(const char *name, char path[PATH_MAX])
 {
@@ -72,8 +74,7 @@ static void load_mpi(void)
 
 int main(int argc, char **argv)
 {
-    static const char *const abis[] = {DISPATCH_ABIS(NAME_OF)};
-    struct abi_library library = {.abi = abis[0]};
+    struct abi_library library = {.abi = HOST_ABI};
     if (!loaded_definer(MPI_LIBRARY_SYMBOL))
         load_mpi();
     bool has_mpi = abi_find_library(&library);
