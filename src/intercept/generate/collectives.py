@@ -8,7 +8,7 @@ from mpi_header import Function
 from table import TableError
 
 # Where each parameter goes in struct coll_args. The host's function gets it back from the last.
-FIELDS = {
+FIELDS: dict[str, tuple[str, ...]] = {
     "buffer": ("recv.buffer",),
     "count": ("send.count", "recv.count"),
     "datatype": ("send.type", "recv.type"),
@@ -21,7 +21,7 @@ FIELDS = {
         for word in ("buf", "count", "type", "counts", "types")
     },
 }
-FIELDS_OF_PATTERN = {
+FIELDS_OF_PATTERN: dict[str, dict[str, tuple[str, ...]]] = {
     "GATHER": {"displs": ("recv.displs",)},
     "ALLGATHER": {"displs": ("recv.displs",)},
     "NEIGHBOR_ALLGATHER": {"displs": ("recv.displs",)},
