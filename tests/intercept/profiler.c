@@ -1,4 +1,4 @@
-/* A PMPI profiler, to be preloaded in front of gpumpi. It wraps the calls that gpumpi itself needs
+/* A PMPI profiler, preloaded or linked to a program. It wraps the calls that gpumpi itself needs
  * most, and prints how many of each it saw. */
 #include <mpi.h>
 #include <stdio.h>
