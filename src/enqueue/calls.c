@@ -14,10 +14,7 @@ static int exchange(const struct origin *origin, bool sends, const struct p2p_ar
 {
     struct proxy *proxy = NULL;
     struct task *task;
-    struct bounce_place place;
-    int error = proxy_of_comm(args->comm, &proxy, &place);
-    if (!error)
-        error = task_for_message(origin, &place, sends, args, &task);
+    int error = proxy_and_task_of_message(origin, sends, args, &proxy, &task);
     if (!error)
         error = run_once(proxy, task, status);
     return failure_or(error_raise(origin, error), MPI_COMM_NULL, proxy);

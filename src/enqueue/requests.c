@@ -80,10 +80,7 @@ static int start_message(const struct origin *origin, bool sends, const struct p
 {
     struct proxy *proxy = NULL;
     struct task *task;
-    struct bounce_place place;
-    int error = proxy_of_comm(args->comm, &proxy, &place);
-    if (!error)
-        error = task_for_message(origin, &place, sends, args, &task);
+    int error = proxy_and_task_of_message(origin, sends, args, &proxy, &task);
     if (!error)
         error = lend(proxy, task, handle);
     return failure_or(error_raise(origin, error), MPI_COMM_NULL, proxy);
