@@ -71,7 +71,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
         config.pluginmanager.register(Tally(config))
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def launcher(pytestconfig: pytest.Config) -> Launcher:
     return pytestconfig.stash[LAUNCHER]
 

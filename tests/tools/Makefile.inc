@@ -16,8 +16,8 @@ tests_tools_libmpi_binding_la_SOURCES = tests/tools/mpi_binding.c
 tests_tools_libmpi_binding_la_LDFLAGS = -module -avoid-version -rpath /nowhere
 tests_tools_libmpi_binding_la_LIBADD = $(MPI_LIBS) $(CUDART_LIBS)
 
-EXTRA_DIST += tests/tools/test_tools.py tests/tools/script_cases.py tests/tools/test_bench.py \
-    tests/tools/installed.py tests/tools/test_check.py tests/tools/test_report.py \
+EXTRA_DIST += tests/tools/test_tools.py tests/tools/test_bench.py \
+    tests/tools/test_installed.py tests/tools/test_check.py tests/tools/test_report.py \
     tests/tools/test_release.py tests/tools/release_functions.txt tests/tools/test_speed.py \
     tests/tools/test_manual.py tests/tools/test_advice.py \
     tests/tools/client/CMakeLists.txt tests/tools/client/hello.c tests/tools/client/hello.f90 \

@@ -18,7 +18,6 @@ run("../../bench/bench-coll", ranks=4,
     output='transpose.*"ok"')
 
 run("traffic")
-run("installed.py", ranks=0, only="sim")
 
 run("traffic", cases="late_sender", GPUMPI_WATCHDOG="0.3",
     output=r"rank 1: watchdog: [0-9.]+ s in MPI_Recv, source 0, tag 7, 100 bytes"
