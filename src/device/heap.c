@@ -50,7 +50,8 @@ static struct slab *grow(size_t bytes, void *argument)
     slab->slab.at = slab->allocation.base;
     context->heap->all = slab;
     context->heap->bytes += bytes;
-    report_gauge(GAUGE_DEVICE, device_bytes += bytes);
+    device_bytes += bytes;
+    report_gauge(GAUGE_DEVICE, device_bytes);
     retention_note_growth(&retention);
     return &slab->slab;
 }
@@ -71,7 +72,8 @@ static struct heap_slab *withdraw(struct heap *heap, struct heap_slab **link)
     *link = slab->next;
     slab_withdraw(&slab->slab);
     heap->bytes -= slab->slab.bytes;
-    report_gauge(GAUGE_DEVICE, device_bytes -= slab->slab.bytes);
+    device_bytes -= slab->slab.bytes;
+    report_gauge(GAUGE_DEVICE, device_bytes);
     retention.released = true;
     return slab;
 }
@@ -145,7 +147,8 @@ void heap_abandon(struct context *context)
 {
     if (!context->heap)
         return;
-    report_gauge(GAUGE_DEVICE, device_bytes -= context->heap->bytes);
+    device_bytes -= context->heap->bytes;
+    report_gauge(GAUGE_DEVICE, device_bytes);
     context->heap->bytes = 0;
 }
 

@@ -182,7 +182,7 @@ static bool leaves_room(size_t bytes)
 /* Records are small and cannot be done without, so they may pass gpumpi's share. */
 bool shared_file_back(char *slab, size_t bytes)
 {
-    size_t backed = header()->backed += bytes;
+    size_t backed = atomic_fetch_add(&header()->backed, bytes) + bytes;
     if ((bytes <= SHARED_LARGEST_RECORD || backed <= capacity / SHARE_TAKEN) &&
         leaves_room(bytes) && reserve(shared_name(slab), bytes))
         return true;

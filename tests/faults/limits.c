@@ -121,9 +121,9 @@ static void objects_hold_no_descriptors(void)
 
 static size_t used_of(const char *folder)
 {
-    struct statvfs facts;
+    struct statvfs facts = {0};
     MPI_Allreduce(MPI_IN_PLACE, &(int){0}, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    EXPECT_EQ(statvfs(folder, &facts), 0);
+    EXPECT(folder && statvfs(folder, &facts) == 0);
     return (facts.f_blocks - facts.f_bfree) * facts.f_frsize;
 }
 

@@ -140,7 +140,9 @@ def fill_shared_memory(_everything, nodes):
         report(f"small_tmpfs {room}", problem, outcome)
 
     subprocess.run([*mount, folder, "-o", "size=48m"], check=True)
-    outcome = launch(nodes, "limits", TEST_SHM=folder, cases="small_dev_shm_is_shared_and_given_back")
+    outcome = launch(
+        nodes, "limits", TEST_SHM=folder, cases="small_dev_shm_is_shared_and_given_back"
+    )
     report("small_tmpfs is shared", "it was not" if outcome.failures else None, outcome)
 
 

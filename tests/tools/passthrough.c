@@ -73,7 +73,8 @@ static void each_start_follows_default_stream_work(void)
     MPI_Request request = MPI_REQUEST_NULL;
     if (test_rank == 0)
         MPI_Send_init(buffer.data, 4, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
-    for (char letter = 'a'; letter < 'd'; letter++) {
+    for (int round = 0; round < 3; round++) {
+        char letter = "abc"[round];
         if (test_rank == 0) {
             stream_delay(cudaStreamLegacy, 0.03);
             CUDA_OK(cudaMemsetAsync(buffer.data, letter, 4, cudaStreamLegacy));
