@@ -15,8 +15,8 @@ static CUresult device_of(CUcontext handle, CUdevice *device)
 
 int user_stream_open(void *handle, struct stream *stream)
 {
-    CUcontext context;
-    CUdevice device;
+    CUcontext context = NULL;
+    CUdevice device = 0;
     if (!driver.loaded)
         return fail(MPI_ERR_OTHER, "info: names a CUDA stream, but there is no CUDA driver here");
     CUresult result = driver.cuStreamGetCtx(handle, &context);
@@ -52,7 +52,7 @@ void user_stream_await_all(struct context *context)
 
 int user_stream_capture(struct stream *stream, struct graph_capture *capture)
 {
-    CUstreamCaptureStatus status;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     cuuint64_t id = 0;
     CUgraph graph = NULL;
     TRY(driver_check(

@@ -87,7 +87,7 @@ static void begin_step(struct proxy *proxy, struct sequence *sequence)
 
 static bool step_may_end(const struct sequence *sequence)
 {
-    if (sequence->gated)
+    if (sequence->current->actions & SEQUENCE_OPENS_GATES)
         return task_open_gates(sequence->gated);
     return !(sequence->current->actions & SEQUENCE_WAITS) || conclude_tasks(sequence->current);
 }

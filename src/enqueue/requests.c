@@ -199,15 +199,15 @@ static int list_awaited(int count, MPI_Request *requests, MPI_Status *statuses,
     return 0;
 }
 
-static void note_awaited(int count, MPI_Request *requests, const struct step_entry *entries)
+static void note_awaited(MPI_Request *requests, int listed, const struct step_entry *entries)
 {
-    for (int index = 0; index < count; index++) {
-        if (requests[index] == MPI_REQUEST_NULL)
-            continue;
-        struct task *task = entries++->task;
+    for (int index = 0; index < listed; index++, requests++) {
+        struct task *task = entries[index].task;
+        while (*requests == MPI_REQUEST_NULL)
+            requests++;
         task->awaits_wait = false;
         if (task->request.kind == &lent_kind)
-            request_retire(&task->request, &requests[index]);
+            request_retire(&task->request, requests);
     }
 }
 
@@ -221,7 +221,7 @@ int enqueue_waitall(const struct origin *origin, int count, MPI_Request *request
     if (!error)
         error = list_awaited(count, requests, statuses, entries, &listed, &proxy);
     if (!error && listed && !(error = proxy_enqueue(proxy, SEQUENCE_WAITS, listed, entries)))
-        note_awaited(count, requests, entries);
+        note_awaited(requests, listed, entries);
     free(entries);
     int code = failure_or(error_raise(origin, error), MPI_COMM_NULL, proxy);
     if (proxy)

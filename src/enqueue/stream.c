@@ -46,13 +46,17 @@ static int find(MPIX_Stream handle, struct stream_object **object)
                    : fail(MPI_ERR_ARG, "stream: is null, has been freed, or has no CUDA stream");
 }
 
-static void release(struct stream_object *object)
+static void destroy(struct stream_object *object)
 {
-    if (--object->references)
-        return;
     if (object->proxy)
         proxy_release(object->proxy);
     free(object);
+}
+
+static void release(struct stream_object *object)
+{
+    if (--object->references == 0)
+        destroy(object);
 }
 
 static int publish(struct stream_object *object)
@@ -106,7 +110,7 @@ static int create(MPI_Info info, MPIX_Stream *handle)
     if (!error)
         error = publish(object);
     if (error)
-        release(object);
+        destroy(object);
     else
         *handle = object->handle;
     return error;
