@@ -5,8 +5,7 @@
 #include "datatype/moves.h"
 
 enum {
-    MOST_COPIES = 64,
-    LONG_COPY_BYTES = 4 << 20 /* A longer one goes alone, so that it overlaps the next. */
+    MOST_COPIES = 64
 };
 
 struct copy_batch {
@@ -65,8 +64,6 @@ int copy_batch_join(struct context *context, char *to, char *from, size_t bytes,
     gathering->copies[gathering->count++].bytes = bytes;
     gathering->members++;
     *batch = gathering;
-    if (bytes > LONG_COPY_BYTES)
-        send_off();
     return 0;
 }
 
