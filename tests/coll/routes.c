@@ -385,6 +385,14 @@ static void network_chunks_any_mix_of_memory(void)
     run_in_chunks(trial);
 }
 
+static void network_takes_a_huge_buffer_in_rounds(void)
+{
+    const enum collective collectives[] = {BCAST, REDUCE, ALLREDUCE};
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.ints = 128 * MIB / sizeof(int) + 50;
+    run_each(trial, collectives, LENGTH(collectives), BY_NODE | IPC);
+}
+
 static void network_says_why_a_call_is_not_by_node(void)
 {
     if (test_skip_if_bare())
@@ -444,6 +452,7 @@ TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_reads_and_wri
           TEST_CASE_BY_NAME(all_goes_in_chunks),
           TEST_CASE_BY_NAME(network_staging_memory_is_bounded),
           TEST_CASE_BY_NAME(network_has_a_node_step),
+          TEST_CASE_BY_NAME(network_takes_a_huge_buffer_in_rounds),
           TEST_CASE_BY_NAME(network_says_why_a_call_is_not_by_node),
           TEST_CASE_BY_NAME(network_chunks_any_mix_of_memory),
           TEST_CASE_BY_NAME(a_slower_route_steps_in))
