@@ -112,7 +112,7 @@ static struct exchange_side open_end(struct execution *e, struct leg_end end, co
                                      size_t block_bytes, struct view *view)
 {
     int error =
-        at ? view_open(view, "buffer", at, (MPI_Count)(end.blocks * block_bytes), MPI_BYTE) : 0;
+        at ? view_open(view, "buffer", at, end.blocks * (MPI_Count)block_bytes, MPI_BYTE) : 0;
     plan_note(&e->plan, error);
     return (struct exchange_side){.blocks = end.blocks, .view = at && !error ? view : NULL};
 }

@@ -24,10 +24,12 @@ static void release(struct attachment *attachment)
 
 static struct nccl_attachment *attach(struct communicator *comm)
 {
-    struct attachment **attachment = &comm->attachments[ATTACHMENT_NCCL];
-    if (!*attachment && (*attachment = calloc(1, sizeof(struct nccl_attachment))))
-        (*attachment)->release = release;
-    return (struct nccl_attachment *)*attachment;
+    struct nccl_attachment *nccl = (struct nccl_attachment *)comm->attachments[ATTACHMENT_NCCL];
+    if (!nccl && (nccl = calloc(1, sizeof *nccl))) {
+        nccl->attachment.release = release;
+        comm->attachments[ATTACHMENT_NCCL] = &nccl->attachment;
+    }
+    return nccl;
 }
 
 static bool find_arithmetic(const struct collective *c, struct nccl_call *call)

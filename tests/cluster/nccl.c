@@ -104,7 +104,7 @@ static void a_freed_communicator_ends_its_own(void)
 #define EXPECT_REDUCTIONS(element, type)                                                           \
     for (int which = 0; which < LENGTH(ops); which++) {                                            \
         size_t count = MIB / sizeof(element);                                                      \
-        element *values = test_alloc(2 * MIB), *expected = values + count;                         \
+        __typeof__(element) *values = test_alloc(2 * MIB), *expected = values + count;             \
         for (size_t i = 0; i < count; i++) {                                                       \
             values[i] = (element)((i + test_rank) % 3 + 1);                                        \
             expected[i] = (element)fold(which, i);                                                 \

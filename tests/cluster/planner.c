@@ -168,13 +168,13 @@ static struct cost cost_of(const struct leg *leg)
     bool is_pairwise = leg->kind == LEG_REMOTE_BLOCKS;
     int ranks = is_pairwise ? RANKS : NODES;
     size_t width = slices_width(leg->bytes, is_wide(leg->pattern) ? ranks : 1, CHUNK_SIZE);
+    CHECK(width >= 16 << 10);
     struct cost cost = {
         .down =
             (double)leg->bytes * (leg->from.blocks == RANKS ? RANKS - PLACES : leg->from.blocks),
         .up = (double)leg->bytes * (leg->to.blocks == RANKS ? RANKS - PLACES : leg->to.blocks),
         .chunks = (leg->bytes + width - 1) / width};
     double messages = is_pairwise ? ranks - PLACES : 2 * ceil(log2(ranks));
-    CHECK(width >= 16 << 10);
     cost.seconds = (cost.down + cost.up) / NETWORK_BYTES_PER_SECOND +
                    (double)cost.chunks * messages * MESSAGE_SECONDS;
     return cost;
