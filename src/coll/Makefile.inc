@@ -3,6 +3,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/algorithm.h \
     src/coll/ballot.c \
     src/coll/ballot.h \
+    src/coll/block_types.c \
+    src/coll/block_types.h \
     src/coll/by_node.c \
     src/coll/by_node.h \
     src/coll/call.c \

@@ -91,6 +91,9 @@ bool by_node_open(struct by_node *by_node, struct execution *e)
         return false;
     if (e->c.pattern == PATTERN_BCAST && by_node->buffers[BUFFER_SEND])
         by_node->buffers[BUFFER_RECV] = by_node->buffers[BUFFER_SEND];
+    if (!collective_has_one_block(&e->c) &&
+        block_types_get(e->c.comm, e->chunked.exchange.block_bytes, &by_node->types) != 0)
+        return false;
     plan_round(e, 0, &legs);
     if (legs.list[legs.count - 1].kind == LEG_REMOTE_BLOCKS) {
         by_node->counts = (int *)call_scratch(&e->call, NULL, 2 * sizeof(int) * e->c.comm->size).at;
@@ -182,7 +185,7 @@ static void run_round(const struct by_node *by_node, struct execution *e, size_t
         if (leg->kind >= LEG_RAIL)
             run_crossing(&crossing, e);
         else
-            node_leg_run(e, leg, address_of(by_node, leg->from, offset),
+            node_leg_run(e, leg, by_node->types, address_of(by_node, leg->from, offset),
                          address_of(by_node, leg->to, offset));
     }
 }

@@ -4,6 +4,7 @@
 #ifndef GPUMPI_COLL_BY_NODE_H
 #define GPUMPI_COLL_BY_NODE_H
 
+#include "coll/block_types.h"
 #include "coll/execution.h"
 #include "coll/legs.h"
 #include "device/heap.h"
@@ -13,7 +14,8 @@ struct by_node {
     char *buffers[BUFFER_COUNT];
     /* The scratch memory, and a packed copy of a side that cannot be used as it is. */
     struct heap_block taken[BUFFER_COUNT];
-    int *counts; /* for the exchange */
+    const struct block_types *types; /* NULL for a call of one block */
+    int *counts;                     /* for the exchange */
 };
 
 /* Whether the call has legs in its blocking form, and the settings allow them. Every rank finds the

@@ -133,36 +133,22 @@ static void move_local_blocks(struct node_call *call, MPI_Datatype block)
                                            : &alltoallv);
 }
 
-/* The blocks of those ranks, within a buffer that has one for each rank. */
-static int pick_blocks(const int *ranks, int count, MPI_Datatype block, MPI_Datatype *picked)
+static void spread_rails(struct node_call *call, const struct block_types *types)
 {
-    TRY(host.Type_create_indexed_block(count, 1, ranks, block, picked));
-    return host.Type_commit(picked);
-}
-
-static int spread_rails(struct node_call *call, MPI_Datatype block)
-{
-    struct rank_lists rails = call->map->rails;
-    int rail_count = call->map->rail_count, error = 0, sent[BALLOT_MOST_RANKS];
-    MPI_Datatype send_types[BALLOT_MOST_RANKS], recv_types[BALLOT_MOST_RANKS];
+    int rail_count = call->map->rail_count, sent[BALLOT_MOST_RANKS];
+    MPI_Datatype block = types->block, send_types[BALLOT_MOST_RANKS], recv_types[BALLOT_MOST_RANKS];
     for (int place = 0; place < call->size; place++) {
-        sent[place] = call->place < rail_count ? rank_list_length(rails, call->place) : 0;
+        sent[place] =
+            call->place < rail_count ? rank_list_length(call->map->rails, call->place) : 0;
         call->counts[place] = place < rail_count;
-        send_types[place] = recv_types[place] = block;
-        if (place < rail_count && !error)
-            error = pick_blocks(rank_list(rails, place), rank_list_length(rails, place), block,
-                                &recv_types[place]);
+        send_types[place] = block;
+        recv_types[place] = place < rail_count ? types->rails[place] : block;
     }
     call->args.send =
         (struct blocks){call->args.send.buffer, 0, block, sent, call->displs, send_types};
     call->args.recv =
         (struct blocks){call->args.recv.buffer, 0, block, call->counts, call->displs, recv_types};
-    if (!error)
-        run(call, &alltoallw);
-    for (int place = 0; place < call->size; place++)
-        if (recv_types[place] != block)
-            datatype_free(&recv_types[place]);
-    return error;
+    run(call, &alltoallw);
 }
 
 static int copy_on_gpu(const struct node_call *call, MPI_Datatype type)
@@ -175,31 +161,19 @@ static int copy_on_gpu(const struct node_call *call, MPI_Datatype type)
     return error;
 }
 
-static int sort_by_rail(const struct node_call *call, MPI_Datatype block)
+static int move_blocks(struct node_call *call, const struct block_types *types)
 {
-    MPI_Datatype sorted;
-    TRY(pick_blocks(call->map->rails.ranks, call->map->size, block, &sorted));
-    int error = copy_on_gpu(call, sorted);
-    datatype_free(&sorted);
-    return error;
+    if (call->leg->kind == LEG_LOCAL_BLOCKS)
+        move_local_blocks(call, types->block);
+    else if (call->leg->kind == LEG_SPREAD_RAILS)
+        spread_rails(call, types);
+    else
+        return copy_on_gpu(call, call->leg->kind == LEG_COPY ? types->block : types->sorted);
+    return 0;
 }
 
-static int move_blocks(struct node_call *call)
-{
-    MPI_Datatype block;
-    TRY(host.Type_contiguous((int)call->leg->bytes, MPI_BYTE, &block));
-    int error = host.Type_commit(&block);
-    if (!error && call->leg->kind == LEG_LOCAL_BLOCKS)
-        move_local_blocks(call, block);
-    else if (!error && call->leg->kind == LEG_SPREAD_RAILS)
-        error = spread_rails(call, block);
-    else if (!error)
-        error = call->leg->kind == LEG_COPY ? copy_on_gpu(call, block) : sort_by_rail(call, block);
-    datatype_free(&block);
-    return error;
-}
-
-void node_leg_run(struct execution *e, const struct leg *leg, char *from, char *to)
+void node_leg_run(struct execution *e, const struct leg *leg, const struct block_types *types,
+                  char *from, char *to)
 {
     const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
     const struct node_map *map = &hierarchy->map;
@@ -221,5 +195,5 @@ void node_leg_run(struct execution *e, const struct leg *leg, char *from, char *
     if (leg->kind < LEG_LOCAL_BLOCKS)
         move_shares(&call);
     else
-        plan_note(&e->plan, move_blocks(&call));
+        plan_note(&e->plan, move_blocks(&call, types));
 }

@@ -4,10 +4,13 @@
 #ifndef GPUMPI_COLL_NODE_LEGS_H
 #define GPUMPI_COLL_NODE_LEGS_H
 
+#include "coll/block_types.h"
 #include "coll/execution.h"
 #include "coll/legs.h"
 
-/* `from` and `to` are the addresses of the leg's ends, or NULL. Errors go to the plan. */
-void node_leg_run(struct execution *e, const struct leg *leg, char *from, char *to);
+/* `from` and `to` are the addresses of the leg's ends, or NULL. `types` is for a leg of blocks.
+ * Errors go to the plan. */
+void node_leg_run(struct execution *e, const struct leg *leg, const struct block_types *types,
+                  char *from, char *to);
 
 #endif

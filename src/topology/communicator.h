@@ -21,6 +21,7 @@ struct attachment {
 enum attachment_kind {
     ATTACHMENT_COLLECTIVES,
     ATTACHMENT_HIERARCHY,
+    ATTACHMENT_BLOCK_TYPES,
     ATTACHMENT_NCCL,
     ATTACHMENT_KINDS
 };
