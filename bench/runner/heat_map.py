@@ -20,7 +20,7 @@ COLOURS = LinearSegmentedColormap.from_list("speed-up", ["#d6604d", "white", "#4
 def _cell(axes: Axes, place: tuple[int, int], ours: float, best: float) -> None:
     speed_up = best / ours if ours else 0
     if speed_up:
-        text = f"{speed_up:,.0f}" if speed_up >= 10 else f"{speed_up:.{1 if speed_up > 2 else 2}f}"
+        text = f"{speed_up:,.0f}" if speed_up >= 10 else f"{speed_up:#.2g}".rstrip(".")
         colour = COLOURS(SCALE(math.log10(speed_up)))
     else:
         text, colour = "no rival" if ours else "failed", (0.9, 0.9, 0.9, 1)
