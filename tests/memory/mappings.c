@@ -28,11 +28,27 @@ static unsigned long long total(const char *counter)
     return sum;
 }
 
-/* A send whose receiver is held up spills to the host, whatever is mapped. Those are left out. */
 static unsigned long long bytes_through_host(void)
 {
-    return total("bytes.ring") + total("bytes.whole") + total("bytes.messages") -
-           2 * MESSAGE * total("fallbacks.spill");
+    return total("bytes.ring") + total("bytes.whole") + total("bytes.messages");
+}
+
+/* A send that is waited for spills to the host if its receiver is slow, so this one is not. */
+static void send_one(const struct buffer *buffer, uint64_t seed)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    int count = (int)buffer->size;
+    if (test_rank == 0) {
+        buffer_fill(buffer, seed);
+        MPI_Isend(buffer->data, count, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+        MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        buffer_clear(buffer);
+        MPI_Recv(buffer->data, count, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
+    }
+    EXPECT_PATTERN(buffer, seed, buffer->size);
 }
 
 static void broadcast(const struct buffer *buffer, uint64_t seed)
@@ -43,7 +59,7 @@ static void broadcast(const struct buffer *buffer, uint64_t seed)
     EXPECT_PATTERN(buffer, seed, buffer->size);
 }
 
-static traffic_function *const TRAFFIC[] = {expect_whole_arrives, broadcast};
+static traffic_function *const TRAFFIC[] = {send_one, broadcast};
 
 static void allocation_is_mapped_from_its_third_use(void)
 {
@@ -65,7 +81,7 @@ static struct slice mapped_slice(size_t allocation_bytes)
 {
     struct slice slice = slice_of(allocation_bytes, MESSAGE);
     for (int use = 0; use < 4; use++)
-        expect_whole_arrives(&slice.buffer, (uint64_t)use);
+        send_one(&slice.buffer, (uint64_t)use);
     EXPECT(total("held.mapped") >= allocation_bytes);
     return slice;
 }
@@ -74,7 +90,7 @@ static void huge_allocation_is_mapped_like_any_other(void)
 {
     struct slice slice = mapped_slice(6144 * MIB);
     unsigned long long before = test_counter("bytes.ipc");
-    expect_whole_arrives(&slice.buffer, 9);
+    send_one(&slice.buffer, 9);
     EXPECT_EQ(test_counter("bytes.ipc") - before, MESSAGE);
 
     MPI_Win window;
@@ -161,7 +177,7 @@ static long long opens_in_a_steady_round(struct slice *slices, int count)
     for (int round = 0; round < 5; round++) {
         opens = driver_calls("cuIpcOpenMemHandle");
         for (int index = 0; index < count; index++)
-            expect_whole_arrives(&slices[index].buffer, (uint64_t)index);
+            send_one(&slices[index].buffer, (uint64_t)index);
     }
     return driver_calls("cuIpcOpenMemHandle") - opens;
 }
