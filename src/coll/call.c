@@ -57,6 +57,12 @@ static const struct step *prepare(struct execution *e, bool surveyed)
     bool over_nccl = !e->is_leg && over_nccl_takes_part(e->order, c);
     bool over_network = network_takes_part(e->order, c);
     collective_own(c, &e->call, &e->args);
+    /* The host checks the type of a side without neighbours, perhaps after the program has freed
+     * it. */
+    if (collective_is_neighbourly(c) && c->comm->destinations.count == 0)
+        e->args.send.type = MPI_BYTE;
+    if (collective_is_neighbourly(c) && c->comm->sources.count == 0)
+        e->args.recv.type = MPI_BYTE;
     if (e->call.error) {
         plan_note(&e->plan, e->call.error);
         e->whole.loss = LOSS_CALL;

@@ -136,9 +136,7 @@ static bool keep_agreement(struct plan *plan)
 static bool begin_chunks(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
-    if (plan->in_engine)
-        engine_set_background(&plan->operation, BACKGROUND_OFF);
-    if (!progress_may_call_host())
+    if (!plan_needs_host(plan))
         return false;
     if (!e->chunked.is_open)
         chunked_open(e);

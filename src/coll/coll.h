@@ -76,9 +76,9 @@ struct order;
 int coll_adopt_begin(MPI_Comm parent, struct order **order);
 void coll_adopt_end(struct order *order, struct communicator *comm);
 
-/* Call ahead of the host's MPI_Comm_free. Collectives in delete callbacks are then staged whole,
- * since hosts may run those at different times on different ranks. */
-void coll_abandon(MPI_Comm comm);
+/* Call ahead of the host's MPI_Comm_free or MPI_Comm_disconnect. Collectives in delete callbacks
+ * are then staged whole, since hosts may run those at different times on different ranks. */
+void coll_abandon(MPI_Comm comm, bool disconnect);
 
 /* For a blocking call that is collective over `comm`: waits until this rank's earlier collectives
  * there have found their routes. A drain would settle them too, but by giving up on a late peer. */

@@ -41,12 +41,18 @@ static struct spot spot_of(const struct exchange *x, const struct exchange_side 
     return spot;
 }
 
+/* Only a side with a block for each rank has any left out. */
+static int omitted_from(const struct exchange *x, const struct exchange_side *side)
+{
+    return side->blocks == x->size ? x->omitted_count : 0;
+}
+
 /* Copies each run of blocks between two omitted ones. */
 static int copy_side(const struct exchange *x, const struct exchange_side *side,
                      struct chunk *chunk, enum stream_role role)
 {
     struct stream *stream = stream_of(side, role);
-    int gaps = side->blocks > 1 ? x->omitted_count : 0;
+    int gaps = omitted_from(x, side);
     for (int gap = 0, first = 0; gap <= gaps; gap++) {
         int end = gap < gaps ? x->omitted[gap] : side->blocks;
         struct slices slices = {side->offset + first * x->block_bytes + chunk->offset, chunk->bytes,
@@ -255,7 +261,7 @@ int exchange_close(struct exchange *x)
 
 static void report_side(const struct exchange *x, const struct exchange_side *side)
 {
-    int blocks = side->blocks > 1 ? side->blocks - x->omitted_count : side->blocks;
+    int blocks = side->blocks - omitted_from(x, side);
     if (context_of(side) && blocks)
         report_transfer(x->origin, ROUTE_MESSAGES, blocks * x->block_bytes);
 }

@@ -299,11 +299,12 @@ static bool keep_agreement(struct execution *e)
     struct team *team = &state->kept_ballot.team;
     plan_note(&e->plan,
               BLOCKING(team_open(team, e->c.comm->handle, ballot_bytes(e->c.comm->size))));
-    bool kept = ballot_is_open(&state->kept_ballot) &&
-                !team_barrier(
-                    team, !worker_open(&state->kept_mappings, e->vote, &state->buffers, &e->call));
-    if (kept && job.multiple)
+    bool mapped = ballot_is_open(&state->kept_ballot) &&
+                  worker_open(&state->kept_mappings, e->vote, &state->buffers, &e->call);
+    /* After the barrier a peer may free its request, and its listing with it. */
+    if (mapped && job.multiple)
         worker_copy_listings(&state->kept_mappings, &e->call);
+    bool kept = ballot_is_open(&state->kept_ballot) && !team_barrier(team, !mapped);
     ballot_leave(e->vote.ballot, e->vote.number);
     if (!kept) {
         mapped_release(e);

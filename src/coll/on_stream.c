@@ -195,7 +195,11 @@ static bool take_parts(struct execution *e, uint32_t *gates)
 {
     struct mapped_state *state = &e->mapped;
     struct ballot_round *round = ballot_round(e->vote.ballot, e->vote.number);
-    if (!queued_work_is_current(e))
+    bool any_open = false;
+    for (int index = 0; index < round->part_count; index++)
+        any_open = any_open || round->parts[index].state != PART_TAKEN;
+    /* Once no part is open, peers may finish and free their listings. */
+    if (!any_open || !queued_work_is_current(e))
         return true;
     if (state->stream_waits_since == 0)
         state->stream_waits_since = job_clock();

@@ -4,19 +4,50 @@
 
 #include "pipeline/progress.h"
 
+/* Those whose broadcast has not been seen to end, which holds their parent. Under the job lock. */
+static LIST_HEAD(, order) opening_orders;
+
+/* Hold the job lock. */
+static void test_opening(struct order *order)
+{
+    int done = 0;
+    if (!order->is_opening || (host.Test(&order->opening, &done, MPI_STATUS_IGNORE) == 0 && !done))
+        return;
+    team_open_end(&order->ballot.team);
+    LIST_REMOVE(order, opening_link);
+    order->is_opening = false;
+}
+
+/* The duplication that followed the broadcast has ended, so in effect that has too. */
 void order_end_opening(struct order *order)
 {
-    /* The duplication that followed this broadcast has ended, so it has in effect too. */
-    host.Wait(&order->opening, MPI_STATUS_IGNORE);
-    order->opening = MPI_REQUEST_NULL;
-    team_open_end(&order->ballot.team);
+    for (unsigned turns = 0; order->is_opening; job_relax(&turns)) {
+        job_lock();
+        test_opening(order);
+        job_unlock();
+    }
+}
+
+/* Returns whether one is still under way. */
+static bool test_openings_on(MPI_Comm parent)
+{
+    bool any = false;
+    job_lock();
+    for (struct order *order = LIST_FIRST(&opening_orders), *next; order; order = next) {
+        next = LIST_NEXT(order, opening_link);
+        if (order->parent == parent) {
+            test_opening(order);
+            any = any || order->is_opening;
+        }
+    }
+    job_unlock();
+    return any;
 }
 
 static void release(struct attachment *attachment)
 {
     struct order *order = (struct order *)attachment;
-    if (order->opening != MPI_REQUEST_NULL)
-        order_end_opening(order);
+    order_end_opening(order);
     team_close(&order->ballot.team);
     free(order);
 }
@@ -26,7 +57,6 @@ static int create(struct order **order)
     if (!(*order = calloc(1, sizeof **order)))
         return fail(MPI_ERR_NO_MEM, "comm: no host memory for its record");
     (*order)->attachment.release = release;
-    (*order)->opening = MPI_REQUEST_NULL;
     TAILQ_INIT(&(*order)->unsettled);
     return 0;
 }
@@ -87,8 +117,14 @@ int coll_adopt_begin(MPI_Comm parent, struct order **order)
     (*order)->cooperates = true;
     if (!needs_ballot(comm))
         return 0;
-    return team_open_begin(&(*order)->ballot.team, parent, ballot_bytes(comm->size),
-                           &(*order)->opening);
+    TRY(team_open_begin(&(*order)->ballot.team, parent, ballot_bytes(comm->size),
+                        &(*order)->opening));
+    job_lock();
+    (*order)->parent = parent;
+    (*order)->is_opening = true;
+    LIST_INSERT_HEAD(&opening_orders, *order, opening_link);
+    job_unlock();
+    return 0;
 }
 
 void coll_adopt_end(struct order *order, struct communicator *comm)
@@ -114,8 +150,10 @@ void coll_settle(MPI_Comm comm)
 
 /* Programs rely on MPI_Comm_free not waiting for the other ranks, so its drain does the settling.
  */
-void coll_abandon(MPI_Comm comm)
+void coll_abandon(MPI_Comm comm, bool disconnect)
 {
+    for (unsigned turns = 0; test_openings_on(comm) && disconnect;)
+        progress_turn(&turns);
     struct order *order = order_of(comm);
     if (order && comm != MPI_COMM_WORLD && comm != MPI_COMM_SELF)
         order->cooperates = false;

@@ -27,7 +27,10 @@ struct order {
     struct ballot ballot; /* open where the ranks share a node */
     bool knows_nodes;     /* Its ranks have tried to make a topology/hierarchy.h. */
     /* Private. */
+    atomic_bool is_opening; /* After MPI_Comm_idup, the ballot's name is on its way. */
     MPI_Request opening;
+    MPI_Comm parent;
+    LIST_ENTRY(order) opening_link;
     atomic_int unsettled_count;
     TAILQ_HEAD(, turn) unsettled; /* under the job lock */
 };
@@ -47,7 +50,7 @@ void order_end_opening(struct order *order);
 /* The ballot that every collective on the communicator must join or abstain from, or NULL. */
 static inline struct ballot *order_ballot(struct order *order)
 {
-    if (order->opening != MPI_REQUEST_NULL)
+    if (order->is_opening)
         order_end_opening(order);
     return order->cooperates && ballot_is_open(&order->ballot) ? &order->ballot : NULL;
 }

@@ -50,9 +50,7 @@ static bool abstain(struct plan *plan)
 static bool lay_out(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
-    if (plan->in_engine)
-        engine_set_background(&plan->operation, BACKGROUND_OFF);
-    if (!progress_may_call_host())
+    if (!plan_needs_host(plan))
         return false;
     if (!e->whole.laid_out)
         lay_out_images(e);

@@ -45,6 +45,6 @@ int communicators_idup(const struct origin *origin, MPI_Comm comm, const MPI_Inf
 int communicators_free(const struct origin *origin, MPI_Comm *comm, bool disconnect)
 {
     if (comm)
-        coll_abandon(*comm);
+        coll_abandon(*comm, disconnect);
     return error_raise(origin, BLOCKING(communicator_free(comm, disconnect)));
 }

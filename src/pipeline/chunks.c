@@ -97,7 +97,7 @@ int chunks_reserve(struct chunks *chunks)
 static bool has_spare_chunk(struct chunks *chunks)
 {
     int error = STAILQ_EMPTY(&chunks->reserve) ? add_to_reserve(chunks, !chunks->in_flight) : 0;
-    if (error == CHUNK_NOT_YET) {
+    if (error && chunks->in_flight) {
         chunks->plan.window = chunks->in_flight;
     } else if (error) {
         chunks_fail(chunks, error);

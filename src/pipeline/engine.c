@@ -52,7 +52,9 @@ void engine_set_depended_on(struct operation *operation, bool value)
 {
     int change = set_membership(operation, QUEUE_DEPENDED_ON, &operation->depended_on, value);
     depended_on_count += change;
-    if (change > 0 && any_thread_is_blocked())
+    bool is_attended =
+        operation->in_background && operation->background == BACKGROUND_WITH_HOST && job.multiple;
+    if (change > 0 && any_thread_is_blocked() && !is_attended)
         owes_a_drain = true;
 }
 

@@ -30,6 +30,13 @@ void plan_run(struct plan *plan, const struct step *steps)
             progress_host();
 }
 
+bool plan_needs_host(struct plan *plan)
+{
+    if (plan->in_engine && plan->operation.background == BACKGROUND_ON)
+        engine_set_background(&plan->operation, BACKGROUND_OFF);
+    return progress_may_call_host();
+}
+
 static bool advance(struct operation *operation, bool draining)
 {
     struct plan *plan = (struct plan *)operation;
@@ -67,9 +74,12 @@ void plan_start(struct plan *plan, const struct step *steps, struct request *own
     job_lock();
     engine_add(&plan->operation, owner ? owner : &nobody);
     plan->operation.owner = owner;
-    engine_set_depended_on(&plan->operation, true);
+    /* A thread that is blocked already is past draining this plan, and a drain here would wait. */
+    if (job.multiple && progress.blocked)
+        background = BACKGROUND_WITH_HOST;
     if (background != BACKGROUND_OFF)
         engine_set_background(&plan->operation, background);
+    engine_set_depended_on(&plan->operation, true);
     engine_advance(&plan->operation);
     job_unlock();
     engine_cover_blocked_threads();

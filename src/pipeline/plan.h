@@ -55,6 +55,10 @@ static inline void plan_set_depended_on(struct plan *plan, bool value)
         engine_set_depended_on(&plan->operation, value);
 }
 
+/* For a step after which the plan calls the host MPI. Returns whether it may do so now; if not, the
+ * progress thread leaves the plan to the program's threads. */
+bool plan_needs_host(struct plan *plan);
+
 /* Runs the steps to their end, polling the engine and the host MPI meanwhile. Hold no lock. */
 void plan_run(struct plan *plan, const struct step *steps);
 

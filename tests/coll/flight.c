@@ -214,6 +214,47 @@ static void handles_may_be_freed_once_the_call_has_started(void)
     buffer_free(&buffer);
 }
 
+/* The first rank has no source and the last no destination. */
+static void a_type_that_no_neighbour_uses_may_be_freed(void)
+{
+    int before = test_rank - 1, after = test_rank + 1, weight = 1;
+    struct buffer send = buffer_new(MEM_DEVICE, 8), recv = buffer_new(MEM_DEVICE, 8);
+    MPI_Comm line;
+    MPI_Datatype types[2];
+    MPI_Request request;
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, before >= 0, &before, &weight,
+                                   after < test_ranks, &after, &weight, MPI_INFO_NULL, false,
+                                   &line);
+    for (int i = 0; i < 2; i++) {
+        MPI_Type_contiguous(8, MPI_BYTE, &types[i]);
+        MPI_Type_commit(&types[i]);
+    }
+    buffer_fill(&send, test_rank);
+    if (!test_is_bare())
+        stream_delay(cudaStreamLegacy, 0.01);
+    MPI_Ineighbor_alltoall(send.data, 1, types[0], recv.data, 1, types[1], line, &request);
+    MPI_Type_free(&types[0]);
+    MPI_Type_free(&types[1]);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_PATTERN(&recv, before, before >= 0 ? 8 : 0);
+    buffer_free(&send);
+    buffer_free(&recv);
+    MPI_Comm_free(&line);
+}
+
+static void a_parent_may_be_disconnected_before_its_duplicate_is_used(void)
+{
+    MPI_Comm parent;
+    MPI_Request request;
+    struct trial trial = on_device(ALLREDUCE, BLOCKING, MPI_COMM_NULL);
+    MPI_Comm_dup(MPI_COMM_WORLD, &parent);
+    MPI_Comm_idup(parent, &trial.comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Comm_disconnect(&parent);
+    trial_run(&trial);
+    MPI_Comm_free(&trial.comm);
+}
+
 static void a_persistent_request_outlives_its_communicator(void)
 {
     for (int ints = 10; ints <= INTS; ints += INTS - 10) {
@@ -235,4 +276,6 @@ TEST_MAIN(TEST_CASE(many_in_flight_stay_on_the_gpu),
           TEST_CASE(persistent_requests_start_in_any_order),
           TEST_CASE(starting_does_not_wait_for_the_gpu),
           TEST_CASE(handles_may_be_freed_once_the_call_has_started),
+          TEST_CASE(a_type_that_no_neighbour_uses_may_be_freed),
+          TEST_CASE(a_parent_may_be_disconnected_before_its_duplicate_is_used),
           TEST_CASE(a_persistent_request_outlives_its_communicator))

@@ -286,6 +286,43 @@ static void threads_may_run_collectives_at_once(void)
     MPI_Comm_free(&comms[1]);
 }
 
+static void *block_in_barrier(void *comm)
+{
+    MPI_Barrier(*(MPI_Comm *)comm);
+    return NULL;
+}
+
+/* On rank 0, no thread calls MPI between the start and the others' completing the call. */
+static void threads_may_start_a_call_beside_a_blocked_one(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer buffer = buffer_new(MEM_DEVICE, 8);
+    MPI_Comm other;
+    MPI_Request request;
+    pthread_t thread;
+    struct hold *hold = NULL;
+    MPI_Comm_dup(MPI_COMM_WORLD, &other);
+    MPI_Bcast(buffer.data, 8, MPI_BYTE, 0, MPI_COMM_WORLD);
+    if (test_rank == 0) {
+        buffer_fill(&buffer, 4);
+        EXPECT_EQ(pthread_create(&thread, NULL, block_in_barrier, &other), 0);
+        test_sleep(0.1);
+        hold = stream_hold(cudaStreamLegacy, 10);
+    }
+    MPI_Ibcast(buffer.data, 8, MPI_BYTE, 0, MPI_COMM_WORLD, &request);
+    if (hold) {
+        EXPECT(stream_release(hold));
+        pthread_join(thread, NULL);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (!hold)
+        MPI_Barrier(other);
+    EXPECT_PATTERN(&buffer, 4, 8);
+    buffer_free(&buffer);
+    MPI_Comm_free(&other);
+}
+
 /* With GPUMPI_IPC_LIMIT=8M. */
 static void mappings_of_freed_buffers_level_off(void)
 {
@@ -354,6 +391,7 @@ TEST_MAIN_THREADED(TEST_CASE(a_rank_with_host_buffers_leaves_the_gpu_alone),
                    TEST_CASE(many_communicators_may_be_alive),
                    TEST_CASE(delete_callbacks_may_run_collectives),
                    TEST_CASE(threads_may_run_collectives_at_once),
+                   TEST_CASE(threads_may_start_a_call_beside_a_blocked_one),
                    TEST_CASE_BY_NAME(alltoallw_reaches_past_2_gib),
                    TEST_CASE_BY_NAME(mappings_of_freed_buffers_level_off),
                    TEST_CASE_BY_NAME(a_fault_on_one_rank_is_an_error_on_all))

@@ -343,6 +343,9 @@ static void all_goes_in_chunks(void)
 {
     run_in_chunks(in_memory(MEM_DEVICE));
     run_in_chunks(with_gaps_on_some_ranks());
+    struct trial alone = in_memory(MEM_DEVICE);
+    alone.comm = MPI_COMM_SELF;
+    run_regular(alone, ANY_ROUTE);
 }
 
 static void gather_and_scatter_by_node(enum mem_kind kind, int root, unsigned routes)
