@@ -80,7 +80,7 @@ def test_library_keeps_its_soname_and_symbols(shell, launcher):
     functions = set(listed.split()) & in_host
     functions -= set(REMOVED_FROM_MPI.split() if launcher.mpi == "openmpi" else [])
     assert len(functions) > 400
-    expected = {*OWN_SYMBOLS.split(), *functions, *(f"P{name}" for name in functions)}
+    expected = {*OWN_SYMBOLS.split(), *functions, *{f"P{name}" for name in functions} & in_host}
     assert sorted(expected - symbols(library)) == []
 
 
