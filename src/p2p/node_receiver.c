@@ -1,10 +1,7 @@
 #include "p2p/node_receiver.h"
 
-#include <string.h>
-
 #include "core/sizes.h"
 #include "staging/export.h"
-#include "staging/image.h"
 #include "staging/shared.h"
 #include "topology/node.h"
 
@@ -64,11 +61,6 @@ static int copy_chunk(void *user, struct chunk *chunk)
     struct stream *stream = node->chunks.plan.streams[0];
     TRY(await_chunk(node, chunk->index));
     uint64_t slot = handoff_slot(node->handoff, chunk->index);
-    if (!stream && view_on_device(node->view)) {
-        memcpy(node->view->contiguous + chunk->offset, shared_find(slot), chunk->bytes);
-        node->handoff->consumed = (uint32_t)chunk->index + 1;
-        return 0;
-    }
     struct spot from = node->source ? (struct spot){node->source + slot, PLACE_DEVICE}
                                     : shared_spot(shared_find(slot), node->view->memory.context);
     TRY(view_write_ready(node->view, chunk->offset, chunk->bytes, from, stream));
@@ -92,8 +84,8 @@ static void start_chunks(struct node_receiver *node, enum stream_role role)
     static const struct chunk_stage stages[] = {
         {.begin = copy_chunk}, {.begin = release_slot}, {0}};
     const struct view *view = node->view;
-    bool by_cpu = !view_on_device(view) || (!node->source && image_is_for_the_cpu(view));
-    struct stream *stream = by_cpu ? NULL : context_stream(view->memory.context, role, node->turn);
+    struct stream *stream =
+        view_on_device(view) ? context_stream(view->memory.context, role, node->turn) : NULL;
     chunks_open(&node->chunks, &(struct chunk_plan){.stages = stages,
                                                     .user = node,
                                                     .end = smaller(node->bytes, view->bytes),

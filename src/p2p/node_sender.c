@@ -53,9 +53,8 @@ static int read_chunk(struct node_sender *node, const struct chunk *chunk, struc
     if (node->source.relay.at)
         return view_read(view, chunk->offset, chunk->bytes,
                          (struct spot){node->source.relay.at + slot, PLACE_DEVICE}, stream);
-    if (image_exists(&node->spill) || image_is_for_the_cpu(view)) {
-        const char *from = image_exists(&node->spill) ? image_at(&node->spill) : view->contiguous;
-        memcpy(shared_find(slot), from + chunk->offset, chunk->bytes);
+    if (image_exists(&node->spill)) {
+        memcpy(shared_find(slot), image_at(&node->spill) + chunk->offset, chunk->bytes);
         return 0;
     }
     return view_read(view, chunk->offset, chunk->bytes,
@@ -109,8 +108,7 @@ static void start_filling(struct node_sender *node, struct stream *stream)
 
 static bool is_filled_by_cpu(const struct node_sender *node)
 {
-    const struct view *view = node->sender.view;
-    return image_exists(&node->spill) || !view_on_device(view) || image_is_for_the_cpu(view);
+    return image_exists(&node->spill) || !view_on_device(node->sender.view);
 }
 
 static void publish_ring(struct node_sender *node)

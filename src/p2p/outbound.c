@@ -380,8 +380,8 @@ static int prepare_image(struct outbound *send, const struct p2p_request *p2p,
     TRY(image_take(&send->image, view->memory.context, view->bytes));
     args->buffer = image_at(&send->image);
     send->state = SEND_AFTER_WORK;
-    if (!view->contiguous || image_is_for_the_cpu(view) ||
-        send->image.block.spot.place != PLACE_PINNED || senders_downloading_later)
+    if (!view->contiguous || send->image.block.spot.place != PLACE_PINNED ||
+        senders_downloading_later)
         return 0;
     TRY(stream_follow(&view->memory.context->streams[STREAM_DOWN], &send->user_work));
     send->state = SEND_DOWNLOADING;

@@ -50,6 +50,7 @@ int images_add(struct staged *staged, struct context *context, size_t bytes, str
              sizeof *staged->images));
     struct image *image = &staged->images[staged->image_count];
     TRY(image_take(image, context, bytes));
+    image->spares_switches = true;
     staged->image_count++;
     *spot = image->block.spot;
     return 0;

@@ -58,9 +58,9 @@ static struct stream *stream_of(const struct view *view, enum image_direction di
  * this size the CPU is quicker, even counting the page faults of the program's next kernel. */
 #define LARGEST_MANAGED_BY_CPU ((size_t)64 << 10)
 
-bool image_is_for_the_cpu(const struct view *view)
+static bool is_for_the_cpu(const struct image *image, const struct view *view)
 {
-    return view->memory.kind == MEMORY_MANAGED && view->contiguous &&
+    return image->spares_switches && view->memory.kind == MEMORY_MANAGED && view->contiguous &&
            view->bytes <= LARGEST_MANAGED_BY_CPU && view->memory.context->gpu_is_shared &&
            view->memory.context->shares_managed_memory;
 }
@@ -78,7 +78,7 @@ static void copy_by_cpu(const struct image *image, enum image_direction directio
 int image_queue(struct image *image, enum image_direction direction, struct image_part part)
 {
     struct stream *stream = NULL;
-    if (image_is_for_the_cpu(part.view)) {
+    if (is_for_the_cpu(image, part.view)) {
         copy_by_cpu(image, direction, part);
         return 0;
     }
@@ -111,8 +111,7 @@ int image_begin(struct image *image, enum image_direction direction, struct imag
 /* Any other copy may make the CPU wait for the stream. */
 int image_follow(const struct image *image, const struct view *view, struct mark *user_work)
 {
-    if (!view_on_device(view) || !view->contiguous || image_is_for_the_cpu(view) ||
-        image->block.spot.place != PLACE_PINNED)
+    if (!view_on_device(view) || !view->contiguous || image->block.spot.place != PLACE_PINNED)
         return 0;
     TRY(stream_follow(stream_of(view, IMAGE_DOWNLOAD), user_work));
     mark_drop(user_work);

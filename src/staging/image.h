@@ -36,6 +36,9 @@ struct image {
     struct block block;
     size_t bytes;
     size_t used; /* How much may have been written. It starts as `bytes`; the owner may lower it. */
+    /* The owner may set this where many ranks copy at once, as in a collective. The CPU then copies
+     * small managed buffers. For one message its page faults cost more than they save. */
+    bool spares_switches;
     /* Private. */
     struct context *context;
     enum {
@@ -73,9 +76,6 @@ void image_recheck(struct image *image);
 /* Moves the first `bytes` of an idle, pageable image to pinned memory, if there is room. A small
  * upload from pageable memory is synchronous, and on a shared GPU costs a process switch. */
 void image_repin(struct image *image, struct context *context, size_t bytes);
-
-/* Whether the view is on the device and yet best copied by the CPU, as images then are. */
-bool image_is_for_the_cpu(const struct view *view);
 
 /* Queues a copy behind the image's earlier ones. The caller has waited for the program's work, and
  * the bytes of an upload are in the image already. */
