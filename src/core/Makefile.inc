@@ -12,7 +12,7 @@ libgpumpi_wrap_la_SOURCES += \
 	src/core/recycler.h \
 	src/core/report.c \
 	src/core/report.h \
-	src/core/retention.h \
+	src/core/linger.h \
 	src/core/rollcall.c \
 	src/core/rollcall.h \
 	src/core/settings.c \

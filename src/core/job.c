@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/random.h>
 #include <time.h>
 
@@ -118,6 +119,26 @@ void job_start_alone(MPI_Group world, MPI_Comm self)
     host.Group_size(world, &job.size);
     job.self = self;
     pthread_atfork(NULL, NULL, deactivate);
+}
+
+/* The thread inherits the mask. Its own faults must still reach any handler. */
+int job_spawn(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *argument)
+{
+    sigset_t blocked, saved;
+    pthread_attr_t attributes;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_attr_init(&attributes);
+    if (stack_bytes)
+        pthread_attr_setstacksize(&attributes, stack_bytes);
+    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+    int result = pthread_create(thread, &attributes, run, argument);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    pthread_attr_destroy(&attributes);
+    if (result == 0)
+        pthread_setname_np(*thread, "gpumpi");
+    return result;
 }
 
 double job_clock(void)

@@ -62,6 +62,10 @@ static inline void job_unlock(void)
 /* Makes the lock a real one, before a second thread can enter the library. It may be held. */
 void job_share(void);
 
+/* Starts a thread that takes none of the program's signals, with the default stack if
+ * `stack_bytes` is 0. Returns as pthread_create does. */
+int job_spawn(pthread_t *thread, size_t stack_bytes, void *(*run)(void *), void *argument);
+
 /* Seconds on a monotonic clock. */
 double job_clock(void);
 

@@ -1,7 +1,6 @@
 #include "core/watchdog.h"
 
 #include <semaphore.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -140,13 +139,8 @@ static void stop(void)
 
 void watchdog_start(void)
 {
-    /* The program's signals are not for this thread, which inherits the mask. */
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
     sem_init(&stopping, 0, 0);
-    int result = pthread_create(&thread, NULL, keep_watch, NULL);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    int result = job_spawn(&thread, 0, keep_watch, NULL);
     if (result != 0)
         error_stop("GPUMPI_WATCHDOG: cannot start a thread: %s", strerror(result));
     job_on_finalize(stop);

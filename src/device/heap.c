@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "core/linger.h"
 #include "core/report.h"
-#include "core/retention.h"
 #include "core/settings.h"
 #include "core/slab.h"
 #include "device/internal.h"
@@ -32,7 +32,7 @@ struct heap {
 };
 
 static atomic_size_t device_bytes;
-static struct retention retention;
+static struct linger linger;
 
 static struct slab *grow(size_t bytes, void *argument)
 {
@@ -52,7 +52,7 @@ static struct slab *grow(size_t bytes, void *argument)
     context->heap->bytes += bytes;
     device_bytes += bytes;
     report_gauge(GAUGE_DEVICE, device_bytes);
-    retention_note_growth(&retention);
+    linger_note_growth(&linger);
     return &slab->slab;
 }
 
@@ -60,7 +60,7 @@ static struct heap_slab **largest_unused(struct heap *heap, double seconds)
 {
     struct heap_slab **largest = NULL;
     for (struct heap_slab **link = &heap->all, *slab; (slab = *link); link = &slab->next)
-        if (slab_is_empty(&slab->slab) && retention_is_over(&retention, slab->given_at, seconds) &&
+        if (slab_is_empty(&slab->slab) && linger_is_over(&linger, slab->given_at, seconds) &&
             (!largest || slab->slab.bytes > (*largest)->slab.bytes))
             largest = link;
     return largest;
@@ -74,7 +74,7 @@ static struct heap_slab *withdraw(struct heap *heap, struct heap_slab **link)
     heap->bytes -= slab->slab.bytes;
     device_bytes -= slab->slab.bytes;
     report_gauge(GAUGE_DEVICE, device_bytes);
-    retention.released = true;
+    linger.released = true;
     return slab;
 }
 

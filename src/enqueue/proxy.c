@@ -1,7 +1,6 @@
 #include "enqueue/proxy.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -258,14 +257,8 @@ static void stop_with_job(void)
 /* The program's signals are not for this thread, which inherits the mask. */
 static int start_thread(struct proxy *proxy)
 {
-    sigset_t blocked, saved;
     pthread_t thread;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
-    int result = pthread_create(&thread, NULL, serve, proxy);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    int result = job_spawn(&thread, 0, serve, proxy);
     if (result != 0)
         return fail(MPI_ERR_OTHER, "cannot start the stream's thread: %s", strerror(result));
     pthread_detach(thread);

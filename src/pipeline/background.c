@@ -1,7 +1,6 @@
 #include "pipeline/background.h"
 
 #include <linux/futex.h>
-#include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -83,23 +82,6 @@ static void stop(void)
     own = &private_notice;
 }
 
-/* The program's signals are not for this thread. */
-static bool spawn(void)
-{
-    sigset_t all, saved;
-    pthread_attr_t attributes;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    bool made = pthread_create(&thread, &attributes, work, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    pthread_attr_destroy(&attributes);
-    if (made)
-        pthread_setname_np(thread, "gpumpi");
-    return made;
-}
-
 bool background_start(void)
 {
     if (state != THREAD_NONE)
@@ -108,7 +90,7 @@ bool background_start(void)
         own = node_own_notice();
     job_share();
     state = THREAD_RUNNING;
-    if (spawn())
+    if (job_spawn(&thread, STACK_BYTES, work, NULL) == 0)
         job_on_finalize(stop);
     else
         state = THREAD_ENDED;

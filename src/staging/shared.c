@@ -7,8 +7,8 @@
 #include <sys/queue.h>
 
 #include "core/job.h"
+#include "core/linger.h"
 #include "core/report.h"
-#include "core/retention.h"
 #include "core/settings.h"
 #include "core/sizes.h"
 #include "device/lock.h"
@@ -54,7 +54,7 @@ static struct shared_slab record_slabs[SHARED_RECORD_SLABS], payload_slabs[SHARE
 static struct shared_area records, payloads;
 static STAILQ_HEAD(, retired_block) retired = STAILQ_HEAD_INITIALIZER(retired);
 static size_t retired_count;
-static struct retention retention;
+static struct linger linger;
 static struct backoff refusals;
 static void (*_Atomic crowding_handler)(void);
 
@@ -152,7 +152,7 @@ static bool bring_into_use(struct shared_area *area, size_t index)
         unsigned expected = (*word & SLAB_RETIRING) | users;
         if (!atomic_compare_exchange_strong(word, &expected, users))
             return false;
-        retention_note_growth(&retention);
+        linger_note_growth(&linger);
     }
     slab->backing = SLAB_IS_BACKED;
     return true;
@@ -272,10 +272,10 @@ static void retire_unused(double seconds)
     for (size_t index = 0; index < payloads.reached && shared_file_is_crowding(); index++) {
         struct shared_slab *slab = &payloads.slabs[index];
         if (slab->backing != SLAB_IS_BACKED || slab->taken ||
-            !retention_is_over(&retention, slab->given_at, seconds))
+            !linger_is_over(&linger, slab->given_at, seconds))
             continue;
         slab->backing = SLAB_IS_RETIRING;
-        retention.released = true;
+        linger.released = true;
         *shared_file_slab_word(payload_slab(index)) |= SLAB_RETIRING;
         shared_post_news();
     }
