@@ -8,10 +8,11 @@ static struct slab *smallest_empty(struct slabs *slabs, size_t at_least, size_t 
 {
     struct slab *best = NULL;
     for (struct slab *slab = LIST_FIRST(&slabs->empty); slab; slab = LIST_NEXT(slab, link)) {
-        if (slab->bytes == at_least)
+        if (slab->bytes == at_least && !slabs->is_steady)
             return slab;
-        if (slab->bytes > at_least && slab->bytes <= at_most &&
-            (!best || slab->bytes < best->bytes))
+        if (slab->bytes >= at_least && slab->bytes <= at_most &&
+            (!best || slab->bytes < best->bytes ||
+             (slab->bytes == best->bytes && slab->at < best->at)))
             best = slab;
     }
     return best;

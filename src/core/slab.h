@@ -30,6 +30,8 @@ struct slab {
 /* Zero it and set `step`, the size of the smallest slab, to a power of two. */
 struct slabs {
     size_t step;
+    bool is_steady; /* Among empty slabs of one size it always takes the same, at the cost of a
+                       search. */
     LIST_HEAD(, slab) empty, partly_used[64];
 };
 

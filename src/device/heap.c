@@ -97,8 +97,9 @@ static bool shrink(struct context *context, size_t kept, double seconds, enum pa
 static bool take(struct context *context, size_t bytes, struct heap_block *block)
 {
     device_lock();
+    /* Peers must map each slab that a relay has been in. */
     if (!context->heap && (context->heap = calloc(1, sizeof *context->heap)))
-        context->heap->slabs.step = HEAP_STEP;
+        context->heap->slabs = (struct slabs){.step = HEAP_STEP, .is_steady = true};
     if (context->heap)
         block->at = slab_take(&context->heap->slabs, bytes, grow, context, &block->slab);
     device_unlock();
