@@ -47,6 +47,20 @@ static bool may_keep_on_gpu(struct execution *e)
     return false;
 }
 
+/* The host checks the type of a side without neighbours, perhaps after the program has freed it.
+ * Open MPI also wants the blocks of both sides of an Alltoall to be the same size. */
+static void replace_unused_types(const struct communicator *comm, struct coll_args *args)
+{
+    struct blocks *unused = comm->destinations.count ? &args->recv : &args->send;
+    struct blocks *other = comm->destinations.count ? &args->send : &args->recv;
+    if (comm->destinations.count && comm->sources.count)
+        return;
+    if (!comm->destinations.count && !comm->sources.count)
+        other->type = MPI_BYTE;
+    unused->type = unused->count ? other->type : MPI_BYTE;
+    unused->count = unused->count ? other->count : 0;
+}
+
 /* Makes the descriptor the execution's own, and returns the plan to start with. */
 static const struct step *prepare(struct execution *e, bool surveyed)
 {
@@ -57,12 +71,8 @@ static const struct step *prepare(struct execution *e, bool surveyed)
     bool over_nccl = !e->is_leg && over_nccl_takes_part(e->order, c);
     bool over_network = network_takes_part(e->order, c);
     collective_own(c, &e->call, &e->args);
-    /* The host checks the type of a side without neighbours, perhaps after the program has freed
-     * it. */
-    if (collective_is_neighbourly(c) && c->comm->destinations.count == 0)
-        e->args.send.type = MPI_BYTE;
-    if (collective_is_neighbourly(c) && c->comm->sources.count == 0)
-        e->args.recv.type = MPI_BYTE;
+    if (collective_is_neighbourly(c))
+        replace_unused_types(c->comm, &e->args);
     if (e->call.error) {
         plan_note(&e->plan, e->call.error);
         e->whole.loss = LOSS_CALL;
