@@ -17,6 +17,8 @@ from .launch import Launcher
 from .runs import Run
 
 CASE_LINE = re.compile(r"^case (started|passed|failed|skipped) (.*)\n", re.MULTILINE)
+# Open MPI 4.1's launcher prints this when it loses a harmless race with its own child.
+LAUNCHER_NOISE = re.compile(r"^.* plm:rsh: Warning: setpgid.*\n", re.MULTILINE)
 FAILED_EXPECTATION = "expectation failed"
 RUNNING: set[subprocess.Popen[bytes]] = set()
 
@@ -104,7 +106,7 @@ def launch(launcher: Launcher, run: Run, program: Path, timeout_scale: float) ->
                     stop(process)
                 RUNNING.remove(process)
         log.seek(0)
-        outcome.output = log.read().decode(errors="replace")
+        outcome.output = LAUNCHER_NOISE.sub("", log.read().decode(errors="replace"))
         outcome.traces = {path.name: path.read_text() for path in scratch.glob("trace.*")}
     outcome.command = shlex.join(command)
     judge(outcome, status)
