@@ -136,7 +136,7 @@ int completion_free(MPI_Request *handle)
 
     bool unfinished = request->active && !request->done;
     bool handed_over = unfinished && request->kind->abandon;
-    if (!request->borrowed && (request->driven || !handed_over)) {
+    if (!request->borrowed && !request->freed && (request->driven || !handed_over)) {
         /* The host may refuse, as it does for a collective; the request then lives on. */
         job_lock();
         request->in_host = true;

@@ -54,7 +54,7 @@ static void hide_from_host(struct request_batch *batch, bool all_wanted)
         bool unfinished =
             testing && !request_examine(request, !all_wanted && batch->count > SMALL_BATCH);
         testing = testing && !(unfinished && all_wanted);
-        request->hidden = unfinished || request->spent;
+        request->hidden = unfinished || request->spent || request->freed;
         if (request->hidden)
             batch->handles[index] = MPI_REQUEST_NULL;
         batch->driven += request->hidden || request->driven;

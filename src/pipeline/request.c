@@ -146,8 +146,10 @@ bool request_examine(struct request *request, bool among_many)
         return true;
     int done = 0;
     MPI_Status status = {0};
-    int result = request->persistent ? host.Test(&request->handle, &done, &status)
-                                     : host.Request_get_status(request->handle, &done, &status);
+    MPI_Request handle = request->handle;
+    int result = request->persistent ? host.Test(&handle, &done, &status)
+                                     : host.Request_get_status(handle, &done, &status);
+    request->freed = handle == MPI_REQUEST_NULL;
     if (!done && result == MPI_SUCCESS)
         return false;
     request->examined = true;
@@ -216,7 +218,7 @@ int request_outcome(const struct request *request, MPI_Status *status)
 
 void request_retire(struct request *request, MPI_Request *handle)
 {
-    if (request->persistent) {
+    if (request->persistent && !request->freed && *handle != MPI_REQUEST_NULL) {
         job_lock();
         request->active = false;
         job_unlock();

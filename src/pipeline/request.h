@@ -62,6 +62,7 @@ struct request {
     bool borrowed; /* the handle came from request_lend_handle */
     bool in_host;  /* A host call may be freeing the handle, so look-ups ignore this record. */
     bool spent;    /* It is driven, and `handle` is a completed request of the host's. */
+    bool freed;    /* The host has freed `handle`, as Open MPI does a persistent one that fails. */
     bool hidden;   /* The array in the present call has a null in place of `handle`. */
     bool examined; /* The host has completed this round, and nothing is to be taken over. */
 };

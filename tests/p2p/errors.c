@@ -83,8 +83,34 @@ static int by_mrecv(struct buffer *buffer, MPI_Comm comm)
     return MPI_Mrecv(BYTES(*buffer), &message, MPI_STATUS_IGNORE);
 }
 
+/* Open MPI frees a persistent request that fails, and gives its handle to the next one. */
+static int by_persistent(struct buffer *buffer, MPI_Comm comm, bool testing)
+{
+    MPI_Request request;
+    MPI_Recv_init(BYTES(*buffer), SENDER, TAG, comm, &request);
+    int error = MPI_Start(&request);
+    for (int done = 0; testing && !done && !error;)
+        error = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+    if (!testing)
+        error = MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (request != MPI_REQUEST_NULL)
+        EXPECT_EQ(MPI_Request_free(&request), MPI_SUCCESS);
+    return error;
+}
+
+static int by_start_and_wait(struct buffer *buffer, MPI_Comm comm)
+{
+    return by_persistent(buffer, comm, false);
+}
+
+static int by_start_and_test(struct buffer *buffer, MPI_Comm comm)
+{
+    return by_persistent(buffer, comm, true);
+}
+
 static int (*const receives[])(struct buffer *, MPI_Comm) = {
-    by_recv, by_recv_after_probe, by_wait, by_test, by_waitall, by_mrecv};
+    by_recv,  by_recv_after_probe, by_wait,          by_test, by_waitall,
+    by_mrecv, by_start_and_wait,   by_start_and_test};
 
 static void expect_truncation(const struct variant *v, size_t room, int way)
 {
