@@ -320,8 +320,12 @@ static void ten_thousand_unmatched_sends_keep_their_route(void)
                   WORLD, &requests[i]);
     MPI_Waitall(SENDS, requests, statuses);
     FINISH(&buffer, &v);
-    if (!test_is_bare())
-        EXPECT_EQ(test_counter("bytes.ring"), v.size);
+    if (test_is_bare())
+        return;
+    /* Where ranks may map each other's memory, they do so while downloads lag behind. */
+    long long mapped = test_counter("bytes.ipc") + test_counter("bytes.relay");
+    EXPECT_EQ(test_counter("bytes.ring") + mapped, v.size);
+    EXPECT(!getenv("GPUMPI_IPC") || mapped == 0);
 }
 
 static void host_messages_cost_no_memory(void)
