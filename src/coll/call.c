@@ -263,8 +263,10 @@ static int execute(const struct origin *origin, struct collective *c, bool surve
     if (!error && form != CALL_BLOCKING) {
         job_lock();
         e = recycler_take(&spare_executions, sizeof *e);
-        job_unlock();
         error = e ? communicator_hold(args->comm, &c->comm) : fail_no_memory();
+        if (e && error)
+            recycler_give(&spare_executions, e);
+        job_unlock();
     }
     if (error)
         return error_raise(origin, error);

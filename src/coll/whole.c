@@ -274,7 +274,7 @@ static int stage(const struct staging *staging)
 {
     struct context *context = NULL;
     TRY(find_staged_context(staging, staging->sides[0], &context));
-    if (staging->c->aliased)
+    if (staging->c->aliased && staging->side_count > 1)
         TRY(find_staged_context(staging, staging->sides[1], &context));
     if (!context)
         return 0;
