@@ -28,7 +28,7 @@ usage() {
 
 install_packages() {
     local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-    command -v dpkg-query >/dev/null || stop "this needs Debian or Ubuntu; README.md tells how to build by hand"
+    command -v dpkg-query >/dev/null || stop "this needs Debian or Ubuntu; docs/install.md tells how to build by hand"
     for package; do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")
