@@ -24,9 +24,11 @@ int rank_in(int comm, int world_rank)
 static void take_step(void)
 {
     int step = draw(100);
-    if (getenv("ONLY_WINDOWS"))
+    if (getenv("ONLY_WINDOWS")) {
         step_window();
-    else if (enqueues && chance(20))
+        return;
+    }
+    if (enqueues && chance(20))
         step_enqueued();
     else if (step < 20 || !pending_has_room())
         step_complete(draw(test_ranks), false);
