@@ -230,8 +230,8 @@ static int reduce_to(const struct part_work *work, int first, int last, struct s
             sources[operands.source_count++] = address_of(work, from, SENDING, last);
     for (int to = first; to <= last; to++)
         destinations[operands.destination_count++] = address_of(work, to, RECEIVING, 0);
-    if (operands.source_count == 1 && operands.destination_count == 1 &&
-        work->c->comm->size == 1 && sources[0] == destinations[0])
+    if (operands.source_count == 1 && operands.destination_count == 1 && work->c->comm->size == 1 &&
+        sources[0] == destinations[0])
         return 0;
     struct block_range range = slice(work, count);
     return reduction_launch(stream, reduction, &operands, range.offset * reduction->extent,
