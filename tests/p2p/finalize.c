@@ -79,7 +79,7 @@ static int receive_late(MPI_Comm comm, int key, void *value, void *extra)
     return MPI_SUCCESS;
 }
 
-/* Nobody ever receives the second. */
+/* Nobody ever receives the second, which MPICH 5.0.2 itself treats as fatal in MPI_Finalize. */
 static void buffered_sends_outlive_their_sender(void)
 {
     static char room[20 * MIB];
@@ -90,7 +90,7 @@ static void buffered_sends_outlive_their_sender(void)
     struct buffer buffer = variant_buffer(&late, 0);
     MPI_Buffer_attach(room, sizeof room);
     MPI_Bsend(BYTES(buffer), RECEIVER, TAG, WORLD);
-    if (!test_is_bare())
+    if (!test_is_bare() && !test_mpi_is("MPICH 5"))
         MPI_Bsend(BYTES(buffer), RECEIVER, TAG + 1, WORLD);
     buffer_free(&buffer);
 }
