@@ -14,9 +14,12 @@ extern "C" {
 #endif
 
 /* Each function has a profiling name too. */
+#ifndef GPUMPI_STREAM_LINKAGE
+#define GPUMPI_STREAM_LINKAGE
+#endif
 #define GPUMPI_DECLARE(name, parameters)                                                           \
-    int name parameters;                                                                           \
-    int P##name parameters
+    GPUMPI_STREAM_LINKAGE int name parameters;                                                     \
+    GPUMPI_STREAM_LINKAGE int P##name parameters
 
 /* MPICH's interface, which its mpi.h has from version 4.1. */
 #ifndef MPIX_STREAM_NULL

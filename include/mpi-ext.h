@@ -10,6 +10,8 @@
 #include_next <mpi-ext.h>
 #endif
 
+/* Weak, so that a program can get these functions by preloading alone. */
+#define GPUMPI_STREAM_LINKAGE __attribute__((weak))
 #include "gpumpi_stream.h"
 
 #undef MPIX_CUDA_AWARE_SUPPORT
