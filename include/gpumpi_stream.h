@@ -72,6 +72,7 @@ GPUMPI_DECLARE(MPIX_Start_enqueue, (MPI_Request * request, MPIX_Stream stream));
 GPUMPI_DECLARE(MPIX_Startall_enqueue, (int count, MPI_Request requests[], MPIX_Stream stream));
 
 #undef GPUMPI_DECLARE
+#undef GPUMPI_STREAM_LINKAGE
 
 #ifdef __cplusplus
 }
