@@ -56,9 +56,7 @@ def test_detour_has_its_reason(report_of, case, keywords, reason):
     new = [line for line in detours if line["name"] == "not_yet_mapped"]
     # Only the first two uses of each rank's buffers wait for a mapping.
     assert sum(line["transfers"] for line in new) <= 8
-    found = {line["name"] for line in detours if line not in new}
-    # On a busy machine, any receiver can also be late.
-    assert found - ({"late_peer"} - set(reason.split())) == set(reason.split())
+    assert {line["name"] for line in detours if line not in new} == set(reason.split())
     assert all(line["bytes"] >= 4 << 20 and line["remedy"] for line in detours)
 
 
