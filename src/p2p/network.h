@@ -17,8 +17,8 @@
 struct network_link {
     int rank;
     bool greeted, heard;
-    unsigned streaming; /* sends to it that have chunks in flight */
-    double moved_at;    /* when it last took a chunk */
+    size_t backlog;  /* undelivered bytes of the sends to it that have had their turn */
+    double moved_at; /* when it last took a chunk */
     struct network_link *next;
 };
 

@@ -6,8 +6,9 @@
 #include "p2p/route.h"
 #include "pipeline/progress.h"
 
-/* One send at a time fills a link, and more only spread its chunks over more memory than the caches
- * hold. A link that stands still may be waiting for another send, which then gets its turn too. */
+/* One window of chunks fills a link, and more only spread over more memory than the caches hold. So
+ * a send begins when those before it have half a window left to deliver. A link that stands still
+ * may be waiting for a later send, which then gets its turn too. */
 #define STILL_LINK_SECONDS 5e-3
 
 enum {
@@ -37,6 +38,7 @@ static int note_delivery(void *user, struct chunk *chunk)
 {
     struct network_sender *network = user;
     network->delivered += chunk->bytes;
+    network->link->backlog -= smaller(chunk->bytes, network->link->backlog);
     network->moved_at = network->link->moved_at = job_clock();
     return 0;
 }
@@ -63,22 +65,18 @@ static void open_chunks(struct network_sender *network, size_t start, size_t buf
                              .origin = buffer_bytes ? network->sender.origin : NULL});
 }
 
-static void set_turn(struct network_sender *network, bool value)
-{
-    network->link->streaming += (unsigned)value - (unsigned)network->has_turn;
-    network->has_turn = value;
-}
-
 static void take_turn_if_free(struct network_sender *network, double now)
 {
     struct network_link *link = network->link;
-    if (link->streaming == 0)
-        link->moved_at = now;
-    if (link->streaming == 0 || now - link->moved_at > STILL_LINK_SECONDS) {
-        set_turn(network, true);
-        network->flow = CHUNKS_STREAMING;
-    }
     network->moved_at = now;
+    if (link->backlog == 0)
+        link->moved_at = now;
+    if (now - link->moved_at > STILL_LINK_SECONDS)
+        link->backlog = 0;
+    if (link->backlog > P2P_WINDOW / 2 * settings.chunk_size)
+        return;
+    link->backlog += network->sender.view->bytes;
+    network->flow = CHUNKS_STREAMING;
 }
 
 /* Chunks that there was no memory for still go, empty. */
@@ -105,10 +103,8 @@ static void move_chunks(struct network_sender *network)
     } else if (all_cut && chunks_have_begun(chunks, STAGE_SEND)) {
         sender->state = SENDER_SPILLED;
     }
-    if (sender->state != SENDER_READING) {
-        set_turn(network, false);
+    if (sender->state != SENDER_READING)
         sender_set_downloads_later(sender, false);
-    }
 }
 
 static void advance(struct sender *sender, bool matched)
@@ -167,7 +163,6 @@ static void close_sender(struct sender *sender, bool unsent)
     struct network_sender *network = (struct network_sender *)sender;
     if (network->offer->synchronous && !unsent)
         network_count_notices(network->link->rank, network->offer->tag);
-    set_turn(network, false);
     sender_set_downloads_later(sender, false);
     network_give_tag(network->offer->tag);
     chunks_close(&network->chunks);

@@ -18,7 +18,7 @@ struct network_sender {
         CHUNKS_STREAMING,
         CHUNKS_SPILLING
     } flow;
-    bool matched, has_turn;
+    bool matched;
     unsigned notices;
     size_t delivered;
     double moved_at;

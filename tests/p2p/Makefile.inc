@@ -29,3 +29,5 @@ check_PROGRAMS += tests/p2p/outside
 tests_p2p_outside_LDADD = $(P2P_TEST_LIBS)
 check_PROGRAMS += tests/p2p/finalize
 tests_p2p_finalize_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/burst
+tests_p2p_burst_LDADD = $(P2P_TEST_LIBS)
