@@ -42,8 +42,13 @@ static void get_attr(get_attr_function *original, MPI_Fint *win, MPI_Fint *keyva
         get_attr(original, win, keyval, value, found, error);                                      \
     }
 
-/* As gfortran, nvfortran, flang and ifx spell them. Profilers call the second. */
-WRAP(mpi_win_get_attr_)
-WRAP(pmpi_win_get_attr_)
-WRAP(mpi_win_get_attr_f08_)
+/* The hosts export each name in every compiler's spelling. Profilers call those with a P. */
+#define WRAP_SPELLINGS(lower, upper) WRAP(lower) WRAP(lower##_) WRAP(lower##__) WRAP(upper)
+
+WRAP_SPELLINGS(mpi_win_get_attr, MPI_WIN_GET_ATTR)
+WRAP_SPELLINGS(pmpi_win_get_attr, PMPI_WIN_GET_ATTR)
+WRAP_SPELLINGS(mpi_win_get_attr_f08, MPI_WIN_GET_ATTR_F08)
+#ifndef OPEN_MPI /* Its own goes through pmpi_win_get_attr. */
+WRAP_SPELLINGS(pmpir_win_get_attr_f08, PMPIR_WIN_GET_ATTR_F08)
+#endif
 #endif

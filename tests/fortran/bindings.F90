@@ -46,12 +46,15 @@ program bindings
     call allocate_device(outgoing)
     call allocate_device(incoming)
 
+    ! Under another spelling of names than its own, a host does not know MPI_IN_PLACE and its like.
+#ifndef OTHER_SPELLING
     call nonblocking_messages_arrive(3)
     call nonblocking_messages_arrive(large)
     call probe_gives_the_true_count()
     call persistent_send_carries_new_contents()
     call sum_works_in_place()
     call file_round_trip_matches()
+#endif
     call window_attributes_describe_the_programs_memory()
     call MPI_Finalize(ierror)
 

@@ -36,7 +36,8 @@ class Table(unittest.TestCase):
         exported = re.findall(r"\bP?MPIX?_\w+", output_of("nm", "-D", "--defined-only", LIBRARY))
         wrapped = DECLARED - {"MPI_Get_version"}
         expected = wrapped | {"P" + name for name in wrapped} | {"MPIX_Query_cuda_support"}
-        self.assertEqual(set(exported), expected)
+        fortran = {"MPI_WIN_GET_ATTR", "PMPI_WIN_GET_ATTR", "MPI_WIN_GET_ATTR_F08"}
+        self.assertEqual(set(exported), expected | fortran)
 
     def test_library_needs_neither_mpi_nor_cuda(self):
         needed = re.findall(r"NEEDED.*\[(.*)\]", output_of("readelf", "-d", LIBRARY))
