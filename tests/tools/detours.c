@@ -34,12 +34,19 @@ static void repeat(void (*call)(void *data))
     buffer_free(&buffer);
 }
 
+/* A send spills for a late receiver only while it is waited for, so here that comes last. */
 static void send_once(void *data)
 {
-    if (test_rank == 0)
-        MPI_Send(data, INTS, MPI_INT, 1, 0, WORLD);
-    else
+    MPI_Request send, receipt;
+    if (test_rank == 0) {
+        MPI_Irecv(NULL, 0, MPI_INT, 1, 0, WORLD, &receipt);
+        MPI_Isend(data, INTS, MPI_INT, 1, 0, WORLD, &send);
+        MPI_Wait(&receipt, MPI_STATUS_IGNORE);
+        MPI_Wait(&send, MPI_STATUS_IGNORE);
+    } else {
         MPI_Recv(data, INTS, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    }
 }
 
 static void messages(void)
