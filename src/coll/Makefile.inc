@@ -7,6 +7,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/block_types.h \
     src/coll/by_node.c \
     src/coll/by_node.h \
+    src/coll/by_rail.c \
+    src/coll/by_rail.h \
     src/coll/call.c \
     src/coll/chunked_plan.c \
     src/coll/coll.h \

@@ -7,11 +7,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct hierarchy;
+
 enum algorithm {
     ALGORITHM_WHOLE,   /* The host MPI does the call, on images of the device buffers. */
     ALGORITHM_MAPPED,  /* One rank of each GPU maps the others' buffers and does the work of all. */
     ALGORITHM_CHUNKED, /* The host MPI does the call a chunk at a time, while others are copied. */
     ALGORITHM_BY_NODE, /* Mapped within each node, and chunked between them: see coll/legs.h. */
+    ALGORITHM_FOLDED,  /* The same for a reduction, which the GPUs do between the nodes too. */
     ALGORITHM_COUNT
 };
 
@@ -21,7 +24,10 @@ struct coll_facts {
     bool reduces;
     bool divisible; /* see collective_is_divisible */
     bool has_legs;  /* It spans nodes, and every rank is ready for ALGORITHM_BY_NODE. */
-    bool is_leg;    /* of such a call, whose data is better on the GPU at any size */
+    bool can_fold;  /* and for ALGORITHM_FOLDED */
+    bool by_rail;   /* see by_rail_applies */
+    const struct hierarchy *hierarchy; /* of a blocking call, if it is known */
+    bool is_leg; /* of such a call, whose data is better on the GPU at any size */
     bool on_node, all_on_device;
     bool mappable; /* Every rank has named its buffers, or relays for them, and the kernels load. */
     bool shares_gpu;

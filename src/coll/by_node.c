@@ -6,9 +6,11 @@
 #include "core/sizes.h"
 #include "pipeline/progress.h"
 #include "topology/hierarchy.h"
+#include "topology/node.h"
 
-/* A call of one block goes in rounds of this, which bounds its scratch memory and its counts. */
-#define ROUND_BYTES ((size_t)128 << 20)
+/* A call of one block goes in rounds, which bounds its counts and its scratch memory. */
+#define MOST_ROUND_BYTES ((size_t)128 << 20)
+#define MOST_SHARE_BYTES ((size_t)32 << 20)
 
 /* Hosts combine smaller blocks into fewer messages, which they do not do in the `v` forms. */
 #define SMALLEST_PAIRWISE_BLOCK ((size_t)4 << 10)
@@ -31,7 +33,7 @@ bool by_node_can_express(const struct collective *c, size_t bytes)
 int by_node_learn(struct execution *e)
 {
     e->order->knows_nodes = true;
-    TRY(BLOCKING(hierarchy_make(e->c.comm)));
+    TRY(BLOCKING(hierarchy_make(e->c.comm, e->context ? node_gpu_digest(e->context) : 0)));
     const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
     return hierarchy ? coll_adopt(communicator_find(hierarchy->node)) : 0;
 }
@@ -39,16 +41,17 @@ int by_node_learn(struct execution *e)
 static size_t round_bytes(const struct execution *e, size_t offset)
 {
     size_t block_bytes = e->chunked.exchange.block_bytes;
-    return collective_has_one_block(&e->c) ? smaller(block_bytes - offset, ROUND_BYTES)
-                                           : block_bytes;
+    size_t most =
+        smaller(MOST_ROUND_BYTES, MOST_SHARE_BYTES * hierarchy_find(e->c.comm)->map.rail_count);
+    return collective_has_one_block(&e->c) ? smaller(block_bytes - offset, most) : block_bytes;
 }
 
-static void plan_round(const struct execution *e, size_t offset, struct legs *legs)
+static void plan_round(const struct execution *e, size_t offset, bool folds, struct legs *legs)
 {
     const struct collective *c = &e->c;
     legs_plan(legs, &hierarchy_find(c->comm)->map,
               (struct legs_call){c->pattern, c->comm->rank, c->root, round_bytes(e, offset),
-                                 c->in_place});
+                                 c->in_place, folds});
 }
 
 static bool take(struct by_node *by_node, enum leg_buffer buffer, struct context *context,
@@ -56,6 +59,7 @@ static bool take(struct by_node *by_node, enum leg_buffer buffer, struct context
 {
     struct heap_block *block = &by_node->taken[buffer];
     struct memory memory;
+    heap_give(block);
     if (!heap_take(context, bytes, block) || memory_query(block->at, &memory) != 0)
         return false;
     export_expect_reuse(&memory);
@@ -82,7 +86,19 @@ static bool node_has_vote(const struct hierarchy *hierarchy)
     return order && order_ballot(order);
 }
 
-bool by_node_open(struct by_node *by_node, struct execution *e)
+/* The kernel loads only into an idle context. The scratch memory is enough for the other plan too.
+ */
+static bool prepare_to_fold(struct by_node *by_node, struct execution *e)
+{
+    struct legs legs;
+    if (!kernel_is_decided(e->context))
+        plan_note(&e->plan, progress_await(&e->user_work));
+    plan_round(e, 0, true, &legs);
+    return reduction_is_usable(e->context) &&
+           take(by_node, BUFFER_SCRATCH, e->context, legs.scratch_bytes);
+}
+
+bool by_node_open(struct by_node *by_node, struct execution *e, bool folds)
 {
     const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
     struct legs legs;
@@ -94,9 +110,14 @@ bool by_node_open(struct by_node *by_node, struct execution *e)
     if (!collective_has_one_block(&e->c) &&
         block_types_get(e->c.comm, e->chunked.exchange.block_bytes, &by_node->types) != 0)
         return false;
-    plan_round(e, 0, &legs);
+    if ((by_node->folds = folds && prepare_to_fold(by_node, e)))
+        return true;
+    plan_round(e, 0, false, &legs);
     if (legs.list[legs.count - 1].kind == LEG_REMOTE_BLOCKS) {
-        by_node->counts = (int *)call_scratch(&e->call, NULL, 2 * sizeof(int) * e->c.comm->size).at;
+        by_node->counts =
+            (int *)call_scratch(&e->call, NULL,
+                                EXCHANGE_INTS_PER_RANK * sizeof(int) * e->c.comm->size)
+                .at;
         e->call.error = 0;
         return by_node->counts != NULL;
     }
@@ -126,10 +147,11 @@ static char *address_of(const struct by_node *by_node, struct leg_end end, size_
     return buffer ? buffer + end.offset + (end.buffer == BUFFER_SCRATCH ? 0 : round_offset) : NULL;
 }
 
-/* The leg between nodes. */
+/* A leg between nodes. */
 struct crossing {
     struct view views[HALVES];
     struct exchange exchange;
+    int tier_counts[EXCHANGE_INTS_PER_RANK * REDUCE_MAX_OPERANDS];
 };
 
 static void open_crossing(struct crossing *crossing, const struct by_node *by_node,
@@ -143,11 +165,18 @@ static void open_crossing(struct crossing *crossing, const struct by_node *by_no
     x->root = leg->root;
     x->block_bytes = leg->bytes;
     x->omitted_count = 0;
+    x->hierarchy = NULL;
     if (leg->kind == LEG_REMOTE_BLOCKS) {
         int node = map->node_of[leg->pattern == PATTERN_ALLTOALL ? e->c.comm->rank : leg->root];
         x->counts = by_node->counts;
         x->omitted = rank_list(map->nodes, node);
         x->omitted_count = rank_list_length(map->nodes, node);
+    } else if (leg->kind == LEG_TIER) {
+        x->comm = hierarchy->tiers[leg->tier];
+        x->size = map->tier_sizes[leg->tier];
+        x->counts = crossing->tier_counts;
+        x->omitted = &leg->index;
+        x->omitted_count = 1;
     } else {
         x->comm = leg->kind == LEG_RAIL ? hierarchy->rail : hierarchy->wide_rail;
         x->size = leg->kind == LEG_RAIL ? map->node_count : leg->to.blocks;
@@ -173,14 +202,14 @@ static void run_round(const struct by_node *by_node, struct execution *e, size_t
 {
     struct legs legs;
     struct crossing crossing;
-    plan_round(e, offset, &legs);
+    plan_round(e, offset, by_node->folds, &legs);
     const struct leg *last = &legs.list[legs.count - 1];
     if (last->kind == LEG_REMOTE_BLOCKS) {
         open_crossing(&crossing, by_node, e, last, offset);
         exchange_download_ahead(&crossing.exchange);
     }
     for (const struct leg *leg = legs.list; leg <= last; leg++) {
-        if (leg->kind == LEG_RAIL || leg->kind == LEG_WIDE_RAIL)
+        if (leg->kind >= LEG_RAIL && leg->kind != LEG_REMOTE_BLOCKS)
             open_crossing(&crossing, by_node, e, leg, offset);
         if (leg->kind >= LEG_RAIL)
             run_crossing(&crossing, e);

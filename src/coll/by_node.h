@@ -16,6 +16,7 @@ struct by_node {
     struct heap_block taken[BUFFER_COUNT];
     const struct block_types *types; /* NULL for a call of one block */
     int *counts;                     /* for the exchange */
+    bool folds;                      /* It is ALGORITHM_FOLDED. Clearing this is allowed. */
 };
 
 /* Whether the call has legs in its blocking form, and the settings allow them. Every rank finds the
@@ -26,8 +27,8 @@ bool by_node_can_express(const struct collective *c, size_t bytes);
 int by_node_learn(struct execution *e);
 
 /* After chunked_open, for a call whose buffers are all on the device. Takes all the device memory
- * that it needs, or returns false. Close the record either way. */
-bool by_node_open(struct by_node *by_node, struct execution *e);
+ * that it needs, or returns false. Close the record either way. With `folds` it tries for that. */
+bool by_node_open(struct by_node *by_node, struct execution *e, bool folds);
 void by_node_close(struct by_node *by_node);
 
 /* Call once every rank has opened it. Errors go to the plan. */

@@ -4,6 +4,7 @@
  * has a communicator of its own, since ranks may start their requests in different orders. After
  * the chunks, one more small reduction tells every rank whether all the input was true.
  */
+#include "coll/by_rail.h"
 #include "coll/execution.h"
 #include "pipeline/progress.h"
 
@@ -76,6 +77,7 @@ void chunked_open(struct execution *e)
         .overlaps = c->in_place || c->aliased,
         .origin = &e->call.origin,
     };
+    x->hierarchy = x->blocks && by_rail_applies(c) ? hierarchy_find(c->comm) : NULL;
     open_side(e, SENDING, &x->send);
     open_side(e, RECEIVING, &x->recv);
     exchange_open(x);
@@ -88,6 +90,13 @@ void chunked_close(struct execution *e)
         e->plan.error = error_first(e->plan.error, exchange_close(&e->chunked.exchange));
     e->chunked.is_open = false;
     close_views(e);
+}
+
+void chunked_report_detour(const struct execution *e)
+{
+    for (enum half half = 0; half < HALVES && e->detour != DETOUR_STAGED_WHOLE; half++)
+        if (view_on_device(&e->chunked.views[half]))
+            report_detour(&e->call.origin, e->detour, e->chunked.views[half].bytes);
 }
 
 void chunked_release(struct execution *e)
@@ -192,9 +201,7 @@ static bool await_verdict(struct plan *plan)
     if (!done && result == MPI_SUCCESS)
         return false;
     exchange_report(&state->exchange);
-    for (enum half half = 0; half < HALVES && e->detour != DETOUR_STAGED_WHOLE; half++)
-        if (view_on_device(&state->views[half]))
-            report_detour(&e->call.origin, e->detour, state->views[half].bytes);
+    chunked_report_detour(e);
     chunked_close(e);
     plan_note(plan, chunks_host_error(result));
     if (state->input_was_lost && !plan->error)

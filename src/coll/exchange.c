@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "coll/by_rail.h"
 #include "coll/slices.h"
 #include "core/report.h"
 #include "datatype/reduce_sum.h"
@@ -162,10 +163,12 @@ static int call_regular(const struct exchange *x, struct chunk_argument out,
 
 static int call_omitting(const struct exchange *x, const struct chunk *chunk)
 {
-    int *counts = x->counts, *displs = counts + x->size, bytes = (int)chunk->bytes;
+    int *counts = x->counts, *displs = counts + x->size, *sources = displs + x->size;
+    int bytes = (int)chunk->bytes;
     for (int rank = 0; rank < x->size; rank++) {
         counts[rank] = bytes;
         displs[rank] = rank * bytes;
+        sources[rank] = x->pattern == PATTERN_ALLGATHER ? 0 : displs[rank];
     }
     for (int index = 0; index < x->omitted_count; index++)
         counts[x->omitted[index]] = 0;
@@ -176,7 +179,7 @@ static int call_omitting(const struct exchange *x, const struct chunk *chunk)
     if (x->pattern == PATTERN_SCATTER)
         return host.Scatterv(out, counts, displs, MPI_BYTE, in, x->recv.blocks * bytes, MPI_BYTE,
                              x->root, x->comm);
-    return host.Alltoallv(out, counts, displs, MPI_BYTE, in, counts, displs, MPI_BYTE, x->comm);
+    return host.Alltoallv(out, counts, sources, MPI_BYTE, in, counts, displs, MPI_BYTE, x->comm);
 }
 
 static int call_host(void *user, struct chunk *chunk)
@@ -186,6 +189,9 @@ static int call_host(void *user, struct chunk *chunk)
         return CHUNK_NOT_YET;
     if (x->counts)
         return chunks_host_error(call_omitting(x, chunk));
+    if (x->hierarchy)
+        return chunks_host_error(
+            by_rail_allreduce(x, spot_of(x, &x->recv, chunk).at, chunk->out.spot.at, chunk->bytes));
     struct chunk_argument out, in = {.type = x->element};
     int result = describe_chunk(x, &x->send, chunk, &out);
     if (!result)
@@ -230,6 +236,8 @@ void exchange_open(struct exchange *x)
     int received = x->pattern == PATTERN_EXSCAN ? 1 : x->recv.blocks;
     if (!x->send.is_direct && !works_in_place(x))
         plan.out = (struct chunk_buffer){x->send.blocks * width, context_of(&x->send), false};
+    if (x->hierarchy)
+        plan.out.bytes = width;
     if (!x->recv.is_direct)
         plan.in = (struct chunk_buffer){received * width, context_of(&x->recv), false};
     if (!plan.in.context && works_in_place(x))

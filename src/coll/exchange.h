@@ -9,6 +9,11 @@
 
 #include "coll/coll.h"
 #include "pipeline/chunks.h"
+#include "topology/hierarchy.h"
+
+enum {
+    EXCHANGE_INTS_PER_RANK = 3
+};
 
 enum exchange_stage {
     EXCHANGE_DOWNLOAD,
@@ -35,8 +40,10 @@ struct exchange {
     MPI_Datatype element; /* MPI_BYTE unless it reduces */
     size_t element_bytes, block_bytes;
     bool blocks; /* The host's calls are its blocking ones. */
-    /* Set for a blocking Gather, Scatter or Alltoall in which several ranks' blocks travel some
-     * other way. It is room for two ints for each rank. */
+    /* Set for a blocking Allreduce whose chunks go as coll/by_rail.h says. */
+    const struct hierarchy *hierarchy;
+    /* Set for a blocking Gather, Scatter, Allgather or Alltoall in which some ranks' blocks travel
+     * another way, or not at all. It is room for EXCHANGE_INTS_PER_RANK ints for each rank. */
     int *counts;
 
     /* Those ranks, in rising order; or a root that works in place. A side that has a block for each

@@ -126,6 +126,7 @@ extern const struct step chunked_steps[];
 void chunked_open(struct execution *e);
 void chunked_close(struct execution *e);
 int chunked_open_view(const struct execution *e, enum half half, struct view *view);
+void chunked_report_detour(const struct execution *e);
 void chunked_release(struct execution *e);
 
 #endif

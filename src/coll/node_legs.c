@@ -19,8 +19,8 @@ static int host_bcast(const struct coll_args *a, MPI_Request *request)
 static int host_allgatherv(const struct coll_args *a, MPI_Request *request)
 {
     (void)request;
-    return host.Allgatherv(MPI_IN_PLACE, 0, a->send.type, a->recv.buffer, a->recv.counts,
-                           a->recv.displs, a->recv.type, a->comm);
+    return host.Allgatherv(a->send.buffer, (int)a->send.count, a->send.type, a->recv.buffer,
+                           a->recv.counts, a->recv.displs, a->recv.type, a->comm);
 }
 
 static int host_gatherv(const struct coll_args *a, MPI_Request *request)
@@ -110,7 +110,7 @@ static void move_shares(struct node_call *call)
     } else {
         recv->counts = call->counts;
         recv->displs = call->displs;
-        send->buffer = kind == LEG_SPREAD_SHARES ? MPI_IN_PLACE : send->buffer;
+        send->buffer = send->buffer == recv->buffer ? MPI_IN_PLACE : send->buffer;
         run(call, kind == LEG_SPREAD_SHARES ? &allgatherv : &gatherv);
     }
 }
@@ -161,6 +161,23 @@ static int copy_on_gpu(const struct node_call *call, MPI_Datatype type)
     return error;
 }
 
+/* Every node folds in the order of the tier, with one launch. */
+static int fold(const struct execution *e, const struct leg *leg, char *arrived, char *own)
+{
+    const struct exchange *x = &e->chunked.exchange;
+    struct stream *stream = &e->context->streams[STREAM_LOCAL];
+    struct reduction reduction;
+    char *sources[REDUCE_MAX_OPERANDS];
+    if (e->plan.error || !reduction_find(x->op, x->element, &reduction))
+        return 0;
+    for (int index = 0; index < leg->from.blocks; index++)
+        sources[index] = index == leg->index ? own : arrived + index * leg->bytes;
+    TRY(reduction_launch(stream, &reduction,
+                         &(struct reduce_operands){sources, &own, leg->from.blocks, 1, false}, 0,
+                         leg->bytes / reduction.size));
+    return stream_finish(stream);
+}
+
 static int move_blocks(struct node_call *call, const struct block_types *types)
 {
     if (call->leg->kind == LEG_LOCAL_BLOCKS)
@@ -194,6 +211,8 @@ void node_leg_run(struct execution *e, const struct leg *leg, const struct block
     };
     if (leg->kind < LEG_LOCAL_BLOCKS)
         move_shares(&call);
+    else if (leg->kind == LEG_FOLD)
+        plan_note(&e->plan, fold(e, leg, from, to));
     else
         plan_note(&e->plan, move_blocks(&call, types));
 }

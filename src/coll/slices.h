@@ -19,7 +19,8 @@ static inline size_t slices_width(size_t block_bytes, int blocks, size_t chunk_s
         FEWEST_CHUNKS = 4,
         SMALLEST_CHUNK = 256 << 10
     };
-    size_t chunk = larger(block_bytes / FEWEST_CHUNKS * blocks, SMALLEST_CHUNK);
+    size_t grains = (block_bytes + (size_t)FEWEST_CHUNKS * GRAIN - 1) / FEWEST_CHUNKS / GRAIN;
+    size_t chunk = larger(grains * GRAIN * blocks, SMALLEST_CHUNK);
     size_t width = larger(smaller(chunk, chunk_size) / blocks, smaller(NARROWEST, chunk_size));
     return smaller(width / GRAIN * GRAIN, block_bytes);
 }

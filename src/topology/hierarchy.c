@@ -4,16 +4,23 @@
 
 #include "core/error.h"
 
-/* Each takes up to three of the 2,000 or so communicators that MPICH has for the whole program. */
+/* Each takes up to five of the 2,000 or so communicators that MPICH has for the whole program. */
 #define MOST_HIERARCHIES 64
 
 static atomic_int hierarchy_count;
 
+static void free_unless_rail(const struct hierarchy *hierarchy, MPI_Comm *comm)
+{
+    if (*comm != MPI_COMM_NULL && *comm != hierarchy->rail)
+        host.Comm_free(comm);
+}
+
 static void release(struct attachment *attachment)
 {
     struct hierarchy *hierarchy = (struct hierarchy *)attachment;
-    if (hierarchy->wide_rail != MPI_COMM_NULL && hierarchy->wide_rail != hierarchy->rail)
-        host.Comm_free(&hierarchy->wide_rail);
+    for (int tier = 0; tier < MOST_TIERS; tier++)
+        free_unless_rail(hierarchy, &hierarchy->tiers[tier]);
+    free_unless_rail(hierarchy, &hierarchy->wide_rail);
     if (hierarchy->rail != MPI_COMM_NULL)
         host.Comm_free(&hierarchy->rail);
     if (hierarchy->node != MPI_COMM_NULL)
@@ -33,6 +40,7 @@ static struct hierarchy *create(int size)
     }
     hierarchy->attachment.release = release;
     hierarchy->node = hierarchy->rail = hierarchy->wide_rail = MPI_COMM_NULL;
+    hierarchy->tiers[0] = hierarchy->tiers[1] = MPI_COMM_NULL;
     hierarchy_count++;
     return hierarchy;
 }
@@ -66,31 +74,67 @@ static int find_rails(struct hierarchy *hierarchy, const struct communicator *co
     return 0;
 }
 
-static int find_any(const struct communicator *comm, int *value)
+/* A new communicator has the error handler of the one that it is split from. */
+static int find_tiers(struct hierarchy *hierarchy, int node)
+{
+    const struct node_map *map = &hierarchy->map;
+    if (map->tier_count == 1 || hierarchy->rail == MPI_COMM_NULL) {
+        hierarchy->tiers[0] = hierarchy->rail;
+        return 0;
+    }
+    for (int tier = 0; tier < MOST_TIERS; tier++)
+        TRY(host.Comm_split(hierarchy->rail, node_map_index_in(map, !tier, node), node,
+                            &hierarchy->tiers[tier]));
+    return 0;
+}
+
+static int find_most(const struct communicator *comm, int *value)
 {
     return host.Allreduce(MPI_IN_PLACE, value, 1, MPI_INT, MPI_MAX, comm->handle);
 }
 
-static int fill(struct hierarchy *hierarchy, const struct communicator *comm, int *unusable)
+/* `gpus` has this rank's digest, and room for every rank's. */
+static int count_gpu_users(struct hierarchy *hierarchy, const struct communicator *comm,
+                           uint64_t *gpus)
 {
-    struct communicator *node;
-    *unusable = !hierarchy;
-    TRY(find_any(comm, unusable));
-    if (!hierarchy || *unusable)
-        return 0;
-    TRY(find_nodes(hierarchy, comm));
-    if ((*unusable = hierarchy->map.node_count == comm->size))
-        return 0;
-    TRY(find_rails(hierarchy, comm));
-    *unusable = communicator_create(hierarchy->node, comm->handle, false, &node) != 0;
-    return find_any(comm, unusable);
+    const struct node_map *map = &hierarchy->map;
+    TRY(host.Allgather(MPI_IN_PLACE, 1, MPI_UINT64_T, gpus, 1, MPI_UINT64_T, comm->handle));
+    hierarchy->ranks_on_gpu = hierarchy->nodes_on_gpu = 0;
+    for (int node = 0; node < map->node_count; node++) {
+        int before = hierarchy->ranks_on_gpu;
+        for (int place = 0; place < rank_list_length(map->nodes, node); place++)
+            hierarchy->ranks_on_gpu += gpus[rank_list(map->nodes, node)[place]] == gpus[comm->rank];
+        hierarchy->nodes_on_gpu += hierarchy->ranks_on_gpu > before;
+    }
+    TRY(find_most(comm, &hierarchy->ranks_on_gpu));
+    return find_most(comm, &hierarchy->nodes_on_gpu);
 }
 
-int hierarchy_make(struct communicator *comm)
+static int fill(struct hierarchy *hierarchy, const struct communicator *comm, uint64_t *gpus,
+                int *unusable)
+{
+    struct communicator *node;
+    *unusable = !hierarchy || !gpus;
+    TRY(find_most(comm, unusable));
+    if (!hierarchy || !gpus || *unusable)
+        return 0;
+    TRY(find_nodes(hierarchy, comm));
+    TRY(find_rails(hierarchy, comm));
+    TRY(find_tiers(hierarchy, hierarchy->map.node_of[comm->rank]));
+    TRY(count_gpu_users(hierarchy, comm, gpus));
+    *unusable = communicator_create(hierarchy->node, comm->handle, false, &node) != 0;
+    return find_most(comm, unusable);
+}
+
+int hierarchy_make(struct communicator *comm, uint64_t gpu)
 {
     struct hierarchy *hierarchy = create(comm->size);
+    uint64_t *gpus = calloc(comm->size, sizeof *gpus);
     int unusable;
-    int error = fill(hierarchy, comm, &unusable);
+    if (gpus)
+        gpus[comm->rank] = gpu;
+    int error = fill(hierarchy, comm, gpus, &unusable);
+    free(gpus);
     if (hierarchy && (error || unusable))
         release(&hierarchy->attachment);
     else if (hierarchy)

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 enum {
-    ARRAYS = 6
+    ARRAYS = 6,
+    MOST_NODES_IN_ONE_TIER = 16
 };
 
 bool node_map_take(struct node_map *map, int size)
@@ -57,9 +58,21 @@ static void list_rails(struct node_map *map)
     }
 }
 
+/* The grid is as square as the number of nodes allows. */
+static void find_tiers(struct node_map *map)
+{
+    int nodes = map->node_count, row = 1;
+    for (int each = 2; nodes > MOST_NODES_IN_ONE_TIER && each <= nodes / each; each++)
+        row = nodes % each ? row : each;
+    map->tier_count = row > 1 ? 2 : 1;
+    map->tier_sizes[0] = nodes / row;
+    map->tier_sizes[1] = row;
+}
+
 void node_map_complete(struct node_map *map)
 {
     list_nodes(map);
+    find_tiers(map);
     map->rail_count = map->size;
     for (int node = 0; node < map->node_count; node++)
         if (rank_list_length(map->nodes, node) < map->rail_count)

@@ -5,6 +5,9 @@
  * the data of a call passes through that node's links. A larger node's further ranks are on the
  * rails in turn, as passengers.
  *
+ * Where each carrier must send to each other one, many nodes stand in a grid, numbered row by row.
+ * Its columns are tier 0 and its rows tier 1, so that 1,000 nodes have 39 + 24 peers and not 999.
+ *
  * This is arithmetic alone, so a job of any size can be mapped in one process.
  */
 #ifndef GPUMPI_TOPOLOGY_NODE_MAP_H
@@ -12,9 +15,14 @@
 
 #include <stdbool.h>
 
+enum {
+    MOST_TIERS = 2
+};
+
 /* A zeroed map is empty. */
 struct node_map {
     int size, node_count, rail_count;
+    int tier_count, tier_sizes[MOST_TIERS]; /* The first size is the larger. */
     int *node_of, *place_of; /* by rank. Nodes are numbered in the order of their first ranks. */
     /* Lists of ranks, end to end: those of each node, and those on each rail by node. List i is
      * from starts[i] to starts[i + 1]. */
@@ -48,6 +56,17 @@ static inline int node_map_rail_of(const struct node_map *map, int rank)
 static inline bool node_map_is_carrier(const struct node_map *map, int rank)
 {
     return map->place_of[rank] < map->rail_count;
+}
+
+static inline bool node_map_shares_nodes(const struct node_map *map)
+{
+    return map->size > map->node_count;
+}
+
+/* A node's number among its peers in a tier. */
+static inline int node_map_index_in(const struct node_map *map, int tier, int node)
+{
+    return tier == 0 ? node / map->tier_sizes[1] : node % map->tier_sizes[1];
 }
 
 static inline bool node_map_has_passengers(const struct node_map *map)

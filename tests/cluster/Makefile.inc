@@ -4,7 +4,8 @@ tests_cluster_scale_LDADD = $(tests_cluster_nccl_LDADD)
 tests_cluster_wire_LDADD = $(tests_cluster_nccl_LDADD)
 
 check_PROGRAMS += tests/cluster/planner
-tests_cluster_planner_SOURCES = tests/cluster/planner.c src/coll/legs.c src/topology/node_map.c
+tests_cluster_planner_SOURCES = tests/cluster/planner.c src/coll/algorithm.c src/coll/legs.c \
+    src/topology/node_map.c
 tests_cluster_planner_CPPFLAGS = $(libgpumpi_wrap_la_CPPFLAGS)
 tests_cluster_planner_LDADD = -lm
 

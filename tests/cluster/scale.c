@@ -105,14 +105,19 @@ static struct traffic measure(enum collective collective, enum form form, bool g
                             after.calls - before.calls};
 }
 
+static void expect_bytes(enum collective collective, int down, int up, int most_calls)
+{
+    struct traffic traffic = measure(collective, BLOCKING, false);
+    EXPECT_EQ(traffic.down, down);
+    EXPECT_EQ(traffic.up, up);
+    if (traffic.calls > most_calls)
+        FAIL("%lld copies and kernels, not %d", traffic.calls, most_calls);
+}
+
 static void expect_traffic(enum collective collective, int blocks_down, int blocks_up,
                            int most_calls)
 {
-    struct traffic traffic = measure(collective, BLOCKING, false);
-    EXPECT_EQ(traffic.down, blocks_down * BLOCK);
-    EXPECT_EQ(traffic.up, blocks_up * BLOCK);
-    if (traffic.calls > most_calls)
-        FAIL("%lld copies and kernels, not %d", traffic.calls, most_calls);
+    expect_bytes(collective, blocks_down * BLOCK, blocks_up * BLOCK, most_calls);
 }
 
 static bool is_with_root(void)
@@ -130,16 +135,32 @@ static void the_first_call_finds_the_nodes(void)
 /* The buffer is eight blocks. A leg on the node is one kernel. */
 static void each_rank_carries_an_eighth_of_one_buffer(void)
 {
-    expect_traffic(ALLREDUCE, 1, 1, 2 * CHUNKS + 2);
     expect_traffic(BCAST, is_with_root(), !is_with_root(), CHUNKS + 1);
-    expect_traffic(REDUCE, 1, is_with_root(), 2 * CHUNKS + 2);
+}
+
+/* A rank deals out seven eighths of its eighth, and its GPU gets seven pieces to add to the last.
+ * The others' pieces are two rectangles. */
+static void the_gpus_reduce_between_nodes(void)
+{
+    const int piece = BLOCK / 8, others = 7 * piece;
+    expect_bytes(ALLREDUCE, others + piece, 2 * others, 7 + 3);
+    expect_bytes(REDUCE, others + !is_with_root() * piece, others + is_with_root() * others, 6 + 3);
+    expect_traffic(REDUCE_SCATTER_BLOCK, 7, 7, 4 * CHUNKS + 4);
+}
+
+/* Two ranks on each, in a grid of 6 by 3. Half of the buffer is 18 pieces, with padding. */
+static void eighteen_nodes_reduce_in_two_tiers(void)
+{
+    const int piece = 1824, others = 5 * 3 * piece + 2 * piece;
+    measure(REDUCE, BLOCKING, false);
+    expect_bytes(ALLREDUCE, others + piece + 3 * piece, 2 * others, 7 * CHUNKS + 7 + 4);
+    expect_traffic(REDUCE_SCATTER_BLOCK, 17, 17, 4 * 4 * CHUNKS + 5);
 }
 
 static void each_rank_carries_the_blocks_of_its_rail(void)
 {
     int nodes = test_ranks / PLACES;
     expect_traffic(ALLGATHER, 1, nodes, 2 * CHUNKS + 1);
-    expect_traffic(REDUCE_SCATTER_BLOCK, nodes, 1, 2 * CHUNKS + 2);
 }
 
 /* The other nodes' blocks are two rectangles, one on each side of this node's. */
@@ -159,6 +180,8 @@ static void a_chunk_is_one_copy_each_way_in_any_layout(void)
 
 TEST_MAIN(TEST_CASE(the_first_call_finds_the_nodes),
           TEST_CASE(each_rank_carries_an_eighth_of_one_buffer),
+          TEST_CASE(the_gpus_reduce_between_nodes),
+          TEST_CASE_BY_NAME(eighteen_nodes_reduce_in_two_tiers),
           TEST_CASE(each_rank_carries_the_blocks_of_its_rail),
           TEST_CASE(blocks_for_the_same_node_stay_on_the_gpus),
           TEST_CASE(a_chunk_is_one_copy_each_way_in_any_layout))

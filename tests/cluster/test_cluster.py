@@ -9,11 +9,14 @@ HERE = Path(__file__).resolve().parent
 
 run("scale", ranks=64, nodes="".join(node * 8 for node in "abcdefgh"), only="sim",
     GPUMPI_SIM_GPU="peer", GPUMPI_SIM_DELAY=0, GPUMPI_CHUNK_SIZE="4K", timeout=200)
+run("scale", ranks=36, nodes="".join(node * 2 for node in "abcdefghijklmnopqr"), only="sim",
+    cases="eighteen_nodes_reduce_in_two_tiers",
+    GPUMPI_SIM_GPU="peer", GPUMPI_SIM_DELAY=0, GPUMPI_CHUNK_SIZE="4K", timeout=200)
 
 
 def test_plans_for_8000_ranks_fit_together_and_are_those_of_the_docs(shell, launcher):
     table = shell.run(launcher.build / "tests/cluster/planner").stdout
-    assert table.count("\n") == 8
+    assert table.count("\n") == 9
     assert table in (HERE.parent.parent / "docs/clusters.md").read_text(), table
 
 

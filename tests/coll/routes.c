@@ -396,13 +396,48 @@ static void network_takes_a_huge_buffer_in_rounds(void)
     run_each(trial, collectives, LENGTH(collectives), BY_NODE | IPC);
 }
 
+/* The bytes that this rank's GPU link carries, in quarters of the buffer. */
+static unsigned long long quarters_carried(enum collective collective, size_t bytes,
+                                           unsigned routes)
+{
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.collective = collective;
+    trial.ints = (int)(bytes / sizeof(int) / (collective == REDUCE_SCATTER_BLOCK ? test_ranks : 1));
+    unsigned long long before = test_counter("bytes.messages");
+    run_by(&trial, routes);
+    return (test_counter("bytes.messages") - before) / (bytes / 4);
+}
+
+/* Two nodes of two ranks, all on one GPU. With more bytes, more switches pay. */
+static void network_reduces_on_a_shared_gpu_by_size(void)
+{
+    if (test_skip_if_bare())
+        return;
+    EXPECT_EQ(quarters_carried(ALLREDUCE, MIB, CHUNKS), 8);
+    EXPECT_EQ(quarters_carried(ALLREDUCE, 4 * MIB, BY_NODE | IPC), 4);
+    EXPECT_EQ(quarters_carried(REDUCE, 4 * MIB, BY_NODE | IPC), test_shares_node(0) ? 4 : 2);
+    EXPECT_EQ(quarters_carried(REDUCE_SCATTER_BLOCK, 4 * MIB, BY_NODE | IPC), 3);
+    EXPECT_EQ(quarters_carried(REDUCE_SCATTER_BLOCK, 32 * MIB, BY_NODE | IPC), 2);
+}
+
+/* A rank that is alone on its node deals out half of its blocks, where the host MPI would get all.
+ */
+static void network_reduces_on_lone_gpus(void)
+{
+    if (test_skip_if_bare())
+        return;
+    EXPECT_EQ(quarters_carried(REDUCE_SCATTER_BLOCK, 32 * MIB, CHUNKS | IPC), 4);
+    EXPECT_EQ(quarters_carried(REDUCE, 32 * MIB, CHUNKS | IPC), 6);
+    EXPECT_EQ(quarters_carried(ALLREDUCE, 32 * MIB, CHUNKS | IPC), 8);
+}
+
 static void network_says_why_a_call_is_not_by_node(void)
 {
     if (test_skip_if_bare())
         return;
     struct trial trial = in_memory(MEM_DEVICE);
     trial.collective = ALLREDUCE;
-    trial.ints = MIB / sizeof(int);
+    trial.ints = 4 * MIB / sizeof(int);
     for (trial.form = 0; trial.form <= PERSISTENT; trial.form++) {
         unsigned long long before = test_counter("detours.not_blocking");
         trial_run(&trial);
@@ -456,6 +491,8 @@ TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_reads_and_wri
           TEST_CASE_BY_NAME(network_staging_memory_is_bounded),
           TEST_CASE_BY_NAME(network_has_a_node_step),
           TEST_CASE_BY_NAME(network_takes_a_huge_buffer_in_rounds),
+          TEST_CASE_BY_NAME(network_reduces_on_a_shared_gpu_by_size),
+          TEST_CASE_BY_NAME(network_reduces_on_lone_gpus),
           TEST_CASE_BY_NAME(network_says_why_a_call_is_not_by_node),
           TEST_CASE_BY_NAME(network_chunks_any_mix_of_memory),
           TEST_CASE_BY_NAME(a_slower_route_steps_in))

@@ -48,6 +48,8 @@ run("routes", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="16K", cases="network_has_
 run("routes", ranks=5, nodes="abcab", GPUMPI_CHUNK_SIZE="32K", cases="network_has_a_node_step")
 run("routes", ranks=4, nodes="aabb", GPUMPI_CHUNK_SIZE="256K",
     cases="network_says_why_a_call_is_not_by_node")
+run("routes", ranks=4, nodes="abab", cases="network_reduces_on_a_shared_gpu_by_size")
+run("routes", nodes="ab", cases="network_reduces_on_lone_gpus")
 run("routes", ranks=4, nodes="abab", cases="network_takes_a_huge_buffer_in_rounds", long=True,
     timeout=600)
 run("routes", nodes="ab", GPUMPI_CHUNK_SIZE="16K", cases="all_goes_in_chunks", smoke=True)
