@@ -10,6 +10,16 @@ enum {
     BYTES = 2 << 20
 };
 
+/* Over UCX's TCP transport, MPICH 4.0.2 often hangs in MPI_Finalize, with or without gpumpi: a rank
+ * that has closed its connections stops answering the peers that are still closing theirs. This
+ * stands in for UCX's call, and leaves them open until the process ends. */
+__attribute__((visibility("default"))) void *ucp_disconnect_nb(void *endpoint);
+void *ucp_disconnect_nb(void *endpoint)
+{
+    (void)endpoint;
+    return NULL;
+}
+
 static long long bytes_received(void)
 {
     FILE *file = fopen("/proc/net/dev", "r");
