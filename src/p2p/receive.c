@@ -133,11 +133,10 @@ static int finish_hosted(struct request *request)
     return 0;
 }
 
-static bool may_need_driving(const struct request *request, bool among_many)
+static bool may_need_driving(const struct request *request)
 {
     const struct p2p_request *p2p = (const struct p2p_request *)request;
-    return offers_in_use && capacity_of(p2p->type, p2p->count) >= OFFER_BYTES &&
-           (!among_many || inbound_hosts_get_offers);
+    return offers_in_use && capacity_of(p2p->type, p2p->count) >= OFFER_BYTES;
 }
 
 static bool take_over(struct request *request, const MPI_Status *status)

@@ -53,7 +53,7 @@ static int test(MPI_Request *handle, bool keep, int *flag, MPI_Status *status)
     }
 
     *flag = 0;
-    if (!request_examine(request, false)) {
+    if (!request_examine(request)) {
         request_check_in(request);
         return MPI_SUCCESS;
     }

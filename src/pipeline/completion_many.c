@@ -51,8 +51,7 @@ static void hide_from_host(struct request_batch *batch, bool all_wanted)
         struct request *request = batch->records[index];
         if (!request)
             continue;
-        bool unfinished =
-            testing && !request_examine(request, !all_wanted && batch->count > SMALL_BATCH);
+        bool unfinished = testing && !request_examine(request);
         testing = testing && !(unfinished && all_wanted);
         request->hidden = unfinished || request->spent || request->freed;
         if (request->hidden)

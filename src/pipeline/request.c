@@ -138,11 +138,11 @@ void request_check_in(struct request *request)
 /* A persistent request's handle outlives its completion, so it is simply tested; MPICH 5 forgets
  * its status once asked for that. An error that the host MPI returns has been raised, so the
  * request is not shown to it again. */
-bool request_examine(struct request *request, bool among_many)
+bool request_examine(struct request *request)
 {
     const struct request_kind *kind = request->kind;
     if (request->driven || request->examined || request->done || !kind->take_over ||
-        !kind->may_need_driving(request, among_many))
+        !kind->may_need_driving(request))
         return true;
     int done = 0;
     MPI_Status status = {0};

@@ -24,10 +24,9 @@ struct request_kind {
      * a round, delivers the data, and may correct the status. Returns an error of its own, or 0. */
     int (*finish)(struct request *request);
     /* Hosted, for one whose `finish` can wait for a peer, which a test must not. The first says
-     * whether it might, and may say no if looking at so many would cost more than the test. The
-     * second is shown the host's status beforehand, and returns true if it has started an operation
-     * to do the rest: the round is then driven. */
-    bool (*may_need_driving)(const struct request *request, bool among_many);
+     * whether it might. The second is shown the host's status beforehand, and returns true if it
+     * has started an operation to do the rest: the round is then driven. */
+    bool (*may_need_driving)(const struct request *request);
     bool (*take_over)(struct request *request, const MPI_Status *status);
     /* Driven: moves this request along, ahead of the others, because the program is waiting. */
     void (*advance)(struct request *request);
@@ -118,7 +117,7 @@ void request_check_in(struct request *request);
 
 /* For a test of a request that is checked out. Returns false if it is hosted and unfinished, and
  * the host MPI must not be asked, since it might complete it unseen. May make it driven. */
-bool request_examine(struct request *request, bool among_many);
+bool request_examine(struct request *request);
 
 /* Notes that the host MPI has completed a hosted request, and runs its `finish` once. */
 void request_host_completed(struct request *request, const MPI_Status *status, int host_error);

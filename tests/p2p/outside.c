@@ -109,6 +109,15 @@ static void arrive_unaided(const struct variant *v, bool strided, bool behind_wo
     FINISH(&buffer, v);
 }
 
+/* Over UCX the first message that needs an answer also needs its sender, to connect. */
+static void connect_ranks(void)
+{
+    if (test_rank == SENDER)
+        MPI_Ssend(NULL, 0, MPI_BYTE, RECEIVER, TAG, WORLD);
+    else
+        MPI_Recv(NULL, 0, MPI_BYTE, SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+}
+
 /* Behind GPU work, a message that is too small for an offer needs MPI_THREAD_MULTIPLE. */
 static void message_arrives_while_its_sender_is_away(void)
 {
@@ -117,11 +126,7 @@ static void message_arrives_while_its_sender_is_away(void)
     if (test_skip_if_bare())
         return;
     MPI_Query_thread(&level);
-    /* Over UCX the first message that needs an answer also needs its sender, to connect. */
-    if (test_rank == SENDER)
-        MPI_Ssend(NULL, 0, MPI_BYTE, RECEIVER, TAG, WORLD);
-    else
-        MPI_Recv(NULL, 0, MPI_BYTE, SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+    connect_ranks();
     for (int i = 0; i < 8 * LENGTH(sizes); i++) {
         struct variant v = {sizes[i / 8], i % 3 ? MEM_DEVICE : MEM_POOL,
                             i & 1 ? MEM_DEVICE : MEM_HOST, i};
@@ -167,6 +172,21 @@ static bool by_testsome(MPI_Request *request)
     MPI_Status status;
     MPI_Testsome(1, request, &count, &index, &status);
     return count;
+}
+
+enum {
+    CROWD = 200
+};
+
+static bool by_testany_of_many(MPI_Request *request)
+{
+    int done = 0, index;
+    MPI_Request requests[CROWD];
+    for (int i = 0; i < CROWD; i++)
+        requests[i] = i == CROWD / 2 ? *request : MPI_REQUEST_NULL;
+    MPI_Testany(CROWD, requests, &index, &done, MPI_STATUS_IGNORE);
+    *request = requests[CROWD / 2];
+    return done;
 }
 
 /* The offer has landed in the host buffer, and the payload is held up by the sender's GPU. */
@@ -215,6 +235,16 @@ static void tests_do_not_wait_for_the_sender(void)
         test_context("way %d", i);
         test_without_payload(tests[i / 2], &(struct variant){size, MEM_DEVICE, MEM_HOST, i}, i % 2);
     }
+}
+
+/* No offer has come to a host buffer of the process before. */
+static void first_test_of_many_does_not_wait_for_the_sender(void)
+{
+    if (test_skip_if_bare())
+        return;
+    connect_ranks();
+    test_without_payload(by_testany_of_many, &(struct variant){LARGE, MEM_DEVICE, MEM_HOST, 1},
+                         false);
 }
 
 static void start_one(int index, const struct buffer *buffer, MPI_Request *request)
@@ -334,6 +364,7 @@ int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         TEST_CASE_BY_NAME(thread_starts_only_when_device_data_moves),
+        TEST_CASE(first_test_of_many_does_not_wait_for_the_sender),
         TEST_CASE(message_arrives_while_its_sender_is_away),
         TEST_CASE(tests_do_not_wait_for_the_sender),
         TEST_CASE(sends_start_behind_a_busy_gpu_and_keep_their_order),
