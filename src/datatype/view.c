@@ -293,18 +293,18 @@ void view_close(struct view *view)
     *view = (struct view){0};
 }
 
-int view_await_user_work(const struct view *view)
+static int mark_each_context(const struct view *view, struct mark *mark)
 {
-    if (!view->mixed)
-        return view_on_device(view) ? context_await_user_work(view->memory.context) : 0;
     struct stretch stretch = {0};
-    const struct context *awaited = NULL;
+    const struct context *marked = NULL;
     for (size_t offset = 0; offset < view->bytes; offset += stretch.bytes) {
+        struct mark own;
         TRY(stretch_at(view, "buffer", offset, &stretch));
-        if (stretch.memory.kind != MEMORY_HOST && stretch.memory.context != awaited) {
-            TRY(context_await_user_work(stretch.memory.context));
-            awaited = stretch.memory.context;
-        }
+        if (stretch.memory.kind == MEMORY_HOST || stretch.memory.context == marked)
+            continue;
+        TRY(mark_user_work(stretch.memory.context, &own));
+        mark_join(mark, &own);
+        marked = stretch.memory.context;
     }
     return 0;
 }
@@ -312,9 +312,19 @@ int view_await_user_work(const struct view *view)
 int view_mark_user_work(const struct view *view, struct mark *mark)
 {
     *mark = (struct mark){0};
-    if (view->mixed || !view_on_device(view))
-        return view_await_user_work(view);
-    return mark_user_work(view->memory.context, mark);
+    if (!view->mixed)
+        return view_on_device(view) ? mark_user_work(view->memory.context, mark) : 0;
+    int error = mark_each_context(view, mark);
+    if (error)
+        mark_drop(mark);
+    return error;
+}
+
+int view_await_user_work(const struct view *view)
+{
+    struct mark mark;
+    TRY(view_mark_user_work(view, &mark));
+    return mark_wait(&mark);
 }
 
 int view_await_user_work_once(const struct view *view, const struct context **awaited)

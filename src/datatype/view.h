@@ -63,7 +63,7 @@ int view_store(const struct view *view, size_t offset, size_t bytes, struct spot
 /* Waits for the program's work on every context that the view touches, as GPUMPI_SYNC says. */
 int view_await_user_work(const struct view *view);
 
-/* Marks the end of that work instead, unless the view has several contexts. */
+/* Marks the end of that work instead. */
 int view_mark_user_work(const struct view *view, struct mark *mark);
 
 /* view_await_user_work for each of a call's views in turn. `*awaited` starts as NULL, and spares a

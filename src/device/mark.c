@@ -33,6 +33,7 @@ struct counters {
 struct event {
     CUevent handle;
     uint64_t number;
+    struct mark rest; /* what mark_join has put behind it */
     struct event *next;
 };
 
@@ -102,6 +103,7 @@ static int mark_locked(struct stream *stream, struct mark *mark)
     else if (!(event = calloc(1, sizeof *event)))
         return fail_no_memory();
     event->number = number;
+    event->rest = (struct mark){0};
     *mark = (struct mark){stream, number, event, 0};
     int error = driver_check(IN_CONTEXT(context, record(stream, event)), "cuEventRecord");
     stream->newest = event;
@@ -119,18 +121,40 @@ int stream_mark(struct stream *stream, struct mark *mark)
     return error;
 }
 
-void mark_drop(struct mark *mark)
+static void drop_first_part(struct mark *mark)
 {
     struct event *event = mark->event;
-    if (event) {
-        device_lock();
-        if (mark->stream->newest == event)
-            mark->stream->newest = NULL;
-        event->next = mark->stream->context->idle_events;
-        mark->stream->context->idle_events = event;
-        device_unlock();
+    struct stream *stream = mark->stream;
+    *mark = event ? event->rest : (struct mark){0};
+    if (!event)
+        return;
+    device_lock();
+    if (stream->newest == event)
+        stream->newest = NULL;
+    event->next = stream->context->idle_events;
+    stream->context->idle_events = event;
+    device_unlock();
+}
+
+void mark_drop(struct mark *mark)
+{
+    while (!mark_passed(mark))
+        drop_first_part(mark);
+}
+
+/* A later mark on a legacy stream covers an earlier one. */
+void mark_join(struct mark *mark, struct mark *later)
+{
+    if (mark_passed(later))
+        return;
+    while (!mark_passed(mark)) {
+        if (mark->stream == later->stream && later->stream == &later->stream->context->legacy)
+            drop_first_part(mark);
+        else
+            mark = &mark->event->rest;
     }
-    *mark = (struct mark){0};
+    *mark = *later;
+    *later = (struct mark){0};
 }
 
 static CUresult ask(struct stream *stream, const struct event *event)
@@ -163,7 +187,7 @@ static CUresult query_locked(struct stream *stream, const struct event *event)
     return ask(stream, event);
 }
 
-static int poll_event(struct mark *mark)
+static CUresult query_first_part(const struct mark *mark)
 {
     struct stream *stream = mark->stream;
     device_lock();
@@ -173,6 +197,14 @@ static int poll_event(struct mark *mark)
     device_unlock();
     if (waited_for)
         report_user_wait(job_clock() - since);
+    return result;
+}
+
+static int poll_events(struct mark *mark)
+{
+    CUresult result = CUDA_SUCCESS;
+    while (!mark_passed(mark) && (result = query_first_part(mark)) == CUDA_SUCCESS)
+        drop_first_part(mark);
     if (result == CUDA_ERROR_NOT_READY)
         return 0;
     mark_drop(mark);
@@ -192,7 +224,7 @@ int mark_poll(struct mark *mark)
 {
     if (mark_passed(mark))
         return 0;
-    return mark->event ? poll_event(mark) : poll_counter(mark);
+    return mark->event ? poll_events(mark) : poll_counter(mark);
 }
 
 int mark_wait(struct mark *mark)
@@ -213,11 +245,11 @@ int stream_finish(struct stream *stream)
 
 int stream_follow(struct stream *stream, const struct mark *mark)
 {
-    if (mark_passed(mark))
-        return 0;
-    return driver_check(IN_CONTEXT(stream->context, driver.cuStreamWaitEvent(
-                                                        stream->handle, mark->event->handle, 0)),
-                        "cuStreamWaitEvent");
+    for (; !mark_passed(mark); mark = &mark->event->rest)
+        TRY(driver_check(IN_CONTEXT(stream->context, driver.cuStreamWaitEvent(
+                                                         stream->handle, mark->event->handle, 0)),
+                         "cuStreamWaitEvent"));
+    return 0;
 }
 
 /* While a blocking stream is being captured, any use of the legacy stream would ruin the graph. */

@@ -59,6 +59,10 @@ int stream_mark(struct stream *stream, struct mark *mark);
 /* Marks the end of the program's work that GPUMPI_SYNC says must precede access to its buffers. */
 int mark_user_work(struct context *context, struct mark *mark);
 
+/* For two marks of mark_user_work, in any contexts: makes `mark` pass only when both have. It takes
+ * `later` over. */
+void mark_join(struct mark *mark, struct mark *later);
+
 /* Replaces GPUMPI_SYNC for this thread, until it is called with SYNC_UNSET. Returns the old choice.
  */
 enum sync_mode user_work_choose(enum sync_mode mode);

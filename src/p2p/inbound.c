@@ -515,10 +515,8 @@ void inbound_decline(const struct offer *offer, size_t bytes)
         bytes >= offsetof(struct offer, synchronous) ? take_inbound(&origin) : NULL;
     if (!receive)
         return;
-    struct request nobody = {0};
     job_lock();
     open_receiver(receive, offer);
-    engine_add(&receive->operation, &nobody);
-    receive->operation.owner = NULL;
+    engine_add(&receive->operation, NULL);
     job_unlock();
 }

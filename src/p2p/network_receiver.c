@@ -18,10 +18,7 @@ static int upload(void *user, struct chunk *chunk)
     const struct view *view = network->view;
     struct stream *stream = network->chunks.plan.streams[0];
     if ((size_t)status_bytes(&chunk->status) != chunk->bytes)
-        return fail(MPI_ERR_OTHER,
-                    "buf: rank %d of MPI_COMM_WORLD could not send the whole message; see its "
-                    "error",
-                    network->sender);
+        return offer_sender_failed(network->sender);
     if (!chunk->in.spot.at || chunk->offset >= view->bytes)
         return 0;
     TRY(view_write_ready(view, chunk->offset, smaller(chunk->bytes, view->bytes - chunk->offset),

@@ -31,13 +31,6 @@ void node_receiver_open(struct node_receiver *node, const struct origin *origin,
     node->handoff->receiver = RECEIVER_POSTED;
 }
 
-static int sender_failed(const struct node_receiver *node)
-{
-    return fail(MPI_ERR_OTHER,
-                "buf: rank %d of MPI_COMM_WORLD could not send the whole message; see its error",
-                node->sender->rank);
-}
-
 static void await_sender(struct node_receiver *node)
 {
     background_await(&node->wait, node->sender->node_rank);
@@ -49,7 +42,7 @@ static int await_chunk(struct node_receiver *node, size_t index)
     if (handoff->ready > index)
         return 0;
     if (handoff->failed)
-        return sender_failed(node);
+        return offer_sender_failed(node->sender->rank);
     if (handoff->queued <= index)
         await_sender(node);
     return CHUNK_NOT_YET;
@@ -194,7 +187,7 @@ static int move(struct node_receiver *node)
         return CHUNK_NOT_YET;
     default:
         await_sender(node);
-        return handoff->failed ? sender_failed(node) : CHUNK_NOT_YET;
+        return handoff->failed ? offer_sender_failed(node->sender->rank) : CHUNK_NOT_YET;
     }
 }
 

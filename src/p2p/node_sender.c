@@ -409,14 +409,21 @@ bool node_sender_open(struct node_sender *node, struct offer *offer)
     return true;
 }
 
-/* Any other copy, or a signal through memory that is not pinned, makes the CPU wait. */
+/* A copy or a signal through memory that is not pinned makes the CPU wait. */
+bool node_sender_would_wait(const struct node_sender *node)
+{
+    const struct handoff *handoff = node->handoff;
+    struct context *context = context_of(node);
+    if (node->sender.view->mixed)
+        return true;
+    return handoff->phase == HANDOFF_RING && !is_filled_by_cpu(node) &&
+           !(shared_pin(handoff, context) && shared_pin(shared_find(handoff->slots[0]), context));
+}
+
 int node_sender_follow(struct node_sender *node, struct mark *user_work)
 {
-    struct handoff *handoff = node->handoff;
-    struct context *context = context_of(node);
-    if (mark_passed(user_work) || handoff->phase != HANDOFF_RING || senders_downloading_later > 1 ||
-        !node->sender.view->contiguous || is_filled_by_cpu(node) || !shared_pin(handoff, context) ||
-        !shared_pin(shared_find(handoff->slots[0]), context))
+    if (node->handoff->phase != HANDOFF_RING || !node->sender.view->contiguous ||
+        is_filled_by_cpu(node))
         return 0;
     TRY(stream_follow(download_stream(node), user_work));
     mark_drop(user_work);

@@ -33,8 +33,11 @@ struct node_sender {
  * the ring has no room for a payload that is small enough to go whole. */
 bool node_sender_open(struct node_sender *node, struct offer *offer);
 
-/* Where it can, has the GPU wait for the program's work and drops the mark, so that an eager
- * payload reaches the ring with no further call. */
+/* Whether advancing it for the first time would wait for a copy. */
+bool node_sender_would_wait(const struct node_sender *node);
+
+/* If not, and where it can, has the GPU wait for the program's work and drops the mark, so that an
+ * eager payload reaches the ring with no further call. */
 int node_sender_follow(struct node_sender *node, struct mark *user_work);
 
 /* Whether a standard send is to complete without a receive. */

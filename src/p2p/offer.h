@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "core/error.h"
 #include "core/job.h"
 
 /* Any basic type divides it, and programs seldom send this many bytes. */
@@ -50,6 +51,14 @@ static inline bool offer_is_possible(const MPI_Status *status)
 static inline bool offer_is_genuine(const struct offer *offer)
 {
     return offer->opening == job.token[0] && offer->closing == job.token[1];
+}
+
+/* The receiver's error when the payload breaks off. `sender` is a rank of MPI_COMM_WORLD. */
+static inline int offer_sender_failed(int sender)
+{
+    return fail(MPI_ERR_OTHER,
+                "buf: rank %d of MPI_COMM_WORLD could not send the whole message; see its error",
+                sender);
 }
 
 #endif

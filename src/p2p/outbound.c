@@ -9,6 +9,7 @@
 #include "p2p/route.h"
 #include "pipeline/progress.h"
 #include "topology/node.h"
+#include "topology/sync.h"
 
 /* How long a receiver may stand still before a send goes on without it, besides about as long as a
  * spill would take, so that guessing wrong at most doubles the cost. One that has begun is probably
@@ -17,9 +18,6 @@
 #define PATIENCE_IN_HASTE 2e-4
 #define SPILL_BYTES_PER_SECOND 2e9
 #define DRAIN_HASTE 4
-
-/* An idle GPU passes a mark within this time. */
-#define IDLE_GPU_SECONDS 15e-6
 
 /* How long MPI_Finalize waits for a rank on another node to match a send at all. */
 #define LAST_MATCH_SECONDS 2.0
@@ -348,6 +346,13 @@ static int open_sender(struct outbound *send, const struct p2p_request *p2p)
     return 0;
 }
 
+/* Whether a download stream may be made to wait for the program's work. That holds up every later
+ * download, so each of those must have to wait for the same work. */
+static bool may_follow_on_gpu(unsigned own_downloads)
+{
+    return senders_downloading_later <= own_downloads && sync_is_uniform();
+}
+
 /* The offer of a send that completes without a receive counts as matched once it has left. */
 static int prepare_offer(struct outbound *send, struct p2p_args *args)
 {
@@ -359,9 +364,10 @@ static int prepare_offer(struct outbound *send, struct p2p_args *args)
     send->state = SEND_QUEUED;
     *args =
         (struct p2p_args){&send->offer, OFFER_BYTES, MPI_BYTE, args->peer, args->tag, args->comm};
-    if (!is_on_node(send))
+    if (!is_on_node(send) || node_sender_would_wait(&send->node))
         return 0;
-    TRY(node_sender_follow(&send->node, &send->user_work));
+    if (may_follow_on_gpu(1))
+        TRY(node_sender_follow(&send->node, &send->user_work));
     advance_payload(send);
     return 0;
 }
@@ -380,8 +386,7 @@ static int prepare_image(struct outbound *send, const struct p2p_request *p2p,
     TRY(image_take(&send->image, view->memory.context, view->bytes));
     args->buffer = image_at(&send->image);
     send->state = SEND_AFTER_WORK;
-    if (!view->contiguous || send->image.block.spot.place != PLACE_PINNED ||
-        senders_downloading_later)
+    if (!view->contiguous || send->image.block.spot.place != PLACE_PINNED || !may_follow_on_gpu(0))
         return 0;
     TRY(stream_follow(&view->memory.context->streams[STREAM_DOWN], &send->user_work));
     send->state = SEND_DOWNLOADING;

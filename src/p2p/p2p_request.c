@@ -69,11 +69,12 @@ int p2p_request_view(const struct p2p_request *p2p, struct view *view, struct ma
     if (p2p->count < 0)
         return fail(MPI_ERR_COUNT, "count: %lld is negative", (long long)p2p->count);
     TRY(view_open_as(view, "buf", p2p->buffer, p2p->count, p2p->type));
-    if (!view_on_device(view))
+    if (p2p->marked_work) {
+        mark_join(user_work, p2p->marked_work);
         return 0;
+    }
     SYNC_AS(sync_of_record(p2p->communicator));
-    return view->scattered ? view_await_user_work(view)
-                           : mark_user_work(view->memory.context, user_work);
+    return view_mark_user_work(view, user_work);
 }
 
 int p2p_request_launch(struct p2p_request *p2p, int (*start)(struct request *), MPI_Request *handle)

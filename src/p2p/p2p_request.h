@@ -20,7 +20,8 @@ struct p2p_request {
     int peer;
     int tag;
     struct communicator *communicator;
-    bool passes_through; /* In a round that is left to it, the host MPI gets device memory. */
+    bool passes_through;      /* In a round that is left to it, the host MPI gets device memory. */
+    struct mark *marked_work; /* If set, the owner marks the program's work there for each round. */
     /* A send's. */
     enum send_mode mode;
     bool is_blocking;

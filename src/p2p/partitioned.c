@@ -13,9 +13,11 @@
 #include "p2p/inbound.h"
 #include "p2p/network.h"
 #include "p2p/outbound.h"
+#include "p2p/route.h"
 #include "pipeline/progress.h"
 #include "staging/admit.h"
 #include "staging/image.h"
+#include "topology/sync.h"
 
 struct partitioned {
     struct p2p_request p2p; /* of the ordinary message, with the program's request */
@@ -25,43 +27,72 @@ struct partitioned {
     int count;
     size_t bytes_each;
     MPI_Request introduction; /* null unless it is still to come */
-    int32_t private_tag;      /* what it says: 0 if the host MPI keeps the data */
+    struct {
+        int32_t private_tag; /* 0 if the host MPI keeps the data */
+        int32_t failed;      /* The sender could not read all of this round's. */
+    } says;
     bool is_ordinary;
-    atomic_int ready; /* partitions, in an ordinary round */
-    bool stored[];    /* for a receive, which partitions the program already has this round */
+    /* For this round. Threads change them under the job lock. */
+    struct mark user_work;
+    int error;     /* met outside the program's calls on the request; already printed */
+    int ready;     /* partitions */
+    bool stored[]; /* for a receive, which partitions the program already has */
 };
+
+/* Partitions that the program has made ready, on their way into the image. */
+struct partition_download {
+    struct operation operation;
+    struct partitioned *parts;
+    int low, high;
+    struct image image;
+    int error;
+};
+
+static struct image_part count_transfer(struct partitioned *parts, int first, int count)
+{
+    size_t offset = (size_t)first * parts->bytes_each;
+    size_t bytes = (size_t)count * parts->bytes_each;
+    report_transfer(&parts->p2p.request.origin, ROUTE_WHOLE, bytes);
+    return (struct image_part){&parts->view, offset, bytes, offset};
+}
+
+/* Threads may copy different partitions at once, each with a record of its own for the image. */
+static struct image share_image(const struct partitioned *parts)
+{
+    struct image own = parts->image;
+    image_recheck(&own);
+    return own;
+}
 
 static int copy_partitions(struct partitioned *parts, int first, int count,
                            enum image_direction direction)
 {
-    size_t offset = (size_t)first * parts->bytes_each;
-    size_t bytes = (size_t)count * parts->bytes_each;
-    /* Threads may copy different partitions at once. */
-    struct image own = parts->image;
-    image_recheck(&own);
-    report_transfer(&parts->p2p.request.origin, ROUTE_WHOLE, bytes);
-    return image_copy(&own, direction, (struct image_part){&parts->view, offset, bytes, offset});
+    struct image own = share_image(parts);
+    return image_copy(&own, direction, count_transfer(parts, first, count));
 }
 
-static int start_in_host(struct partitioned *parts, bool sends)
+static int mark_work(const struct partitioned *parts, struct mark *mark)
 {
-    if (parts->introduction != MPI_REQUEST_NULL) {
+    SYNC_AS(sync_of_origin(&parts->p2p.request.origin));
+    return view_mark_user_work(&parts->view, mark);
+}
+
+static int start_in_host(struct partitioned *parts)
+{
+    if (parts->introduction != MPI_REQUEST_NULL)
         TRY(host.Start(&parts->introduction));
-        if (sends)
-            TRY(host.Pready(0, parts->introduction));
-    }
     return host.Start(&parts->p2p.request.handle);
 }
 
-/* The introduction was started first, so it has little left to do. */
+/* The introduction leaves ahead of the last partition, so it has little left to do. */
 static int finish_introduction(struct partitioned *parts)
 {
     if (parts->introduction == MPI_REQUEST_NULL)
         return 0;
     TRY(progress_wait(&parts->introduction, MPI_STATUS_IGNORE));
     TRY(host.Request_free(&parts->introduction));
-    parts->p2p.tag = parts->private_tag;
-    parts->is_ordinary = parts->private_tag != 0;
+    parts->p2p.tag = parts->says.private_tag;
+    parts->is_ordinary = parts->says.private_tag != 0;
     if (parts->is_ordinary)
         image_give(&parts->image);
     return 0;
@@ -71,25 +102,41 @@ static int start_send(struct request *request)
 {
     struct partitioned *parts = (struct partitioned *)request;
     request->driven = parts->is_ordinary;
-    parts->ready = 0;
-    return request->driven ? 0 : start_in_host(parts, true);
+    parts->ready = parts->error = 0;
+    return request->driven ? 0 : start_in_host(parts);
 }
 
 static int finish_send(struct request *request)
 {
-    return finish_introduction((struct partitioned *)request);
+    struct partitioned *parts = (struct partitioned *)request;
+    job_lock();
+    request->error = error_first(request->error, parts->error);
+    job_unlock();
+    return finish_introduction(parts);
 }
 
 static int start_receive(struct request *request)
 {
     struct partitioned *parts = (struct partitioned *)request;
     request->driven = parts->is_ordinary;
+    parts->error = 0;
+    mark_drop(&parts->user_work);
+    TRY(mark_work(parts, &parts->user_work));
     if (request->driven)
         return inbound_start(&parts->p2p);
     for (int index = 0; index < parts->count; index++)
         parts->stored[index] = !image_exists(&parts->image);
-    TRY(view_await_user_work(&parts->view));
-    return start_in_host(parts, false);
+    return start_in_host(parts);
+}
+
+static bool is_behind_user_work(struct request *request)
+{
+    struct partitioned *parts = (struct partitioned *)request;
+    job_lock();
+    error_keep(&request->origin, &parts->error, mark_poll(&parts->user_work));
+    bool behind = !mark_passed(&parts->user_work);
+    job_unlock();
+    return behind;
 }
 
 /* A partition that the program has been given is its own to change, so it is not stored twice. */
@@ -107,8 +154,13 @@ static int store_the_rest(struct partitioned *parts)
 static int finish_receive(struct request *request)
 {
     struct partitioned *parts = (struct partitioned *)request;
+    bool is_introduced = parts->introduction != MPI_REQUEST_NULL;
+    for (unsigned turns = 0; is_behind_user_work(request);)
+        progress_turn(&turns);
+    request->error = error_first(request->error, parts->error);
     int error = request->error ? 0 : store_the_rest(parts);
-    return error_first(error, finish_introduction(parts));
+    TRY(error_first(error, finish_introduction(parts)));
+    return is_introduced && parts->says.failed ? offer_sender_failed(parts->p2p.peer) : 0;
 }
 
 static void amend_status(struct request *request)
@@ -123,6 +175,7 @@ static void destroy_receive(struct request *request)
     struct partitioned *parts = (struct partitioned *)request;
     if (parts->introduction != MPI_REQUEST_NULL)
         host.Request_free(&parts->introduction);
+    mark_drop(&parts->user_work);
     image_give(&parts->image);
     view_close(&parts->view);
     p2p_request_clear(&parts->p2p);
@@ -132,7 +185,7 @@ static void destroy_receive(struct request *request)
 static void destroy_send(struct request *request)
 {
     job_lock();
-    network_give_tag(((struct partitioned *)request)->private_tag);
+    network_give_tag(((struct partitioned *)request)->says.private_tag);
     job_unlock();
     destroy_receive(request);
 }
@@ -143,6 +196,7 @@ static const struct request_kind send_kind = {.start = start_send,
                                               .destroy = destroy_send};
 static const struct request_kind receive_kind = {.start = start_receive,
                                                  .finish = finish_receive,
+                                                 .is_held_up = is_behind_user_work,
                                                  .advance = engine_advance_request,
                                                  .amend_status = amend_status,
                                                  .destroy = destroy_receive};
@@ -167,14 +221,14 @@ static int prepare_introduction(struct partitioned *parts, const struct p2p_args
     job_lock();
     int error = communicator_peer(communicator, args->peer, &peer);
     if (!error && peer && kind == &send_kind && view_on_device(&parts->view))
-        error = network_take_tag(&parts->private_tag);
+        error = network_take_tag(&parts->says.private_tag);
     job_unlock();
     if (error || !peer)
         return error;
     parts->p2p.peer = peer->rank;
-    return host_init(
-        kind, P2P_ARGS(&parts->private_tag, 1, MPI_INT32_T, args->peer, args->tag, args->comm), 1,
-        MPI_INFO_NULL, &parts->introduction);
+    return host_init(kind,
+                     P2P_ARGS(&parts->says, 2, MPI_INT32_T, args->peer, args->tag, args->comm), 1,
+                     MPI_INFO_NULL, &parts->introduction);
 }
 
 static int prepare(struct partitioned *parts, struct p2p_args args, MPI_Info info,
@@ -212,6 +266,7 @@ static int init(const struct origin *origin, const struct request_kind *kind,
     whole.comm = offers_in_use ? job.world : job.self;
     int error = p2p_request_fill(&parts->p2p, origin, kind, &whole);
     parts->p2p.request.persistent = true;
+    parts->p2p.marked_work = &parts->user_work;
     parts->peer = args->peer;
     parts->tag = args->tag;
     parts->count = partitions;
@@ -244,18 +299,112 @@ static struct partitioned *find(MPI_Request handle, const struct request_kind *k
     return valid ? parts : NULL;
 }
 
-/* The send follows the work of the thread that starts it, which need not cover the others'. */
-static int make_ready(struct partitioned *parts, int low, int high)
+static int host_ready(int low, int high, MPI_Request request)
+{
+    return low == high ? host.Pready(low, request) : host.Pready_range(low, high, request);
+}
+
+/* Returns whether these were the round's last. Hold the job lock. */
+static bool count_ready(struct partitioned *parts, int low, int high)
+{
+    parts->ready += high - low + 1;
+    return parts->ready == parts->count;
+}
+
+/* Another thread may end the round as soon as the host MPI has the last partition. */
+static int hand_to_host(struct partitioned *parts, int low, int high)
+{
+    job_lock();
+    bool introduces = count_ready(parts, low, high) && parts->introduction != MPI_REQUEST_NULL;
+    if (introduces)
+        parts->says.failed = parts->error != 0;
+    job_unlock();
+    if (introduces)
+        TRY(host.Pready(0, parts->introduction));
+    return host_ready(low, high, parts->p2p.request.handle);
+}
+
+/* Partitions that could not be read still go, so that the round ends. An error that will end the
+ * job does so before the receiver can get them. */
+static bool advance_download(struct operation *operation, bool draining)
+{
+    (void)draining;
+    struct partition_download *download = (struct partition_download *)operation;
+    error_keep(&operation->origin, &download->error, image_advance(&download->image));
+    if (!image_is_idle(&download->image) || !progress_may_call_host())
+        return false;
+    if (download->error && error_is_fatal_on(operation->origin.comm))
+        error_deliver(&operation->origin, download->error);
+    download->parts->error = error_first(download->parts->error, download->error);
+    (void)hand_to_host(download->parts, download->low, download->high);
+    return true;
+}
+
+static void destroy_download(struct operation *operation)
+{
+    free(operation);
+}
+
+/* Takes over the mark. */
+static int download_later(struct partitioned *parts, int low, int high, struct mark *user_work)
+{
+    static const struct operation_kind kind = {.advance = advance_download,
+                                               .destroy = destroy_download};
+    struct partition_download *download = malloc(sizeof *download);
+    if (!download) {
+        mark_drop(user_work);
+        return fail_no_memory();
+    }
+    *download = (struct partition_download){{.kind = &kind, .origin = parts->p2p.request.origin},
+                                            parts,
+                                            low,
+                                            high,
+                                            share_image(parts),
+                                            0};
+    image_defer(&download->image, IMAGE_DOWNLOAD, count_transfer(parts, low, high - low + 1),
+                user_work);
+    job_lock();
+    engine_add(&download->operation, NULL);
+    if (!job.multiple || !engine_set_background(&download->operation, BACKGROUND_WITH_HOST))
+        engine_set_depended_on(&download->operation, true);
+    job_unlock();
+    engine_cover_blocked_threads();
+    return 0;
+}
+
+/* As with a whole message, a small download that nothing holds up is seen through here. */
+static int ready_in_host(struct partitioned *parts, int low, int high)
 {
     int count = high - low + 1;
-    bool ordinary = parts->p2p.request.driven;
-    if (!ordinary || job.threaded)
+    bool is_small = (size_t)count * parts->bytes_each <= LARGEST_WHOLE;
+    struct mark user_work;
+    if (!image_exists(&parts->image)) {
         TRY(view_await_user_work(&parts->view));
-    if (!ordinary)
-        return image_exists(&parts->image) ? copy_partitions(parts, low, count, IMAGE_DOWNLOAD) : 0;
-    if (atomic_fetch_add(&parts->ready, count) + count != parts->count)
-        return 0;
-    int error = outbound_start(&parts->p2p);
+        return hand_to_host(parts, low, high);
+    }
+    TRY(mark_work(parts, &user_work));
+    double deadline = job_clock() + IDLE_GPU_SECONDS;
+    for (bool late = !is_small; !late && !mark_passed(&user_work);) {
+        late = job_clock() > deadline;
+        TRY(mark_poll(&user_work));
+    }
+    if (!is_small || !mark_passed(&user_work))
+        return download_later(parts, low, high, &user_work);
+    TRY(copy_partitions(parts, low, count, IMAGE_DOWNLOAD));
+    return hand_to_host(parts, low, high);
+}
+
+/* The work that one thread marks need not cover another's. */
+static int ready_in_message(struct partitioned *parts, int low, int high)
+{
+    struct mark user_work = {0};
+    if (job.threaded || parts->ready + high - low + 1 == parts->count)
+        TRY(mark_work(parts, &user_work));
+    job_lock();
+    mark_join(&parts->user_work, &user_work);
+    bool is_last = count_ready(parts, low, high);
+    job_unlock();
+    int error = is_last ? outbound_start(&parts->p2p) : 0;
     if (error)
         request_complete(&parts->p2p.request, abs(error));
     return error;
@@ -264,12 +413,11 @@ static int make_ready(struct partitioned *parts, int low, int high)
 int p2p_pready_range(int low, int high, MPI_Request request)
 {
     struct partitioned *parts = find(request, &send_kind, low, high);
-    bool ordinary = parts && parts->p2p.request.driven;
-    if (parts)
-        TRY(error_raise(&parts->p2p.request.origin, make_ready(parts, low, high)));
-    if (ordinary)
-        return MPI_SUCCESS;
-    return low == high ? host.Pready(low, request) : host.Pready_range(low, high, request);
+    if (!parts)
+        return host_ready(low, high, request);
+    const struct origin origin = parts->p2p.request.origin;
+    return error_raise(&origin, parts->p2p.request.driven ? ready_in_message(parts, low, high)
+                                                          : ready_in_host(parts, low, high));
 }
 
 int p2p_pready(int partition, MPI_Request request)
@@ -297,6 +445,10 @@ int p2p_parrived(MPI_Request request, int partition, int *flag)
     TRY(host.Parrived(request, partition, flag));
     if (!parts || !*flag)
         return MPI_SUCCESS;
+    if (is_behind_user_work(&parts->p2p.request)) {
+        *flag = 0;
+        return MPI_SUCCESS;
+    }
     job_lock();
     int error = parts->stored[partition] ? 0 : copy_partitions(parts, partition, 1, IMAGE_UPLOAD);
     parts->stored[partition] = true;

@@ -24,7 +24,8 @@ static _Thread_local bool owes_a_drain;
 void engine_add(struct operation *operation, struct request *owner)
 {
     operation->owner = owner;
-    owner->operation = operation;
+    if (owner)
+        owner->operation = operation;
     TAILQ_INSERT_TAIL(&queues[QUEUE_ALL], operation, links[QUEUE_ALL]);
     TAILQ_INSERT_HEAD(&queues[QUEUE_BY_AGE], operation, links[QUEUE_BY_AGE]);
     progress.pending++;

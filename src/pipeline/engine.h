@@ -60,7 +60,7 @@ struct operation {
 /* Installs the engine in pipeline/progress.h. */
 void engine_start(void);
 
-/* Adds an operation that the caller has set up, and ties it to its owner. */
+/* Adds an operation that the caller has set up, and ties it to its owner, unless that is NULL. */
 void engine_add(struct operation *operation, struct request *owner);
 
 /* Advances one operation, and destroys it if that was its end. */

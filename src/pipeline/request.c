@@ -141,8 +141,13 @@ void request_check_in(struct request *request)
 bool request_examine(struct request *request)
 {
     const struct request_kind *kind = request->kind;
-    if (request->driven || request->examined || request->done || !kind->take_over ||
-        !kind->may_need_driving(request))
+    if (request->driven || request->examined || request->done)
+        return true;
+    if (kind->is_held_up && kind->is_held_up(request)) {
+        progress_host();
+        return false;
+    }
+    if (!kind->take_over || !kind->may_need_driving(request))
         return true;
     int done = 0;
     MPI_Status status = {0};

@@ -28,6 +28,8 @@ struct request_kind {
      * has started an operation to do the rest: the round is then driven. */
     bool (*may_need_driving)(const struct request *request);
     bool (*take_over)(struct request *request, const MPI_Status *status);
+    /* Hosted: whether `finish` would wait for the program's GPU work, which a test must not. */
+    bool (*is_held_up)(struct request *request);
     /* Driven: moves this request along, ahead of the others, because the program is waiting. */
     void (*advance)(struct request *request);
     /* Driven: corrects the status that the operation has just reported. Called with the lock. */

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "core/error.h"
-#include "core/job.h"
 
 int image_take(struct image *image, struct context *context, size_t bytes)
 {
@@ -33,9 +32,7 @@ void image_give(struct image *image)
 
 void image_recheck(struct image *image)
 {
-    job_lock();
     pool_refresh(&image->block, image->context);
-    job_unlock();
 }
 
 void image_repin(struct image *image, struct context *context, size_t bytes)
@@ -97,25 +94,14 @@ int image_queue(struct image *image, enum image_direction direction, struct imag
     return error ? stop(image, error) : 0;
 }
 
-int image_begin(struct image *image, enum image_direction direction, struct image_part part,
-                struct mark *user_work)
+void image_defer(struct image *image, enum image_direction direction, struct image_part part,
+                 struct mark *user_work)
 {
     image->phase = IMAGE_DEFERRED;
     image->direction = direction;
     image->deferred = part;
     image->mark = *user_work;
     *user_work = (struct mark){0};
-    return image_advance(image);
-}
-
-/* Any other copy may make the CPU wait for the stream. */
-int image_follow(const struct image *image, const struct view *view, struct mark *user_work)
-{
-    if (!view_on_device(view) || !view->contiguous || image->block.spot.place != PLACE_PINNED)
-        return 0;
-    TRY(stream_follow(stream_of(view, IMAGE_DOWNLOAD), user_work));
-    mark_drop(user_work);
-    return 0;
 }
 
 static int queue_deferred(struct image *image)

@@ -1,7 +1,7 @@
 /* An image is host memory that stands in for a view, so that the host MPI can be given it:
  *
  *     TRY(image_take(&image, view.memory.context, view.bytes));
- *     TRY(image_begin(&image, IMAGE_DOWNLOAD, image_all_of(&view), &user_work));
+ *     image_defer(&image, IMAGE_DOWNLOAD, image_all_of(&view), &user_work);
  *     ... image_advance(&image) until image_is_idle(&image) ...
  *     host.Isend(image_at(&image), ...);
  *     ... image_give(&image);
@@ -81,14 +81,10 @@ void image_repin(struct image *image, struct context *context, size_t bytes);
  * the bytes of an upload are in the image already. */
 int image_queue(struct image *image, enum image_direction direction, struct image_part part);
 
-/* The same for an idle image, but only once `user_work` has passed. It takes over the mark, and
- * does not wait for it. The view stays open, and where it is, until the image is idle. */
-int image_begin(struct image *image, enum image_direction direction, struct image_part part,
-                struct mark *user_work);
-
-/* Optional, before image_begin of a download: where it can, has the GPU wait for `user_work` and
- * drops the mark. The copy then needs no further call, but every later download waits too. */
-int image_follow(const struct image *image, const struct view *view, struct mark *user_work);
+/* The same for an idle image, but left to image_advance, once `user_work` has passed. It takes over
+ * the mark. The view stays open, and where it is, until the image is idle. */
+void image_defer(struct image *image, enum image_direction direction, struct image_part part,
+                 struct mark *user_work);
 
 /* Does what it can without waiting. After an error the image is idle. */
 int image_advance(struct image *image);

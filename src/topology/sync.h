@@ -5,6 +5,7 @@
 #define GPUMPI_TOPOLOGY_SYNC_H
 
 #include "core/error.h"
+#include "core/job.h"
 #include "device/stream.h"
 #include "topology/communicator.h"
 
@@ -16,6 +17,12 @@ int sync_add_hint(MPI_Comm comm, MPI_Info info);
 
 /* Set once any communicator has been given the key. */
 extern atomic_bool sync_is_hinted;
+
+/* Whether a call always waits for the work that earlier ones have waited for. */
+static inline bool sync_is_uniform(void)
+{
+    return !sync_is_hinted && !(settings.sync == SYNC_NARROW && job.threaded);
+}
 
 struct sync_scope {
     bool is_open;

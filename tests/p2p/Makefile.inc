@@ -31,3 +31,5 @@ check_PROGRAMS += tests/p2p/finalize
 tests_p2p_finalize_LDADD = $(P2P_TEST_LIBS)
 check_PROGRAMS += tests/p2p/burst
 tests_p2p_burst_LDADD = $(P2P_TEST_LIBS)
+check_PROGRAMS += tests/p2p/starts
+tests_p2p_starts_LDADD = $(P2P_TEST_LIBS)

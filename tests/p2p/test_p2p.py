@@ -22,6 +22,8 @@ run("outside", nodes="ab", cases="message_arrives_while*", TEST_THREADS=1)
 run("outside", GPUMPI_STAGING="whole", cases="send*")
 run("outside", cases="thread_starts_only_when_device_data_moves")
 
+run("starts", each=[{}, dict(nodes="ab"), dict(GPUMPI_STAGING="whole"), dict(TEST_THREADS=1)])
+
 # Only MPICH runs the world's callbacks while MPI works.
 run("finalize", cases="callback_of_the_world_moves_device_data", mpi="mpich", nodes=["aa", "ab"],
     output="the callback has its data")
