@@ -33,8 +33,10 @@ run("sweep.py", ranks=0, only="sim", long=True,
 run("growth", GPUMPI_PINNED_LIMIT="32M", GPUMPI_IPC_LIMIT="16M")
 run("growth", GPUMPI_PINNED_LIMIT="32M", nodes="ab", cases="fast*,huge*")
 run("growth", GPUMPI_PINNED_LIMIT="32M", GPUMPI_IPC="off", cases="huge*")
+# Open MPI's TCP transport starts with 8 buffers of 64 KiB, and adds 32 more, or 2.1 MB, when a late
+# peer first makes it need a ninth. Here it has those from the start.
 run("growth", long=True, GPUMPI_PINNED_LIMIT="32M", GPUMPI_IPC_LIMIT="16M", TEST_MESSAGES=100000,
-    cases="usage*", nodes=["aa", "ab"], timeout=900)
+    cases="usage*", nodes=["aa", "ab"], OMPI_MCA_btl_tcp_free_list_num=40, timeout=900)
 run("growth", long=True, GPUMPI_PINNED_LIMIT="32M", TEST_MEBIBYTES=8192, cases="huge*",
     GPUMPI_IPC=["user", "off"], timeout=900)
 
