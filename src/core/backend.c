@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/job.h"
+#include "core/quirks.h"
 #include "core/settings.h"
 
 /* The calls in which Open MPI hands the pointer straight to UCX. */
@@ -20,16 +21,6 @@ bool backend_supports_cuda(void)
     if (settings.host_cuda == HOST_CUDA_DETECT)
         return host_supports_cuda();
     return settings.host_cuda == HOST_CUDA_YES;
-}
-
-static bool is_open_mpi_5_or_later(void)
-{
-    static const char name[] = "Open MPI v";
-    char version[MPI_MAX_LIBRARY_VERSION_STRING];
-    int length;
-    host.Get_library_version(version, &length);
-    return strncmp(version, name, strlen(name)) == 0 &&
-           strtol(version + strlen(name), NULL, 10) >= 5;
 }
 
 /* The start of every Open MPI component, in version 2.1 of that structure. */
@@ -69,7 +60,7 @@ static bool ucx_has_cuda(void)
  * address that was freed and allocated again. */
 static bool is_trusted(void)
 {
-    return backend_supports_cuda() && is_open_mpi_5_or_later() && has_selected_ucx() &&
+    return backend_supports_cuda() && quirks.ucx_gets_plain_calls && has_selected_ucx() &&
            ucx_has_cuda();
 }
 
@@ -88,9 +79,7 @@ void backend_start(void)
     if (!job.agreed || settings.staging[FAMILY_P2P] != POLICY_AUTO)
         return;
     /* Within a node gpumpi's own routes are faster; the host's gain is GPUDirect RDMA. */
-    int node_size;
-    host.Comm_size(job.node, &node_size);
-    if (node_size == job.size)
+    if (job.node_size == job.size)
         return;
     int trusted = is_trusted();
     if (host.Allreduce(MPI_IN_PLACE, &trusted, 1, MPI_INT, MPI_LAND, job.world) != MPI_SUCCESS)

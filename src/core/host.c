@@ -14,15 +14,15 @@
 struct host_mpi host;
 struct host_data host_data;
 
-struct host_symbol {
+struct table_entry {
     const char *name;
     size_t offset;
 };
 
 #define FUNCTION_SYMBOL(field, name) {name, offsetof(struct host_mpi, field)},
 #define DATA_SYMBOL(field, name) {name, offsetof(struct host_data, field)},
-static const struct host_symbol functions[] = {HOST_FUNCTIONS(FUNCTION_SYMBOL){NULL, 0}};
-static const struct host_symbol data[] = {HOST_DATA(DATA_SYMBOL){NULL, 0}};
+static const struct table_entry functions[] = {HOST_FUNCTIONS(FUNCTION_SYMBOL){NULL, 0}};
+static const struct table_entry data[] = {HOST_DATA(DATA_SYMBOL){NULL, 0}};
 
 /* The marks of a library from a later MPI standard than this build's mpi.h. */
 static const char *const later_functions[] = {
@@ -84,7 +84,7 @@ static bool is_unwrapped_function(const char *name, const void *unused)
     name += name[0] == 'P';
     if (strncmp(name, "MPI_", strlen("MPI_")) != 0)
         return false;
-    for (const struct host_symbol *known = functions; known->name; known++)
+    for (const struct table_entry *known = functions; known->name; known++)
         if (strcmp(known->name + 1, name) == 0)
             return false;
     char profiling_name[128];
@@ -127,12 +127,12 @@ static void refuse_later_functions(void)
 
 static void fill_tables(void)
 {
-    for (const struct host_symbol *symbol = functions; symbol->name; symbol++) {
+    for (const struct table_entry *symbol = functions; symbol->name; symbol++) {
         void *address = find_function(symbol->name);
         *(void **)((char *)&host + symbol->offset) = address ? address : (void *)stop_for_lack;
     }
     host_narrow_lacking();
-    for (const struct host_symbol *symbol = data; symbol->name; symbol++) {
+    for (const struct table_entry *symbol = data; symbol->name; symbol++) {
         /* A program that names the object holds the live copy of it, so the global scope wins. */
         void *address = dlsym(RTLD_DEFAULT, symbol->name);
         *(void **)((char *)&host_data + symbol->offset) =

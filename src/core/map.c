@@ -29,6 +29,18 @@ int map_put(struct map *map, uintptr_t key, void *value)
     return 0;
 }
 
+void *map_record(struct map *map, uintptr_t key, size_t bytes)
+{
+    void *record = map_get(map, key);
+    if (record)
+        return record;
+    record = calloc(1, bytes);
+    if (record && map_put(map, key, record) == 0)
+        return record;
+    free(record);
+    return NULL;
+}
+
 void *map_remove(struct map *map, uintptr_t key)
 {
     if (!map->count)

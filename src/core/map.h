@@ -48,6 +48,9 @@ int map_reserve(struct map *map);
 /* Adds or replaces. `value` is not NULL. Fails only for lack of memory. */
 int map_put(struct map *map, uintptr_t key, void *value);
 
+/* Returns the key's record, or adds a zeroed one from the heap. NULL for lack of memory. */
+void *map_record(struct map *map, uintptr_t key, size_t bytes);
+
 /* Returns what was removed, or NULL. */
 void *map_remove(struct map *map, uintptr_t key);
 

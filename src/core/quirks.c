@@ -43,6 +43,7 @@ static const struct {
     {QUIRK(repeated_neighbours_misordered), LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(nonblocking_grid_neighbours_misordered), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(flush_returns_early), LINEAGE_MPICH_OVER_UCX, V(1, 0), V(1, 16)},
+    {QUIRK(ucx_gets_plain_calls), LINEAGE_OPEN_MPI, V(5, 0), EVER},
 };
 
 /* The first "major.minor" after `marker`, or -1 if the text lacks the marker. */

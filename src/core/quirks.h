@@ -38,6 +38,8 @@ struct quirks {
     bool repeated_neighbours_misordered, nonblocking_grid_neighbours_misordered;
     /* A datatype's constructors cannot be read back from inside its delete callbacks. */
     bool dying_types_are_opaque;
+    /* Over UCX, it has been seen to be right with device memory in plain sends and receives. */
+    bool ucx_gets_plain_calls;
     /* On this processor its vectorised MPI_SUM saturates integers of 8 and 16 bits. */
     bool small_sums_saturate;
 };

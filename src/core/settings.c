@@ -13,9 +13,8 @@
 struct settings settings;
 
 #define PREFIX "GPUMPI_"
-#define KIB ((size_t)1 << 10)
-#define GIB ((size_t)1 << 30)
-#define TIB ((size_t)1 << 40)
+#define GIB (KIB << 20)
+#define TIB (KIB << 30)
 #define LIMIT "a size from 0 to 1T, such as 64M or 1GiB", &size_type
 
 enum {

@@ -7,8 +7,6 @@
 
 #include "core/settings.h"
 
-#define KIB ((size_t)1 << 10)
-
 static const char *const policy_words[] = {"auto",   "pipeline", "whole", "passthrough",
                                            "forbid", "off",      NULL};
 static const char *const family_words[] = {"p2p", "coll", "reduce", "rma", "io", NULL};

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define KIB ((size_t)1 << 10)
+
 struct setting;
 
 struct value_type {

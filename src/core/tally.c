@@ -58,21 +58,6 @@ static struct tally_line *find_line(struct tally_list *list, const char *name, e
     return line;
 }
 
-/* Returns the map's record for `key`, or a new zeroed one. Short of memory, it returns NULL, and
- * the report goes without that detail. */
-static void *find_record(struct map *map, uintptr_t key, size_t bytes, bool *is_new)
-{
-    void *record = map_get(map, key);
-    *is_new = !record;
-    if (record)
-        return record;
-    record = calloc(1, bytes);
-    if (record && map_put(map, key, record) == 0)
-        return record;
-    free(record);
-    return NULL;
-}
-
 /* Names the innermost frame outside gpumpi and MPI, and returns its address, or NULL. */
 static void *find_caller(char *name, size_t capacity)
 {
@@ -80,8 +65,8 @@ static void *find_caller(char *name, size_t capacity)
     int depth = backtrace_collect(addresses, SITE_DEPTH);
     pthread_mutex_lock(&mutex);
     for (int frame = 0; own && frame < depth && !caller; frame++) {
-        bool is_new;
-        char *known = find_record(&callers, (uintptr_t)addresses[frame], NAME_BYTES, &is_new);
+        bool is_new = !map_get(&callers, (uintptr_t)addresses[frame]);
+        char *known = map_record(&callers, (uintptr_t)addresses[frame], NAME_BYTES);
         if (known && is_new)
             backtrace_name_caller(addresses[frame], known, NAME_BYTES);
         if (known && *known) {
@@ -148,9 +133,7 @@ static void record_call(const struct tally_call *call, const char *site,
     share_wait(call, nanoseconds);
     if (!call->started || !MAP_KEY(*call->started) || *call->started == MPI_REQUEST_NULL)
         return;
-    bool is_new;
-    struct request_maker *maker =
-        find_record(&makers, MAP_KEY(*call->started), sizeof *maker, &is_new);
+    struct request_maker *maker = map_record(&makers, MAP_KEY(*call->started), sizeof *maker);
     if (maker)
         *maker = lines;
 }

@@ -169,12 +169,9 @@ static void remember(MPI_Request handle, const struct watch *watch)
 {
     if (!MAP_KEY(handle) || handle == MPI_REQUEST_NULL)
         return;
-    struct watch *copy = map_remove(&requests, MAP_KEY(handle));
-    copy = copy ? copy : malloc(sizeof *copy);
+    struct watch *copy = map_record(&requests, MAP_KEY(handle), sizeof *copy);
     if (copy)
         *copy = *watch;
-    if (copy && map_put(&requests, MAP_KEY(handle), copy) != 0)
-        free(copy);
 }
 
 void watchdog_leave(struct watch *watch)

@@ -41,6 +41,7 @@ static void open_mpi_gets_only_its_own(void)
         struct quirks found = quirks_of(names[index], QUIRKS_VERSION(1, 13));
         EXPECT(found.truncation_overruns && found.cannot_call_null_file_handler);
         EXPECT(!found.rget_completes_early && !found.flush_returns_early);
+        EXPECT_EQ(found.ucx_gets_plain_calls, index == 1);
     }
 }
 
