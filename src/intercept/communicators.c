@@ -15,6 +15,8 @@ int communicators_made(const struct origin *origin, int result, MPI_Comm parent,
     if (parent == MPI_COMM_NULL && !error_is_fatal_on(*made))
         p2p_expect_handlers();
     int error = communicator_create(*made, parent, false, &record);
+    if (!error)
+        error = BLOCKING(communicator_look_for_outsiders(record));
     return error_raise(origin, error ? error : coll_adopt(record));
 }
 

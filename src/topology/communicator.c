@@ -208,19 +208,41 @@ int communicator_free(MPI_Comm *handle, bool disconnect)
     return result;
 }
 
-/* Open MPI compares every rank of one group with every rank of the other, so this is for groups no
- * larger than a node, and for the rare communicator that has no parent. */
+/* This is quadratic in Open MPI, so it is for groups no larger than a node, and for a communicator
+ * that was made behind gpumpi's back. */
 static bool lies_within(const struct communicator *record, MPI_Comm outer)
 {
-    MPI_Group inner_group, outer_group;
-    int translated = 0;
-    host.Comm_group(record->handle, &inner_group);
-    host.Comm_group(outer, &outer_group);
-    for (int rank = 0; rank < record->size && translated != MPI_UNDEFINED; rank++)
-        host.Group_translate_ranks(inner_group, 1, &rank, outer_group, &translated);
-    host.Group_free(&outer_group);
-    host.Group_free(&inner_group);
-    return translated != MPI_UNDEFINED;
+    int rank = 0;
+    while (rank < record->size && peer_translate(record->handle, rank, outer) >= 0)
+        rank++;
+    return rank == record->size;
+}
+
+/* A process outside the world may lack gpumpi, so it gets no message and is asked for none. The
+ * send is synchronous, so that none of the program's can overtake it. */
+static int pass_word(const struct communicator *record, int distance, int *has_outsider)
+{
+    int to = (int)(((long)record->rank + distance) % record->size);
+    int from = (int)(((long)record->rank + record->size - distance) % record->size), heard = true;
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (peer_translate(record->handle, to, job.world) >= 0)
+        TRY(host.Issend(has_outsider, 1, MPI_INT, to, 0, record->handle, &request));
+    if (peer_translate(record->handle, from, job.world) >= 0)
+        TRY(host.Recv(&heard, 1, MPI_INT, from, 0, record->handle, MPI_STATUS_IGNORE));
+    TRY(host.Wait(&request, MPI_STATUS_IGNORE));
+    *has_outsider = *has_outsider || heard;
+    return 0;
+}
+
+int communicator_look_for_outsiders(struct communicator *record)
+{
+    int has_outsider = false;
+    if (!job.agreed || record->inter || record->in_world != ANSWER_UNKNOWN)
+        return 0;
+    for (long distance = 1; distance < record->size; distance *= 2)
+        TRY(pass_word(record, (int)distance, &has_outsider));
+    record->in_world = has_outsider ? ANSWER_NO : ANSWER_YES;
+    return 0;
 }
 
 bool communicator_is_in_world(struct communicator *record)
@@ -228,8 +250,7 @@ bool communicator_is_in_world(struct communicator *record)
     if (!job.agreed || record->inter)
         return false;
     if (record->in_world == ANSWER_UNKNOWN)
-        record->in_world = record->handle == MPI_COMM_WORLD || communicator_is_on_node(record) ||
-                                   lies_within(record, job.world)
+        record->in_world = record->handle == MPI_COMM_WORLD || lies_within(record, job.world)
                                ? ANSWER_YES
                                : ANSWER_NO;
     return record->in_world == ANSWER_YES;

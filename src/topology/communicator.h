@@ -1,4 +1,4 @@
-/* The one record of each of the program's communicators. Local and thread-safe throughout.
+/* The one record of each of the program's communicators. Thread-safe, and local unless stated.
  *
  * A record lasts until MPI_Comm_free, or until its last reference is released if that is later. The
  * host MPI is told of the free at once. While references remain, an idle request of the host's
@@ -112,6 +112,10 @@ static inline void communicator_reap(void)
  * the host may not be ready to be asked about. */
 int communicator_create(MPI_Comm handle, MPI_Comm parent, bool like_parent,
                         struct communicator **communicator);
+
+/* Call on every rank before the program gets a communicator from a blocking call; drain first. If
+ * its parent has not settled communicator_is_in_world, log2(N) rounds of messages do. */
+int communicator_look_for_outsiders(struct communicator *communicator);
 
 /* MPI_Comm_free, or with `disconnect` MPI_Comm_disconnect. It can block in the host MPI. */
 int communicator_free(MPI_Comm *handle, bool disconnect);

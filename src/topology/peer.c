@@ -8,8 +8,7 @@
 
 static struct map peers;
 
-/* Returns -1 for a rank that `from` does not have, or a process that `to` does not. */
-static int translate(MPI_Comm from, int rank, MPI_Comm to)
+int peer_translate(MPI_Comm from, int rank, MPI_Comm to)
 {
     int inter = 0;
     int size = 0;
@@ -37,13 +36,13 @@ int peer_find(int world_rank, struct peer **peer)
     if (!(*peer = calloc(1, sizeof **peer)))
         return fail_no_memory();
     (*peer)->rank = world_rank;
-    (*peer)->node_rank = translate(job.world, world_rank, job.node);
+    (*peer)->node_rank = peer_translate(job.world, world_rank, job.node);
     return map_put(&peers, key, *peer);
 }
 
 int peer_of_destination(MPI_Comm comm, int rank, struct peer **peer)
 {
-    int world_rank = comm == MPI_COMM_NULL ? -1 : translate(comm, rank, job.world);
+    int world_rank = comm == MPI_COMM_NULL ? -1 : peer_translate(comm, rank, job.world);
     *peer = NULL;
     return world_rank < 0 ? 0 : peer_find(world_rank, peer);
 }

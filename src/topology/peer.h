@@ -9,6 +9,10 @@ struct peer {
     int node_rank; /* in job.node, or -1 for another node */
 };
 
+/* The number in `to` of a destination in `from`, or -1 if either lacks it. Open MPI takes a time in
+ * proportion to the size of `to`. It needs no lock. */
+int peer_translate(MPI_Comm from, int rank, MPI_Comm to);
+
 int peer_find(int world_rank, struct peer **peer);
 
 /* Sets `*peer` to NULL if `rank` is not a valid destination that is in MPI_COMM_WORLD. */

@@ -3,6 +3,10 @@ tests_cluster_nccl_LDADD = tests/coll/libtrial.a $(TEST_LIBS)
 tests_cluster_scale_LDADD = $(tests_cluster_nccl_LDADD)
 tests_cluster_wire_LDADD = $(tests_cluster_nccl_LDADD)
 
+check_PROGRAMS += tests/cluster/making
+tests_cluster_making_LDFLAGS = -no-install
+tests_cluster_making_LDADD = tests/faults/libcounting.la $(TEST_LIBS)
+
 check_PROGRAMS += tests/cluster/planner
 tests_cluster_planner_SOURCES = tests/cluster/planner.c src/coll/algorithm.c src/coll/legs.c \
     src/topology/node_map.c

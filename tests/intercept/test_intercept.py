@@ -25,5 +25,6 @@ run("load_locally", ranks=1, MODULE="$BUILD/tests/intercept/.libs/other_mpi.so",
 run("without_libmpi")
 
 run("worlds", timeout=30)
+run("worlds", ranks=4, cases="merged_communicator_may_hold_a_process_without_gpumpi", timeout=60)
 run("worlds", args=["Ss", "WSsw", "SWws", "SWsw", "WSws", "SsSs", "WwSs"], timeout=30)
 run("worlds", args="WSws", GPUMPI_REPORT=1, GPUMPI_WATCHDOG=20, timeout=30)

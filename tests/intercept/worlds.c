@@ -112,6 +112,33 @@ static int follow(const char *events)
 }
 #endif
 
+/* Only some of the parents are next to the child, and all must learn that it is not of their world.
+ * The child's call matches none of gpumpi's own. */
+static void broadcast_over_merged(MPI_Comm inter, bool is_child, enum mem_kind kind)
+{
+    MPI_Comm merged;
+    int rank;
+    MPI_Intercomm_merge(inter, is_child, &merged);
+    MPI_Comm_rank(merged, &rank);
+    char *values = memset(test_alloc(3 * BYTES), rank ? 0 : 5, 3 * BYTES);
+    struct buffer buffer = buffer_from(kind, values, 3 * BYTES);
+    MPI_Bcast(buffer.data, 3 * BYTES, MPI_BYTE, 0, merged);
+    require_value(&buffer, 5, "the broadcast");
+    buffer_free(&buffer);
+    free(values);
+    MPI_Comm_free(&merged);
+    MPI_Comm_disconnect(&inter);
+}
+
+static int be_plain_child(void)
+{
+    MPI_Comm parent;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_get_parent(&parent);
+    broadcast_over_merged(parent, true, MEM_HOST);
+    return MPI_Finalize();
+}
+
 static int be_child(void)
 {
     MPI_Comm parent;
@@ -152,6 +179,19 @@ static void spawned_process_exchanges_device_data(void)
     MPI_Comm_disconnect(&child);
 }
 
+static void merged_communicator_may_hold_a_process_without_gpumpi(void)
+{
+    char port[MPI_MAX_PORT_NAME],
+        *arguments[] = {"-u", "LD_PRELOAD", (char *)program, "plain", NULL};
+    if (test_skip_if_bare() || !open_port(port))
+        return;
+    MPI_Close_port(port);
+    MPI_Comm child;
+    MPI_Comm_spawn("env", arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &child,
+                   MPI_ERRCODES_IGNORE);
+    broadcast_over_merged(child, false, MEM_DEVICE);
+}
+
 static void connected_processes_exchange_device_data(void)
 {
     char port[MPI_MAX_PORT_NAME], first_port[MPI_MAX_PORT_NAME];
@@ -171,11 +211,15 @@ static void connected_processes_exchange_device_data(void)
 
 int main(int argc, char **argv)
 {
-    static const struct test_case cases[] = {TEST_CASE(spawned_process_exchanges_device_data),
-                                             TEST_CASE(connected_processes_exchange_device_data)};
+    static const struct test_case cases[] = {
+        TEST_CASE(spawned_process_exchanges_device_data),
+        TEST_CASE(connected_processes_exchange_device_data),
+        TEST_CASE_BY_NAME(merged_communicator_may_hold_a_process_without_gpumpi)};
     program = argv[0];
     if (argc == 2 && strcmp(argv[1], "child") == 0)
         return be_child();
+    if (argc == 2 && strcmp(argv[1], "plain") == 0)
+        return be_plain_child();
     if (argc == 2 && strspn(argv[1], "SsWw") == strlen(argv[1]))
         return follow(argv[1]);
     return test_main(argc, argv, MPI_THREAD_SINGLE, cases, LENGTH(cases));
