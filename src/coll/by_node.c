@@ -33,7 +33,7 @@ bool by_node_can_express(const struct collective *c, size_t bytes)
 int by_node_learn(struct execution *e)
 {
     e->order->knows_nodes = true;
-    TRY(BLOCKING(hierarchy_make(e->c.comm, e->context ? node_gpu_digest(e->context) : 0)));
+    TRY(BLOCKING(hierarchy_make(e->c.comm, node_gpu_digest(e->context))));
     const struct hierarchy *hierarchy = hierarchy_find(e->c.comm);
     return hierarchy ? coll_adopt(communicator_find(hierarchy->node)) : 0;
 }

@@ -160,7 +160,7 @@ static bool post_chunks(struct plan *plan)
         (void)BLOCKING(chunks_run(chunks));
         return true;
     }
-    if (plan->draining && chunks->plan.window != CHUNKS_UNLIMITED &&
+    if (execution_is_hurried(execution_of(plan)) && chunks->plan.window != CHUNKS_UNLIMITED &&
         chunks->next < chunks->plan.end) {
         chunks_spill(chunks);
         report_fallback(FALLBACK_SPILL);

@@ -72,6 +72,9 @@ size_t collective_regular_bytes(const struct collective *c);
  * Every rank of a valid call on an intracommunicator finds the same. */
 bool collective_is_divisible(const struct collective *c);
 
+/* Whether it is a reduction that only the host MPI can do. */
+bool collective_lacks_kernel(const struct collective *c);
+
 static inline bool collective_reduces(const struct collective *c)
 {
     return c->pattern >= PATTERN_REDUCE;

@@ -1,25 +1,25 @@
 /* What the plans of all algorithms share. */
 #include "coll/execution.h"
 
-/* One mark serves the first context. Buffers in several are rare enough to be waited for at once.
- */
 void execution_follow(struct execution *e, const struct view *view)
 {
+    struct mark mark;
     if (!view_on_device(view) || (view->memory.context == e->context && !view->mixed))
         return;
-    if (e->context || view->mixed) {
-        plan_note(&e->plan, view_await_user_work(view));
-        return;
-    }
-    e->context = view->memory.context;
-    plan_note(&e->plan, mark_user_work(e->context, &e->user_work));
+    if (!e->context)
+        e->context = view->memory.context;
+    e->copies_block = e->copies_block || view->mixed;
+    plan_note(&e->plan, view_mark_user_work(view, &mark));
+    mark_join(&e->user_work, &mark);
 }
 
 bool execution_await_user_work(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
+    bool pauses = e->copies_block && plan->in_engine;
+    e->copies_block = false;
     plan_note(plan, mark_poll(&e->user_work));
-    return mark_passed(&e->user_work);
+    return mark_passed(&e->user_work) && !pauses;
 }
 
 int execution_peer_failed(void)

@@ -68,8 +68,9 @@ struct execution {
     enum detour detour; /* why, if it is staged whole */
     bool is_leg;        /* of another, which is ALGORITHM_BY_NODE */
     /* The program's GPU work that comes first. */
-    struct context *context;
+    struct context *context; /* of the first device buffer */
     struct mark user_work;
+    bool copies_block; /* The CPU would wait for a download, so a start leaves that for later. */
     const struct step *restart; /* the plan for each start of a persistent request */
     struct mapped_state mapped;
     struct whole_state whole;
@@ -79,6 +80,12 @@ struct execution {
 static inline struct execution *execution_of(struct plan *plan)
 {
     return (struct execution *)plan;
+}
+
+/* Whether the host MPI must get the call without waiting for another rank. */
+static inline bool execution_is_hurried(const struct execution *e)
+{
+    return e->plan.draining || (e->turn.queued && e->order->is_forced);
 }
 
 /* NULL unless the request is a collective's. */

@@ -77,7 +77,7 @@ bool mapped_prepare(struct execution *e)
         return false;
     if (!listing_open(buffers, &e->c, &e->call, e->call.form == CALL_PERSISTENT)) {
         listing_close(buffers);
-        e->detour = op_is_user_defined(e->c.op) ? DETOUR_OPERATION : DETOUR_DATATYPE;
+        e->detour = collective_lacks_kernel(&e->c) ? DETOUR_OPERATION : DETOUR_DATATYPE;
         return false;
     }
     job_lock();
@@ -151,7 +151,7 @@ static bool has_lasted(double *since, double seconds)
 static bool cannot_wait_for_peers(struct execution *e)
 {
     struct coll_facts facts = best_case(e, own_bytes(e));
-    return e->plan.draining && !is_kept(e) &&
+    return execution_is_hurried(e) && !is_kept(e) &&
            has_lasted(&e->mapped.draining_since,
                       VOTE_PATIENCE + algorithm_cost(ALGORITHM_WHOLE, &facts));
 }
@@ -165,7 +165,7 @@ static bool should_act_for(struct execution *e, int worker)
         return false;
     background_await(&e->mapped.wait, ballot_voter(e->vote.ballot, worker)->node_rank);
     return has_lasted(&e->mapped.away_since,
-                      e->plan.draining ? WORKER_PATIENCE_WHEN_DRAINING : WORKER_PATIENCE);
+                      execution_is_hurried(e) ? WORKER_PATIENCE_WHEN_DRAINING : WORKER_PATIENCE);
 }
 
 static enum detour reason_against(const struct execution *e, const struct coll_facts *facts)

@@ -165,10 +165,11 @@ void order_await(const struct order *order)
         progress_turn(&turns);
 }
 
-void order_force(const struct order *order)
+void order_force(struct order *order)
 {
-    if (!order_is_settled(order))
-        (void)BLOCKING(0);
+    order->is_forced = true;
+    order_await(order);
+    order->is_forced = false;
 }
 
 void order_enter(struct order *order, struct turn *turn)

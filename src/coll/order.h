@@ -24,8 +24,9 @@ struct order {
     /* Every rank made this record when the communicator was made, and none has begun to free it. So
      * they may use protocols of gpumpi's, if communicator_is_in_world. */
     bool cooperates;
-    struct ballot ballot; /* open where the ranks share a node */
-    bool knows_nodes;     /* Its ranks have tried to make a topology/hierarchy.h. */
+    struct ballot ballot;  /* open where the ranks share a node */
+    bool knows_nodes;      /* Its ranks have tried to make a topology/hierarchy.h. */
+    atomic_bool is_forced; /* during order_force */
     /* Private. */
     atomic_bool is_opening; /* After MPI_Comm_idup, the ballot's name is on its way. */
     MPI_Request opening;
@@ -64,7 +65,7 @@ static inline bool order_is_settled(const struct order *order)
 void order_await(const struct order *order);
 
 /* Brings it about without waiting for a peer, at the price of their faster routes. */
-void order_force(const struct order *order);
+void order_force(struct order *order);
 
 /* Each takes the job lock. */
 void order_enter(struct order *order, struct turn *turn);

@@ -125,11 +125,11 @@ static bool root_is_valid(const struct collective *c)
            (c->comm->inter && (c->root == MPI_ROOT || c->root == MPI_PROC_NULL));
 }
 
-/* Of the pairings of a predefined operation, only those with a kernel are known to be valid. */
 static bool op_is_valid(const struct collective *c, MPI_Datatype type)
 {
     struct reduction reduction;
-    return reduction_find(c->op, type, &reduction) || op_is_user_defined(c->op);
+    return reduction_find(c->op, type, &reduction) || op_is_user_defined(c->op) ||
+           op_suits_host(c->op, type);
 }
 
 static bool begins_block(const struct side *side, int block, const char *at)

@@ -105,6 +105,13 @@ size_t collective_regular_bytes(const struct collective *c)
     return __builtin_mul_overflow(each, side->blocks.count, &bytes) ? 0 : bytes;
 }
 
+bool collective_lacks_kernel(const struct collective *c)
+{
+    struct reduction reduction;
+    return collective_reduces(c) &&
+           !(c->send.syntax && reduction_find(c->op, c->send.blocks.type, &reduction));
+}
+
 bool collective_is_divisible(const struct collective *c)
 {
     struct reduction reduction;

@@ -17,9 +17,15 @@ static void lay_out_images(struct execution *e)
 static void follow_bindings(struct execution *e)
 {
     const struct staged *images = e->call.staged;
-    for (size_t index = 0; images && index < images->binding_count; index++)
-        if (!images->bindings[index].is_array)
-            execution_follow(e, &images->bindings[index].view);
+    for (size_t index = 0; images && index < images->binding_count; index++) {
+        const struct binding *binding = &images->bindings[index];
+        if (binding->is_array)
+            continue;
+        execution_follow(e, &binding->view);
+        if (view_on_device(&binding->view) && (binding->access & ACCESS_READ) &&
+            images->images[binding->image].block.spot.place == PLACE_PAGEABLE)
+            e->copies_block = true;
+    }
 }
 
 void whole_prepare(struct execution *e)

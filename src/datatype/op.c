@@ -23,6 +23,15 @@ bool op_is_user_defined(MPI_Op op)
     return op != (MPI_Op)0;
 }
 
+bool op_suits_host(MPI_Op op, MPI_Datatype type)
+{
+    char unused[2];
+    job_lock();
+    int result = host.Allreduce(&unused[0], &unused[1], 0, type, op, job.self);
+    job_unlock();
+    return result == MPI_SUCCESS;
+}
+
 static uintptr_t state_of(MPI_Op op)
 {
     return (uintptr_t)map_get(&held, MAP_KEY(op));

@@ -10,6 +10,9 @@
 
 bool op_is_user_defined(MPI_Op op);
 
+/* Whether the host MPI would accept the pairing in a reduction. */
+bool op_suits_host(MPI_Op op, MPI_Datatype type);
+
 /* Both do nothing for a predefined operation. Releasing may call the host MPI. */
 int op_hold(MPI_Op op);
 void op_release(MPI_Op op);

@@ -179,6 +179,113 @@ static void starting_does_not_wait_for_the_gpu(void)
     }
 }
 
+static void starting_a_sum_of_long_doubles_does_not_wait_for_the_gpu(void)
+{
+    if (test_skip_if_bare())
+        return;
+    long double value = 0.5L, sum = 0;
+    struct buffer source = buffer_from(MEM_PINNED, &value, sizeof value);
+    struct buffer buffer = buffer_new(MEM_DEVICE, sizeof value);
+    MPI_Request request;
+    MPI_Bcast(buffer.data, 1, MPI_BYTE, 0, MPI_COMM_WORLD);
+    struct hold *hold = stream_hold(cudaStreamLegacy, 10);
+    CUDA_OK(cudaMemcpyAsync(buffer.data, source.data, sizeof value, cudaMemcpyDefault,
+                            cudaStreamLegacy));
+    MPI_Iallreduce(MPI_IN_PLACE, buffer.data, 1, MPI_LONG_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
+                   &request);
+    EXPECT(stream_release(hold));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    buffer_read(&buffer, 0, &sum, sizeof sum);
+    EXPECT(sum == value * test_ranks);
+    buffer_free(&buffer);
+    buffer_free(&source);
+}
+
+/* One block is on GPU 0, and the other on the host or on the last GPU. In the second round the
+ * root's last device block is written late. */
+static void broadcast_two_blocks(enum mem_kind second_kind, enum form form)
+{
+    struct buffer blocks[2];
+    MPI_Aint addresses[2];
+    MPI_Datatype type;
+    MPI_Request request;
+    int devices, late = second_kind == MEM_DEVICE;
+    CUDA_OK(cudaGetDeviceCount(&devices));
+    for (int i = 0; i < 2; i++) {
+        CUDA_OK(cudaSetDevice(i * late * (devices - 1)));
+        blocks[i] = buffer_new(i ? second_kind : MEM_DEVICE, 20 * KIB);
+        MPI_Get_address(blocks[i].data, &addresses[i]);
+    }
+    MPI_Type_create_hindexed_block(2, 20 * KIB, addresses, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    struct trial trial = on_device(BCAST, form, MPI_COMM_WORLD);
+    struct argument both = {MPI_BOTTOM, 1, .type = type};
+    char *expected = memset(test_alloc(20 * KIB), 7, 20 * KIB);
+    if (form == PERSISTENT)
+        trial_invoke(&trial, &both, &both, MPI_OP_NULL, &request);
+    for (int round = 0; round < 2; round++) {
+        struct hold *hold = round && test_rank == 0 ? stream_hold(cudaStreamLegacy, 10) : NULL;
+        if (hold)
+            CUDA_OK(cudaMemsetAsync(blocks[late].data, 7, 20 * KIB, cudaStreamLegacy));
+        unsigned long long before = staged_so_far();
+        if (form == PERSISTENT)
+            MPI_Start(&request);
+        else
+            trial_invoke(&trial, &both, &both, MPI_OP_NULL, &request);
+        if (!late)
+            EXPECT_EQ(staged_so_far(), before);
+        if (hold)
+            EXPECT(stream_release(hold));
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    if (form == PERSISTENT)
+        MPI_Request_free(&request);
+    EXPECT_CONTENTS(&blocks[late], expected);
+    EXPECT_BLANK(&blocks[!late]);
+    free(expected);
+    MPI_Type_free(&type);
+    buffer_free(&blocks[1]);
+    CUDA_OK(cudaSetDevice(0));
+    buffer_free(&blocks[0]);
+}
+
+static void starting_waits_for_no_part_of_a_buffer_in_several_allocations(void)
+{
+    for (enum form form = NONBLOCKING; form <= PERSISTENT && !test_skip_if_bare(); form++) {
+        broadcast_two_blocks(MEM_HOST, form);
+        broadcast_two_blocks(MEM_DEVICE, form);
+    }
+}
+
+/* Rank 1 starts its call only once the others' MPI_Comm_idup has returned. */
+static void duplicating_another_communicator_leaves_a_call_on_the_gpu(void)
+{
+    MPI_Comm other, duplicate;
+    MPI_Request duplication;
+    MPI_Comm_dup(MPI_COMM_WORLD, &other);
+    struct trial trial = on_device(ALLREDUCE, NONBLOCKING, MPI_COMM_WORLD), before_it = trial;
+    before_it.comm = other;
+    struct run *run = trial_begin(&trial), *given_up = trial_begin(&before_it);
+    for (int rank = 0; test_rank == 1 && rank < test_ranks - 1; rank++)
+        MPI_Recv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, other, MPI_STATUS_IGNORE);
+    MPI_Request *request = trial_start(run), *earlier = trial_start(given_up);
+    unsigned long long before = test_is_bare() ? 0 : test_counter("transfers.ipc");
+    MPI_Comm_idup(other, &duplicate, &duplication);
+    MPI_Request word = MPI_REQUEST_NULL;
+    if (test_rank != 1)
+        MPI_Isend(NULL, 0, MPI_BYTE, 1, 0, other, &word);
+    finish(run, request);
+    finish(given_up, earlier);
+    MPI_Wait(&word, MPI_STATUS_IGNORE);
+    MPI_Wait(&duplication, MPI_STATUS_IGNORE);
+    if (!test_is_bare() && test_rank != 1)
+        EXPECT_EQ(test_counter("transfers.ipc") - before, 2);
+    trial_end(run);
+    trial_end(given_up);
+    MPI_Comm_free(&duplicate);
+    MPI_Comm_free(&other);
+}
+
 static void take_larger(void *in, void *inout, int *count, MPI_Datatype *type)
 {
     (void)type;
@@ -275,6 +382,9 @@ TEST_MAIN(TEST_CASE(many_in_flight_stay_on_the_gpu),
           TEST_CASE(a_late_rank_behind_a_barrier_keeps_the_call_on_the_gpu),
           TEST_CASE(persistent_requests_start_in_any_order),
           TEST_CASE(starting_does_not_wait_for_the_gpu),
+          TEST_CASE(starting_a_sum_of_long_doubles_does_not_wait_for_the_gpu),
+          TEST_CASE(starting_waits_for_no_part_of_a_buffer_in_several_allocations),
+          TEST_CASE(duplicating_another_communicator_leaves_a_call_on_the_gpu),
           TEST_CASE(handles_may_be_freed_once_the_call_has_started),
           TEST_CASE(a_type_that_no_neighbour_uses_may_be_freed),
           TEST_CASE(a_parent_may_be_disconnected_before_its_duplicate_is_used),
