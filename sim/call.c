@@ -27,6 +27,7 @@ static enum {
 } phase;
 
 static const char *current_call;
+static void (*_Atomic call_observer)(const char *name);
 
 void say(const char *format, ...)
 {
@@ -100,6 +101,11 @@ long long gpumpi_sim_call_count(const char *name)
     return any || call_find(name) ? uses : -1;
 }
 
+void gpumpi_sim_observe_calls(void (*observer)(const char *name))
+{
+    call_observer = observer;
+}
+
 /* A program's own use of the runtime is spared, so that failures land in the code under test. */
 static bool may_fail(const void *caller)
 {
@@ -147,6 +153,9 @@ static CUresult check_needs(unsigned needs, struct context **context)
 struct call call_begin(struct call_site *site, unsigned needs, const void *caller)
 {
     struct call call = {0};
+    void (*observer)(const char *) = call_observer;
+    if (observer)
+        observer(site->name);
     pthread_mutex_lock(&driver_lock);
     if (phase == UNREAD) {
         settings_read();

@@ -68,6 +68,9 @@ _Noreturn void misuse(const char *what);
  * unknown. */
 long long gpumpi_sim_call_count(const char *name);
 
+/* For tests, by dlsym: has every driver function first call `observer`, outside the lock. */
+void gpumpi_sim_observe_calls(void (*observer)(const char *name));
+
 /* Likewise: how many bytes its copies have moved from the host to a GPU, or back. */
 long long gpumpi_sim_bytes_copied(bool to_device);
 

@@ -20,6 +20,7 @@ enum {
 struct job job = {.rank = -1};
 pthread_mutex_t job_mutex = PTHREAD_MUTEX_INITIALIZER;
 _Thread_local unsigned job_lock_depth;
+_Thread_local bool job_pauses_allowed;
 
 static void (*finishers[MAX_FINISHERS])(void);
 static int finisher_count;
@@ -31,6 +32,23 @@ void job_share(void)
     if (job_lock_depth)
         pthread_mutex_lock(&job_mutex);
     job.shared = true;
+}
+
+bool job_pause(void)
+{
+    if (!job_pauses_allowed || job_lock_depth != 1)
+        return false;
+    job_pauses_allowed = false;
+    job_unlock();
+    return true;
+}
+
+void job_resume(bool paused)
+{
+    if (!paused)
+        return;
+    job_lock();
+    job_pauses_allowed = true;
 }
 
 void job_on_finalize(void (*finish)(void))

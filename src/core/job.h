@@ -59,6 +59,23 @@ static inline void job_unlock(void)
         pthread_mutex_unlock(&job_mutex);
 }
 
+/* Pinning, mapping and loading take milliseconds, so a thread may pause its hold on the lock for
+ * them. It does so only where it has allowed that, and only if it holds the lock once: a section
+ * with a job_lock of its own inside such code is never interrupted. Returns the old value. */
+extern _Thread_local bool job_pauses_allowed;
+
+static inline bool job_allow_pauses(bool allow)
+{
+    bool was = job_pauses_allowed;
+    job_pauses_allowed = allow;
+    return was;
+}
+
+/* These go around the slow call, and outside any other lock or flag that a thread could be waiting
+ * for. The second takes the result of the first. */
+bool job_pause(void);
+void job_resume(bool paused);
+
 /* Makes the lock a real one, before a second thread can enter the library. It may be held. */
 void job_share(void);
 

@@ -68,7 +68,7 @@ struct context {
     struct event *idle_events;
     void *idle_probe;    /* an event recorded on the whole context */
     unsigned idle_polls; /* that have found it pending */
-    struct counters *counters;
+    struct counters *_Atomic counters;
     struct loaded_code *_Atomic code;
     struct heap *heap;
 };

@@ -104,15 +104,17 @@ int kernel_load_all(struct context *context)
 {
     struct loaded_code *code = code_of(context);
     enum code_state state = CODE_WANTED;
+    int error = 0;
     if (!code)
         return 0;
-    if (!atomic_compare_exchange_strong(&code->state, &state, CODE_LOADING)) {
-        while (code->state != CODE_LOADED)
-            sched_yield();
-        return 0;
+    bool paused = job_pause();
+    if (atomic_compare_exchange_strong(&code->state, &state, CODE_LOADING)) {
+        error = load_and_launch(context);
+        code->state = CODE_LOADED;
     }
-    int error = load_and_launch(context);
-    code->state = CODE_LOADED;
+    while (code->state != CODE_LOADED)
+        sched_yield();
+    job_resume(paused);
     return error;
 }
 

@@ -42,38 +42,38 @@ static _Atomic uint64_t *counter_of(const struct stream *stream)
     return &stream->context->counters->streams[stream - stream->context->streams].passed;
 }
 
-static bool has_counters(struct context *context)
+static void map_counters(struct context *context)
 {
     size_t page = (size_t)getpagesize();
+    char *at = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (at == MAP_FAILED)
+        return;
+    pin_place(at, page, context);
+    struct counters *counters = (struct counters *)at;
+    counters->pin = (struct pin){.at = at, .bytes = page};
+    context->counters = counters;
+}
+
+static bool has_counters(struct context *context)
+{
     if (!context->counters) {
-        char *at = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (at == MAP_FAILED)
-            return false;
-        pin_place(at, page, context);
-        context->counters = (struct counters *)at;
-        context->counters->pin = (struct pin){.at = at, .bytes = page};
+        device_lock();
+        if (!context->counters)
+            map_counters(context);
+        device_unlock();
     }
-    struct pin *pin = &context->counters->pin;
-    return pin->owner ||
-           (page <= pin_room() && backoff_is_over(&pin->refusals) && pin_ensure(pin, context));
+    struct pin *pin = context->counters ? &context->counters->pin : NULL;
+    return pin && (pin->owner || (pin_is_worth_trying(pin) && pin_ensure(pin, context)));
 }
 
 void mark_warm_up(struct context *context)
 {
-    device_lock();
     has_counters(context);
-    device_unlock();
 }
 
 static bool is_the_programs(const struct stream *stream)
 {
     return stream == &stream->context->legacy || stream == &stream->context->per_thread;
-}
-
-static bool count(struct stream *stream, uint64_t number)
-{
-    return !is_the_programs(stream) && has_counters(stream->context) &&
-           signal_write(stream, (void *)counter_of(stream), &number, sizeof number);
 }
 
 static CUresult record(struct stream *stream, struct event *event)
@@ -88,11 +88,11 @@ static CUresult record(struct stream *stream, struct event *event)
     return driver.cuEventRecord(event->handle, stream->handle);
 }
 
-static int mark_locked(struct stream *stream, struct mark *mark)
+static int mark_locked(struct stream *stream, bool counts, struct mark *mark)
 {
     struct context *context = stream->context;
     uint64_t number = ++stream->marked;
-    if (count(stream, number)) {
+    if (counts && signal_write(stream, (void *)counter_of(stream), &number, sizeof number)) {
         *mark = (struct mark){stream, number, NULL, job_clock() + OVERDUE_SECONDS};
         return 0;
     }
@@ -115,8 +115,9 @@ static int mark_locked(struct stream *stream, struct mark *mark)
 int stream_mark(struct stream *stream, struct mark *mark)
 {
     *mark = (struct mark){0};
+    bool counts = !is_the_programs(stream) && has_counters(stream->context);
     device_lock();
-    int error = mark_locked(stream, mark);
+    int error = mark_locked(stream, counts, mark);
     device_unlock();
     return error;
 }

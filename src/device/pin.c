@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "core/job.h"
 #include "core/report.h"
 #include "core/settings.h"
 #include "device/internal.h"
@@ -124,6 +125,7 @@ bool pin_ensure(struct pin *pin, struct context *context)
 {
     if (serves(pin, context))
         return true;
+    bool paused = job_pause();
     begin_change(pin);
     bool pinned = serves(pin, context);
     if (!pinned) {
@@ -131,7 +133,17 @@ bool pin_ensure(struct pin *pin, struct context *context)
         pinned = pin_afresh(pin, context);
     }
     pin->changing = false;
+    job_resume(paused);
     return pinned;
+}
+
+bool pin_is_worth_trying(struct pin *pin)
+{
+    if (pin->bytes + pin->spare > pin_room() || atomic_exchange(&pin->changing, true))
+        return false;
+    bool worth = backoff_is_over(&pin->refusals);
+    pin->changing = false;
+    return worth;
 }
 
 bool pin_is_quick_to_release(const struct pin *pin, enum patience patience)

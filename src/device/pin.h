@@ -31,8 +31,13 @@ void pin_on_shortage(void (*make_room)(size_t bytes));
 void pin_place(void *at, size_t bytes, const struct context *context);
 
 /* Returns whether the range is pinned for `context`, pinning it if need be. On false the memory is
- * still usable as pageable memory, the report says why, and a later call may succeed. */
+ * still usable as pageable memory, the report says why, and a later call may succeed. It may
+ * pause the job lock, so do not hold the device lock. */
 bool pin_ensure(struct pin *pin, struct context *context);
+
+/* For a range that can be done without: it fits, no other thread is pinning it, and the driver has
+ * not just refused it. */
+bool pin_is_worth_trying(struct pin *pin);
 
 /* Whether pin_release would return without waiting for the program's work. */
 bool pin_is_quick_to_release(const struct pin *pin, enum patience patience);

@@ -11,6 +11,7 @@ enum {
 struct copy_batch {
     struct context *context;
     unsigned count, members;
+    bool is_queued;
     int error;
     struct mark ended;
     struct {
@@ -36,27 +37,31 @@ static int queue(struct copy_batch *batch, struct stream *stream)
     return moves_end(&moves);
 }
 
-/* Batches take turns on the streams, which hides the gaps between them. */
+/* Batches take turns on the streams, which hides the gaps between them. Queueing may pause the
+ * lock, and other threads then gather the next batch. */
 static void send_off(void)
 {
     static unsigned turn;
-    struct stream *stream = context_stream(gathering->context, STREAM_LOCAL, turn++);
-    if ((gathering->error = queue(gathering, stream)) ||
-        (gathering->error = stream_mark(stream, &gathering->ended)))
-        stream_wait(stream);
+    struct copy_batch *batch = gathering;
+    struct stream *stream = context_stream(batch->context, STREAM_LOCAL, turn++);
     gathering = NULL;
+    if ((batch->error = queue(batch, stream)) ||
+        (batch->error = stream_mark(stream, &batch->ended)))
+        stream_wait(stream);
+    batch->is_queued = true;
 }
 
 int copy_batch_join(struct context *context, char *to, char *from, size_t bytes,
                     struct copy_batch **batch)
 {
-    if (gathering && (gathering->context != context || gathering->count == MOST_COPIES))
+    while (gathering && (gathering->context != context || gathering->count == MOST_COPIES))
         send_off();
     if (!gathering) {
         if (!(gathering = recycler_take(&spare_batches, sizeof *gathering)))
             return fail_no_memory();
         gathering->context = context;
         gathering->count = gathering->members = 0;
+        gathering->is_queued = false;
         gathering->ended = (struct mark){0};
     }
     gathering->copies[gathering->count].to = to;
@@ -70,7 +75,7 @@ int copy_batch_join(struct context *context, char *to, char *from, size_t bytes,
 int copy_batch_poll(struct copy_batch **batch)
 {
     struct copy_batch *own = *batch;
-    if (!own)
+    if (!own || (own != gathering && !own->is_queued))
         return 0;
     bool failed_earlier = own != gathering && own->error;
     if (own == gathering)

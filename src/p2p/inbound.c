@@ -98,6 +98,7 @@ static void open_receiver(struct inbound *receive, const struct offer *offer)
 
 static void accept_offer(struct inbound *receive, const struct offer *offer)
 {
+    drop_image(receive, 0);
     check_fit(receive, offer->bytes);
     if (view_on_device(&receive->view)) {
         node_announce(receive->view.memory.context);
@@ -122,8 +123,6 @@ static void accept_image(struct inbound *receive, size_t bytes)
     detour_whole(&receive->operation.origin, &receive->view, receive->bytes, DETOUR_STAGED_WHOLE);
     if (bytes > LARGEST_WHOLE)
         large_payloads_come = true;
-    else
-        image_repin(&receive->image, receive->view.memory.context, receive->bytes);
     post_destination(bytes, true);
 }
 
@@ -159,7 +158,6 @@ static void accept(struct inbound *receive, int host_result)
     if (cancelled || (class != MPI_SUCCESS && class != MPI_ERR_TRUNCATE))
         return;
     if (class == MPI_SUCCESS && take_offer(receive, &offer)) {
-        drop_image(receive, 0);
         accept_offer(receive, &offer);
     } else if (image_exists(&receive->image)) {
         accept_image(receive, (size_t)status_bytes(&receive->status));
@@ -189,21 +187,37 @@ static int post_as_bytes(struct inbound *receive, const struct p2p_request *p2p,
 }
 
 /* A large image is usually left untouched, since an offer comes instead, so it is pinned only while
- * large payloads are what comes. */
-static int take_image(struct inbound *receive, size_t room, size_t guard)
+ * large payloads are what comes. Pinning may pause the lock, so this comes before any matching. */
+static int take_device_image(struct inbound *receive, bool guarded)
 {
+    if (!view_on_device(&receive->view))
+        return 0;
+    size_t room = larger(receive->view.bytes, OFFER_BYTES);
     bool pin =
         !offers_in_use || (room > LARGEST_WHOLE ? large_payloads_come
                                                 : pinned_for_envelopes < MOST_PINNED_FOR_ENVELOPES);
     receive->pinned = pin && room <= LARGEST_WHOLE ? room : 0;
     pinned_for_envelopes += receive->pinned;
-    return image_take(&receive->image, pin ? receive->view.memory.context : NULL, room + guard);
+    bool allowed = job_allow_pauses(true);
+    int error = image_take(&receive->image, pin ? receive->view.memory.context : NULL,
+                           room + (guarded ? TRUNCATION_GUARD_BYTES : 0));
+    job_allow_pauses(allowed);
+    return error;
+}
+
+/* Keeps the image of a device buffer, unless the message is too long for it. */
+static int ensure_image(struct inbound *receive, size_t bytes)
+{
+    if (bytes <= receive->image.bytes)
+        return 0;
+    drop_image(receive, 0);
+    return image_take(&receive->image, NULL, bytes);
 }
 
 /* `room` is what must fit even if the view is smaller: an offer, or a message of known size.
- * `may_overrun` says that a longer one may come. */
+ * `guarded` says that the host MPI would let a longer one run past the image. */
 static int post(struct inbound *receive, const struct p2p_request *p2p, MPI_Message *message,
-                size_t room, bool may_overrun)
+                size_t room, bool guarded)
 {
     const struct view *view = &receive->view;
     MPI_Datatype type = p2p->type->handle;
@@ -211,9 +225,8 @@ static int post(struct inbound *receive, const struct p2p_request *p2p, MPI_Mess
     if (!view_on_device(view) && room <= view->bytes)
         return post_into(receive, p2p, message, p2p->buffer, p2p->count, bytewise);
 
-    bool guarded = may_overrun && truncation_can_overrun(p2p->communicator->handle);
-    room = room > view->bytes ? room : view->bytes;
-    TRY(take_image(receive, room, guarded ? TRUNCATION_GUARD_BYTES : 0));
+    room = larger(room, view->bytes);
+    TRY(ensure_image(receive, room + (guarded ? TRUNCATION_GUARD_BYTES : 0)));
     if (guarded || room > view->bytes || bytewise != type)
         return post_as_bytes(receive, p2p, message, room, guarded);
     TRY(datatype_gapless(view->type, &type));
@@ -233,7 +246,7 @@ static int receive_unexpected(struct inbound *receive, const struct p2p_request 
         accept_offer(receive, &record->content);
         return 0;
     }
-    TRY(image_take(&receive->image, receive->view.memory.context, OFFER_BYTES));
+    TRY(ensure_image(receive, OFFER_BYTES));
     memcpy(image_at(&receive->image), &record->content, OFFER_BYTES);
     accept_image(receive, OFFER_BYTES);
     return 0;
@@ -313,6 +326,8 @@ static int advance_upload(struct inbound *receive)
         receive->state = RECEIVE_UPLOADING;
         if (owner && receive->bytes <= LARGEST_WHOLE)
             owner->landing = true;
+        if (view_on_device(&receive->view) && receive->bytes <= LARGEST_WHOLE)
+            image_repin(&receive->image, receive->view.memory.context, receive->bytes);
         image_recheck(&receive->image);
         TRY(image_queue(&receive->image, IMAGE_UPLOAD,
                         (struct image_part){&receive->view, .bytes = receive->bytes}));
@@ -457,14 +472,17 @@ static int commit(struct inbound *receive, struct p2p_request *p2p, int error)
 int inbound_start(struct p2p_request *p2p)
 {
     struct inbound *receive;
+    bool guarded = !p2p->probes_first && truncation_can_overrun(p2p->communicator->handle);
     int error = begin(p2p, &receive);
+    if (!error)
+        error = take_device_image(receive, guarded);
     struct unexpected *record = unexpected_find(p2p->communicator->handle, p2p->peer, p2p->tag);
     if (!error && p2p->probes_first) {
         receive->state = RECEIVE_PROBING;
         TAILQ_INSERT_TAIL(&probing, receive, link);
     } else if (!error) {
         error = record ? take_unexpected(receive, p2p, record)
-                       : post(receive, p2p, NULL, offers_in_use ? OFFER_BYTES : 0, true);
+                       : post(receive, p2p, NULL, offers_in_use ? OFFER_BYTES : 0, guarded);
     }
     return commit(receive, p2p, error);
 }
@@ -473,7 +491,7 @@ int inbound_start_matched(struct p2p_request *p2p, MPI_Message *message, struct 
 {
     struct inbound *receive;
     int error = begin(p2p, &receive);
-    if (!error)
+    if (!error && !(error = take_device_image(receive, false)))
         error = record ? receive_unexpected(receive, p2p, record)
                        : post(receive, p2p, message, 0, false);
     if (record) {

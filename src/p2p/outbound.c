@@ -117,13 +117,18 @@ static void fail_send(struct outbound *send, int error)
 }
 
 /* A whole image that has failed or been cancelled never leaves. */
+static bool is_dropped(const struct outbound *send)
+{
+    return !send->sender && (send->error || send->cancelled);
+}
+
 static void advance_in_queue(struct outbound *send)
 {
-    bool dropped = !send->sender && (send->error || send->cancelled);
-    if (!dropped && send->state < SEND_QUEUED) {
+    if (!is_dropped(send) && send->state < SEND_QUEUED) {
         fail_send(send, mark_poll(&send->user_work));
         fail_send(send, send->error ? 0 : advance_download(send));
     }
+    bool dropped = is_dropped(send);
     if (!progress_may_call_host() || (!dropped && (send->state < SEND_QUEUED || send->place.ahead)))
         return;
     send_queue_leave(&send->place);
@@ -432,9 +437,11 @@ static int prepare(struct outbound *send, const struct p2p_request *p2p, struct 
     *args = p2p_request_args(p2p);
     send_queue_hurry();
     job_lock();
+    bool allowed = job_allow_pauses(true);
     int error = may_be_offered(send, p2p) ? open_sender(send, p2p) : 0;
     if (!error)
         error = send->sender ? prepare_offer(send, args) : prepare_image(send, p2p, args);
+    job_allow_pauses(allowed);
     job_unlock();
     return error || send->state == SEND_QUEUED ? error : download_if_prompt(send, p2p);
 }

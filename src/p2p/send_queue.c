@@ -55,7 +55,7 @@ void send_queue_hurry(void)
         if (first)
             engine_advance(first->operation);
         stuck = first && first == TAILQ_FIRST(&queue) &&
-                (!mark_passed(first->user_work) || first->operation->advancing);
+                (!mark_passed(first->user_work) || first->operation->advancing_on);
         job_unlock();
     }
 }

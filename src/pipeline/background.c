@@ -29,6 +29,7 @@ static enum {
 } _Atomic state;
 
 static pthread_t thread;
+static pthread_mutex_t working = PTHREAD_MUTEX_INITIALIZER; /* It outlasts a pause. */
 static atomic_bool dormant; /* It will not look for work unless it is woken. */
 static struct notice private_notice, *own = &private_notice;
 
@@ -66,7 +67,9 @@ static void *work(void *unused)
         bool rung = own->bell != rings, absent = own->polls == polls;
         rings = own->bell;
         polls = own->polls;
+        pthread_mutex_lock(&working);
         bool on_its_own = progress.background && (rung || absent) && engine_work_in_background();
+        pthread_mutex_unlock(&working);
         long longest = on_its_own ? LONGEST_WORKING_NAP_NS : LONGEST_NAP_NS;
         length = rung ? SHORTEST_NAP_NS : absent ? 2 * length : longest;
         length = length < longest ? length : longest;
@@ -99,9 +102,11 @@ bool background_start(void)
 
 void background_stop_host_calls(void)
 {
+    pthread_mutex_lock(&working);
     job_lock();
     job.multiple = false;
     job_unlock();
+    pthread_mutex_unlock(&working);
 }
 
 void background_await(struct background_wait *wait, int node_rank)

@@ -21,6 +21,8 @@ static int depended_on_count;
  * threads leave that to it, since a drain can last as long as the program's GPU work. */
 static _Thread_local bool owes_a_drain;
 
+static _Thread_local char this_thread;
+
 void engine_add(struct operation *operation, struct request *owner)
 {
     operation->owner = owner;
@@ -92,11 +94,13 @@ void engine_report(struct operation *operation, const MPI_Status *status, int er
 /* Returns whether the operation has ended. */
 static bool step(struct operation *operation, bool draining)
 {
-    if (operation->advancing || operation->ended)
+    if (operation->advancing_on || operation->ended)
         return operation->ended;
-    operation->advancing = true;
+    operation->advancing_on = &this_thread;
+    bool allowed = job_allow_pauses(true);
     operation->ended = operation->kind->advance(operation, draining);
-    operation->advancing = false;
+    job_allow_pauses(allowed);
+    operation->advancing_on = NULL;
     if (operation->ended) {
         engine_set_depended_on(operation, false);
         engine_set_freed(operation, false);
@@ -179,12 +183,14 @@ static bool visit_some(bool draining)
     return all;
 }
 
-/* An operation that is advancing further up this thread's stack cannot be waited for. */
+/* An operation that is advancing further up this thread's stack cannot be waited for. One that
+ * another thread has paused may have missed what has happened since. */
 static bool any_holds_up(enum queue queue)
 {
     for (struct operation *each = TAILQ_FIRST(&queues[queue]); each;
          each = TAILQ_NEXT(each, links[queue]))
-        if (!each->advancing && (each->depended_on || each->arriving))
+        if (each->advancing_on ? each->advancing_on != &this_thread
+                               : each->depended_on || each->arriving)
             return true;
     return false;
 }

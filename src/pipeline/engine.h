@@ -2,7 +2,8 @@
  * behalf of pipeline/progress.h. Hold the job lock, except for the functions said to take it.
  *
  * The host MPI may call back into gpumpi while an operation is advancing, so the queue can change
- * under any call of `advance`.
+ * under any call of `advance`. Other threads also get the lock while `advance` pins, maps or loads
+ * (job_pause). They then pass over that operation, but may cancel it or take its owner away.
  */
 #ifndef GPUMPI_PIPELINE_ENGINE_H
 #define GPUMPI_PIPELINE_ENGINE_H
@@ -52,7 +53,8 @@ struct operation {
     bool freed;       /* a receive that the program has freed */
     bool arriving;    /* a freed receive whose message has come */
     /* Private. */
-    bool advancing, ended, in_background;
+    const void *advancing_on; /* names a thread, or is NULL */
+    bool ended, in_background;
     enum background background;
     TAILQ_ENTRY(operation) links[QUEUES];
 };

@@ -21,10 +21,14 @@ static void release(struct request *request)
     job_unlock();
 }
 
+/* These share the state of their window or file, so the lock is never paused. */
 static bool advance(struct operation *operation, bool draining)
 {
     (void)draining;
-    return of_operation(operation)->kind->advance(of_operation(operation));
+    job_lock();
+    bool ended = of_operation(operation)->kind->advance(of_operation(operation));
+    job_unlock();
+    return ended;
 }
 
 static void destroy(struct operation *operation)

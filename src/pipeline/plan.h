@@ -27,8 +27,8 @@ extern const struct step plan_nothing;
 struct plan {
     struct operation operation;
     const struct step *next;
-    /* The engine is running it, so steps hold the job lock, may be on the progress thread, and must
-     * not block in the host MPI. */
+    /* The engine is running it, so steps hold the job lock, except while they pin, map or load.
+     * They may be on the progress thread, and must not block in the host MPI. */
     bool in_engine;
     bool draining; /* see struct operation_kind */
     int error;     /* the first; already printed */

@@ -238,15 +238,18 @@ static char *open_name(struct context *context, const struct ipc_name *name, boo
     if (import)
         import->users++;
     device_unlock();
+
+    bool paused = (is_new || import->is_opening) && job_pause();
     close_all_of(&closing);
+    enum ipc_result result = import && is_new ? map(import, name) : IPC_NOT_NOW;
+    while (import && import->is_opening)
+        sched_yield();
+    job_resume(paused);
 
     if (!import) {
         bool never = !status->is_relay && !fits(name->allocation_bytes, 0);
         return refuse(name, never ? LASTING_SECONDS : PASSING_SECONDS);
     }
-    enum ipc_result result = is_new ? map(import, name) : IPC_NOT_NOW;
-    while (import->is_opening)
-        sched_yield();
     if (import->at) {
         *opened = import;
         return import->at + name->offset;

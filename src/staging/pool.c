@@ -146,8 +146,10 @@ static struct slab *grow_pinned(size_t bytes, void *argument)
     const struct pinned_growth *growth = argument;
     bool leaves_room = bytes > LARGEST_SMALL_SLAB && !growth->takes_all;
     device_unlock();
+    bool paused = job_pause();
     struct host_slab *slab =
         pin_slab(growth->context, bytes, leaves_room ? settings.pinned_limit / 8 : 0);
+    job_resume(paused);
     device_lock();
     if (!slab)
         return NULL;

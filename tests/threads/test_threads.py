@@ -5,3 +5,5 @@ run = Runs(__file__)
 run("threads", each=[dict(nodes="aa"), dict(nodes="ab"), dict(GPUMPI_STAGING="whole")])
 run("threads", GPUMPI_IPC="off", GPUMPI_CHUNK_SIZE="64K", GPUMPI_PINNED_LIMIT="2M")
 run("threads", cases="send_beside_a_blocked_thread_reaches_a_reset_receiver")
+run("slow_calls", only="sim", each=[dict(nodes="aa"), dict(nodes="ab")],
+    cases=["messages_set_up_beside_other_threads", "collectives_set_up_beside_other_threads"])
