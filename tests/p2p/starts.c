@@ -85,16 +85,23 @@ static void buffer_in_several_allocations_starts_behind_a_busy_gpu(void)
 }
 
 #if MPI_VERSION >= 4 || (defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5)
+static MPI_Request in_partitions(const struct buffer *buffer)
+{
+    MPI_Count each = (MPI_Count)buffer->size / PARTS;
+    MPI_Request request;
+    if (test_rank == SENDER)
+        MPI_Psend_init(buffer->data, PARTS, each, MPI_BYTE, RECEIVER, TAG, WORLD, MPI_INFO_NULL,
+                       &request);
+    else
+        MPI_Precv_init(buffer->data, PARTS, each, MPI_BYTE, SENDER, TAG, WORLD, MPI_INFO_NULL,
+                       &request);
+    return request;
+}
+
 static void transfer_partitions(size_t bytes_each, int busy)
 {
     struct buffer buffer = buffer_new(MEM_DEVICE, PARTS * bytes_each);
-    MPI_Request request;
-    if (test_rank == SENDER)
-        MPI_Psend_init(buffer.data, PARTS, (MPI_Count)bytes_each, MPI_BYTE, RECEIVER, TAG, WORLD,
-                       MPI_INFO_NULL, &request);
-    else
-        MPI_Precv_init(buffer.data, PARTS, (MPI_Count)bytes_each, MPI_BYTE, SENDER, TAG, WORLD,
-                       MPI_INFO_NULL, &request);
+    MPI_Request request = in_partitions(&buffer);
     for (int round = 0; round < 2; round++) {
         test_context("%zu bytes, rank %d busy, round %d", bytes_each, busy, round);
         struct buffer source = patterned(MEM_PINNED, buffer.size, test_rank == SENDER ? round : 99);
@@ -127,10 +134,31 @@ static void partitioned_rounds_start_behind_a_busy_gpu(void)
         transfer_partitions(MEDIUM, busy);
     }
 }
+
+/* For a run in which the sender's downloads fail. */
+static void partition_that_cannot_be_read_fails_on_both_ranks(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer buffer = buffer_new(MEM_DEVICE, PARTS * MEDIUM);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Request request = in_partitions(&buffer);
+    MPI_Start(&request);
+    if (test_rank == SENDER)
+        EXPECT_EQ(MPI_Pready_range(0, PARTS - 1, request), MPI_SUCCESS);
+    EXPECT_CLASS(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_OTHER);
+    MPI_Request_free(&request);
+    buffer_free(&buffer);
+}
 #else
 static void partitioned_rounds_start_behind_a_busy_gpu(void)
 {
     test_skip("the host MPI has no partitioned communication");
+}
+
+static void partition_that_cannot_be_read_fails_on_both_ranks(void)
+{
+    partitioned_rounds_start_behind_a_busy_gpu();
 }
 #endif
 
@@ -167,4 +195,5 @@ static void send_that_follows_no_work_overtakes_one_that_does(void)
 TEST_MAIN_AT(getenv("TEST_THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
              TEST_CASE(buffer_in_several_allocations_starts_behind_a_busy_gpu),
              TEST_CASE(partitioned_rounds_start_behind_a_busy_gpu),
+             TEST_CASE_BY_NAME(partition_that_cannot_be_read_fails_on_both_ranks),
              TEST_CASE(send_that_follows_no_work_overtakes_one_that_does))

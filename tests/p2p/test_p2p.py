@@ -23,6 +23,8 @@ run("outside", GPUMPI_STAGING="whole", cases="send*")
 run("outside", cases="thread_starts_only_when_device_data_moves")
 
 run("starts", each=[{}, dict(nodes="ab"), dict(GPUMPI_STAGING="whole"), dict(TEST_THREADS=1)])
+run("starts", cases="partition_that_cannot_be_read_fails_on_both_ranks", only="sim", mpi="mpich",
+    GPUMPI_SIM_FAIL={0: "cuMemcpyDtoHAsync:all"}, output="could not send the whole message")
 
 # Only MPICH runs the world's callbacks while MPI works.
 run("finalize", cases="callback_of_the_world_moves_device_data", mpi="mpich", nodes=["aa", "ab"],
