@@ -1,10 +1,6 @@
 /* Works out what memory a buffer argument lies in. */
 #include "datatype/view.h"
 
-#include <errno.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include "core/error.h"
 #include "datatype/record.h"
 #include "datatype/stretch.h"
@@ -139,16 +135,6 @@ int stretch_at(const struct view *view, const char *name, size_t offset, struct 
     return 0;
 }
 
-/* The driver calls the address space between its allocations host memory. The kernel knows better.
- */
-static bool cpu_would_fault(char *address)
-{
-    char byte = 0;
-    struct iovec to = {&byte, 1};
-    struct iovec from = {address, 1};
-    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) < 0 && errno == EFAULT;
-}
-
 /* Many copies of several runs are elements of parallel arrays, and the first and last copies meet
  * every allocation. Returns where to go on from packed byte `offset`. */
 static size_t skip_inner_copies(const struct view *view, size_t offset)
@@ -179,7 +165,8 @@ static int survey(struct view *view, const char *name)
             continue;
         }
         view->mixed = true;
-        if ((uintptr_t)stretch.first / PAGE != readable_page && cpu_would_fault(stretch.first))
+        if ((uintptr_t)stretch.first / PAGE != readable_page &&
+            memory_cpu_would_fault(stretch.first))
             return fail(MPI_ERR_BUFFER,
                         "%s: the block at %p is in no allocation, though others are on the device; "
                         "check the count, the datatype and the size of the allocation",

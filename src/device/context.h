@@ -17,11 +17,6 @@ struct gpu_id {
     unsigned char bytes[16];
 };
 
-static inline bool gpu_is_same(const struct gpu_id *one, const struct gpu_id *other)
-{
-    return memcmp(one, other, sizeof *one) == 0;
-}
-
 /* One whole allocation of the driver's. */
 struct allocation {
     char *base;

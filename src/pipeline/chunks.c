@@ -222,13 +222,6 @@ void chunks_spill(struct chunks *chunks)
     chunks->plan.out.context = chunks->plan.in.context = NULL;
 }
 
-void chunks_cancel(struct chunks *chunks)
-{
-    for (struct chunk *each = STAILQ_FIRST(&chunks->queue); each; each = STAILQ_NEXT(each, link))
-        if (each->request != MPI_REQUEST_NULL)
-            host.Cancel(&each->request);
-}
-
 int chunks_close(struct chunks *chunks)
 {
     assert(!chunks->in_flight);

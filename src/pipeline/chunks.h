@@ -117,9 +117,6 @@ void chunks_fail(struct chunks *chunks, int error);
  * gpumpi's own. A chunk's request that fails is reported like this. */
 int chunks_host_error(int result);
 
-/* Asks the host MPI to cancel the requests of the chunks in flight. */
-void chunks_cancel(struct chunks *chunks);
-
 /* Returns the buffers and the error. Call before the first advance or after the end. */
 int chunks_close(struct chunks *chunks);
 

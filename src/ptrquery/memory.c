@@ -29,8 +29,7 @@ static bool needs_no_query(const void *pointer)
            memory_is_plainly_host(pointer, 1);
 }
 
-/* Device memory is the only kind that the CPU cannot read. */
-static bool cpu_would_fault(const void *pointer)
+bool memory_cpu_would_fault(const void *pointer)
 {
     char byte;
     struct iovec to = {&byte, 1};
@@ -45,7 +44,7 @@ static bool means_host(CUresult result, const void *pointer)
     return result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
            result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_INVALID_CONTEXT ||
            result == CUDA_ERROR_NO_DEVICE ||
-           (result == CUDA_ERROR_NOT_PERMITTED && !cpu_would_fault(pointer));
+           (result == CUDA_ERROR_NOT_PERMITTED && !memory_cpu_would_fault(pointer));
 }
 
 static bool type_is_host(unsigned type)

@@ -29,6 +29,10 @@ bool memory_is_host(const void *pointer);
  * driver, or no device memory can exist at all. */
 bool memory_is_plainly_host(const void *first, size_t bytes);
 
+/* Asks the kernel, for where the driver is no help: it refuses questions in a stream callback, and
+ * calls the address space between its allocations host memory. */
+bool memory_cpu_would_fault(const void *pointer);
+
 /* The full answer. For device memory it also finds the context record. */
 int memory_query(const void *pointer, struct memory *memory);
 

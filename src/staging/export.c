@@ -256,16 +256,6 @@ bool export_relay(struct context *context, size_t bytes, int peer, struct export
     return named;
 }
 
-bool export_open(const struct memory *memory, const char *address, size_t relay_bytes,
-                 enum export_purpose purpose, int peer, struct exported *exported)
-{
-    exported->relay = (struct heap_block){0};
-    return (address && export_in_place(memory, address, purpose, peer, &exported->name)) ||
-           export_relay(memory->context, relay_bytes, peer, exported) ||
-           (address && export_can_reach(peer) &&
-            export_in_place(memory, address, EXPORT_TO_KEEP, peer, &exported->name));
-}
-
 void export_close(struct exported *exported)
 {
     heap_give(&exported->relay);

@@ -41,11 +41,6 @@ bool export_in_place(const struct memory *memory, const char *address, enum expo
 /* Takes a relay of `bytes` and names it. False if there is none, or the peer cannot map one. */
 bool export_relay(struct context *context, size_t bytes, int peer, struct exported *exported);
 
-/* export_in_place, or else export_relay. If no relay is to be had, it maps even an allocation that
- * is new. A NULL `address` asks for a relay outright. False leaves only routes through the host. */
-bool export_open(const struct memory *memory, const char *address, size_t relay_bytes,
-                 enum export_purpose purpose, int peer, struct exported *exported);
-
 /* Gives back the relay. Call once no GPU work of any process uses it. */
 void export_close(struct exported *exported);
 
