@@ -11,6 +11,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/by_rail.h \
     src/coll/call.c \
     src/coll/chunked_plan.c \
+    src/coll/chunked_sides.c \
     src/coll/coll.h \
     src/coll/collective.h \
     src/coll/describe.c \
@@ -19,6 +20,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/execution.c \
     src/coll/execution.h \
     src/coll/forward.h \
+    src/coll/irregular.c \
+    src/coll/irregular.h \
     src/coll/legs.c \
     src/coll/legs.h \
     src/coll/listing.c \
@@ -28,6 +31,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/network.h \
     src/coll/node_legs.c \
     src/coll/node_legs.h \
+    src/coll/on_stream.c \
+    src/coll/on_stream.h \
     src/coll/order.c \
     src/coll/order.h \
     src/coll/over_nccl.c \
@@ -46,4 +51,3 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/whole_plan.c \
     src/coll/worker.c \
     src/coll/worker.h
-libgpumpi_wrap_la_SOURCES += src/coll/on_stream.c src/coll/on_stream.h

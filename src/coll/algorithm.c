@@ -180,6 +180,12 @@ static const struct {
     [ALGORITHM_FOLDED] = {folded_applies, folded_cost},
 };
 
+bool algorithm_finds_small(size_t bytes)
+{
+    const struct coll_facts facts = {.bytes = bytes, .reduces = true};
+    return !is_large(&facts) && !fills_two_chunks(&facts);
+}
+
 bool algorithm_applies(enum algorithm algorithm, const struct coll_facts *facts)
 {
     return table[algorithm].applies(facts);

@@ -36,6 +36,9 @@ struct coll_facts {
 
 enum algorithm algorithm_choose(const struct coll_facts *facts);
 
+/* Whether a call across nodes is staged whole whatever the other facts are. */
+bool algorithm_finds_small(size_t bytes);
+
 bool algorithm_applies(enum algorithm algorithm, const struct coll_facts *facts);
 
 /* The expected time of an algorithm that applies, in seconds. */

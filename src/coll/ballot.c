@@ -127,6 +127,22 @@ void ballot_announce(struct ballot *ballot, uint64_t number, enum algorithm algo
     ballot_round(ballot, number)->decision = number * STATES + algorithm;
 }
 
+void ballot_explain(struct ballot *ballot, uint64_t number, enum detour reason)
+{
+    _Atomic uint64_t *word = &ballot_round(ballot, number)->reason;
+    if (reason == DETOUR_STAGED_WHOLE)
+        return;
+    uint64_t old = *word;
+    if (old / DETOUR_COUNT < number)
+        atomic_compare_exchange_strong(word, &old, number * DETOUR_COUNT + reason);
+}
+
+enum detour ballot_reason(const struct ballot *ballot, uint64_t number)
+{
+    uint64_t word = ballot_round(ballot, number)->reason;
+    return word / DETOUR_COUNT == number ? (enum detour)(word % DETOUR_COUNT) : DETOUR_STAGED_WHOLE;
+}
+
 bool ballot_outcome(const struct ballot *ballot, uint64_t number, enum algorithm *algorithm)
 {
     const struct ballot_round *round = ballot_round(ballot, number);

@@ -6,8 +6,7 @@
  * GPU work has ended. The vote then ends in one of two ways, by compare-and-swap on one word:
  *
  *   called off   by a rank that has seen an abstention, or cannot wait: the host MPI does the call
- *   claimed      by a rank that has seen all ready. It reads the entries, and announces an
- * algorithm.
+ *   claimed      by a rank that has seen all ready: it reads the entries, and announces a choice
  *
  * BALLOT_DEPTH calls can be in flight. One thread at a time may use a call's number, and joins and
  * abstentions need a lock or MPI's own rule that keeps them in order.
@@ -16,6 +15,7 @@
 #define GPUMPI_COLL_BALLOT_H
 
 #include "coll/algorithm.h"
+#include "core/report.h"
 #include "pipeline/team.h"
 
 enum {
@@ -52,6 +52,7 @@ struct ballot_round {
     _Alignas(64) _Atomic uint64_t decision;
     _Atomic uint64_t announced;  /* the last decision that was an announcement, once overwritten */
     _Atomic uint64_t lost_input; /* the number of a call to which some rank gave no true data */
+    _Atomic uint64_t reason;     /* see ballot_explain */
     /* Whoever claimed the vote sets these before it announces ALGORITHM_MAPPED. */
     _Alignas(64) int part_count;
     atomic_bool failed;
@@ -145,6 +146,12 @@ int ballot_find_parts(const struct ballot *ballot, uint64_t number, int part_of[
 void ballot_call_off(struct ballot *ballot, uint64_t number);
 bool ballot_claim(struct ballot *ballot, uint64_t number);
 void ballot_announce(struct ballot *ballot, uint64_t number, enum algorithm algorithm);
+
+/* For the report: says why the call will not be mapped, ahead of abstaining or of ending the vote.
+ * The first reason stays. ballot_reason gives DETOUR_STAGED_WHOLE if there is none, or no longer.
+ */
+void ballot_explain(struct ballot *ballot, uint64_t number, enum detour reason);
+enum detour ballot_reason(const struct ballot *ballot, uint64_t number);
 
 /* False while there is none. A vote that was called off gives ALGORITHM_WHOLE. */
 bool ballot_outcome(const struct ballot *ballot, uint64_t number, enum algorithm *algorithm);

@@ -25,9 +25,10 @@ bool by_node_can_express(const struct collective *c, size_t bytes)
     bool is_pairwise = c->pattern == PATTERN_GATHER || c->pattern == PATTERN_SCATTER ||
                        c->pattern == PATTERN_ALLTOALL;
     size_t counted = c->pattern == PATTERN_REDUCE_SCATTER ? bytes : bytes / c->comm->size;
-    return !collective_scans(c) && settings.staging[c->function->family] == POLICY_AUTO &&
-           settings.ipc != IPC_OFF && (collective_has_one_block(c) || counted <= INT_MAX) &&
-           (!is_pairwise || counted >= SMALLEST_PAIRWISE_BLOCK);
+    return collective_is_regular(c) && !collective_scans(c) &&
+           settings.staging[c->function->family] == POLICY_AUTO && settings.ipc != IPC_OFF &&
+           (collective_has_one_block(c) || counted <= INT_MAX) &&
+           (!is_pairwise || counted >= SMALLEST_PAIRWISE_BLOCK) && !collective_lacks_kernel(c);
 }
 
 int by_node_learn(struct execution *e)

@@ -37,13 +37,11 @@ static bool may_keep_on_gpu(struct execution *e)
     if (!family_cooperates(e->call.family))
         e->detour = DETOUR_POLICY;
     else if (!e->vote.ballot)
-        e->detour = c->comm->inter ? DETOUR_COMMUNICATOR : DETOUR_STAGED_WHOLE;
+        network_pass_by(e);
     else if (c->on_host)
         e->detour = DETOUR_HOST_PEER;
-    else if (!c->is_valid)
-        e->detour = DETOUR_OPERATION;
     else
-        return looks_like_device_call(c) && !e->plan.error;
+        return c->is_valid && looks_like_device_call(c) && !e->plan.error;
     return false;
 }
 
@@ -292,6 +290,8 @@ int coll_call(const struct origin *origin, const struct coll_function *function,
     struct order *order = order_find(c.comm);
     if (order && function->form != CALL_NONBLOCKING && !order_is_settled(order))
         order_await(order);
+    if (order)
+        network_count_call(order, &c);
     bool surveyed = collective_arrays_are_host(&c);
     if (surveyed)
         collective_survey(&c);

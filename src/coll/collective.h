@@ -13,6 +13,12 @@ enum {
     NO_BLOCK = -2
 };
 
+enum half {
+    SENDING,
+    RECEIVING,
+    HALVES
+};
+
 /* The sending or the receiving half of a call. */
 struct side {
     const struct blocks_syntax *syntax; /* NULL if MPI ignores the side on this rank */
@@ -65,8 +71,16 @@ void collective_fetch_arrays(struct collective *c, struct call *call, struct col
 void collective_own(struct collective *c, struct call *call, const struct coll_args *args);
 void collective_disown(struct collective *c);
 
-/* The largest buffer of a regular call, which every rank can work out. 0 if it is invalid. */
-size_t collective_regular_bytes(const struct collective *c);
+/* The largest buffer on any rank, where collective_has_common_sizes. 0 if not, or if it is invalid.
+ */
+size_t collective_common_bytes(const struct collective *c);
+
+/* The larger of what this rank sends and what it receives. The descriptor is an owned one. */
+size_t collective_own_bytes(const struct collective *c);
+
+/* Whether the host pairs a repeated neighbour's blocks in another way than MPI says. A result must
+ * not depend on its route, so such a call is staged whole. */
+bool collective_is_mispaired(const struct collective *c);
 
 /* Whether the call is the sum of like calls on slices of its blocks, cut at any multiple of 1 KiB.
  * Every rank of a valid call on an intracommunicator finds the same. */
@@ -90,10 +104,21 @@ static inline bool collective_is_neighbourly(const struct collective *c)
     return c->pattern == PATTERN_NEIGHBOR_ALLGATHER || c->pattern == PATTERN_NEIGHBOR_ALLTOALL;
 }
 
-/* Whether every rank can tell every other's sizes from its own arguments. */
+/* Whether all blocks on all ranks have one length. */
 static inline bool collective_is_regular(const struct collective *c)
 {
     return !c->function->send.counts && !c->function->recv.counts && !collective_is_neighbourly(c);
+}
+
+/* Whether every rank can tell every other's sizes from its own arguments. */
+static inline bool collective_has_common_sizes(const struct collective *c)
+{
+    return collective_is_regular(c) || c->pattern == PATTERN_ALLGATHER || collective_reduces(c);
+}
+
+static inline const struct side *collective_side(const struct collective *c, enum half half)
+{
+    return half == SENDING ? &c->send : &c->recv;
 }
 
 /* Whether every buffer of the call is a single block. */
@@ -148,6 +173,18 @@ static inline bool side_uses(const struct collective *c, const struct side *side
     if (side->neighbours)
         return side->neighbours[block] != MPI_PROC_NULL;
     return !c->keeps_own || block != c->comm->rank;
+}
+
+static inline bool side_has_data(const struct collective *c, const struct side *side, int block)
+{
+    return side_uses(c, side, block) && side_count(side, block) > 0;
+}
+
+/* Those that it touches, for an owned descriptor. */
+static inline size_t side_bytes(const struct collective *c, const struct side *side, int block)
+{
+    return side_has_data(c, side, block) ? side_count(side, block) * side_type(side, block)->size
+                                         : 0;
 }
 
 #endif

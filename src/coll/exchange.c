@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "coll/by_rail.h"
+#include "coll/irregular.h"
 #include "coll/slices.h"
 #include "core/report.h"
 #include "datatype/reduce_sum.h"
@@ -33,9 +34,8 @@ static struct spot spot_of(const struct exchange *x, const struct exchange_side 
 {
     bool is_in = side == &x->recv || works_in_place(x);
     const struct exchange_side *owner = is_in ? &x->recv : side;
-    if (owner->is_direct)
-        return (struct spot){owner->view->contiguous + owner->offset + chunk->offset,
-                             PLACE_PAGEABLE};
+    if (owner->direct)
+        return (struct spot){owner->direct + chunk->offset, PLACE_PAGEABLE};
     struct spot spot = (is_in ? chunk->in : chunk->out).spot;
     if (context_of(owner) && context_of(owner) != context_of(side))
         spot.place = PLACE_PAGEABLE;
@@ -49,30 +49,36 @@ static int omitted_from(const struct exchange *x, const struct exchange_side *si
 }
 
 /* Copies each run of blocks between two omitted ones. */
+static int copy_regular(const struct exchange *x, const struct exchange_side *side,
+                        const struct chunk *chunk, struct spot packed, struct stream *stream)
+{
+    int gaps = omitted_from(x, side);
+    for (int gap = 0, first = 0; gap <= gaps; gap++) {
+        int end = gap < gaps ? x->omitted[gap] : side->blocks;
+        struct slices slices = {first * x->block_bytes + chunk->offset, chunk->bytes,
+                                x->block_bytes, end - first};
+        if (end > first)
+            TRY((side == &x->send ? slices_read : slices_write)(
+                side->view, slices, spot_plus(packed, first * chunk->bytes), stream));
+        first = end + 1;
+    }
+    return 0;
+}
+
 static int copy_side(const struct exchange *x, const struct exchange_side *side,
                      struct chunk *chunk, enum stream_role role)
 {
     struct stream *stream = stream_of(side, role);
-    int gaps = omitted_from(x, side);
-    for (int gap = 0, first = 0; gap <= gaps; gap++) {
-        int end = gap < gaps ? x->omitted[gap] : side->blocks;
-        struct slices slices = {side->offset + first * x->block_bytes + chunk->offset, chunk->bytes,
-                                x->block_bytes, end - first};
-        struct spot spot = spot_plus(spot_of(x, side, chunk), first * chunk->bytes);
-        int error = end == first          ? 0
-                    : role == STREAM_DOWN ? slices_read(side->view, slices, spot, stream)
-                                          : slices_write(side->view, slices, spot, stream);
-        if (error)
-            return error_first(error, stream ? stream_wait(stream) : 0);
-        first = end + 1;
-    }
-    int error = stream ? stream_mark(stream, &chunk->mark) : 0;
-    return error ? error_first(error, stream_wait(stream)) : 0;
+    int error = (x->is_irregular ? irregular_copy : copy_regular)(x, side, chunk,
+                                                                  spot_of(x, side, chunk), stream);
+    if (!error && stream)
+        error = stream_mark(stream, &chunk->mark);
+    return error && stream ? error_first(error, stream_wait(stream)) : error;
 }
 
 static bool input_is_in_place(const struct exchange *x)
 {
-    return x->send.is_direct || (works_in_place(x) && x->recv.is_direct && x->overlaps);
+    return x->send.direct || (works_in_place(x) && x->recv.direct && x->overlaps);
 }
 
 static int download(void *user, struct chunk *chunk)
@@ -84,14 +90,15 @@ static int download(void *user, struct chunk *chunk)
     error_keep(x->origin, &x->error, error);
     x->lost_input = x->lost_input || error || !x->send.view;
     if (x->lost_input)
-        memset(spot_of(x, &x->send, chunk).at, 0xff, x->send.blocks * chunk->bytes);
+        memset(spot_of(x, &x->send, chunk).at, 0xff,
+               x->is_irregular ? x->chunks.plan.out.bytes : x->send.blocks * chunk->bytes);
     return 0;
 }
 
 static int upload(void *user, struct chunk *chunk)
 {
     struct exchange *x = user;
-    if (x->recv.blocks && x->recv.view && !x->recv.is_direct && !x->error)
+    if (x->recv.blocks && x->recv.view && !x->recv.direct && !x->error)
         error_keep(x->origin, &x->error, copy_side(x, &x->recv, chunk, STREAM_UP));
     return 0;
 }
@@ -109,7 +116,7 @@ static int describe_chunk(const struct exchange *x, const struct exchange_side *
 {
     *argument = (struct chunk_argument){spot_of(x, side, chunk).at,
                                         (int)(chunk->bytes / x->element_bytes), x->element};
-    if (!side->is_direct || side->blocks == 1)
+    if (!side->direct || side->blocks == 1)
         return 0;
     MPI_Datatype slice, spaced;
     TRY(host.Type_contiguous(argument->count, x->element, &slice));
@@ -121,10 +128,6 @@ static int describe_chunk(const struct exchange *x, const struct exchange_side *
     return host.Type_commit(&argument->type);
 }
 
-#define HOST_CALL(blocking, nonblocking, ...)                                                      \
-    (x->blocks ? host.blocking(__VA_ARGS__, x->comm)                                               \
-               : host.nonblocking(__VA_ARGS__, x->comm, request))
-
 static int call_regular(const struct exchange *x, struct chunk_argument out,
                         struct chunk_argument in, MPI_Request *request)
 {
@@ -133,31 +136,31 @@ static int call_regular(const struct exchange *x, struct chunk_argument out,
     const void *input = x->send.blocks ? out.at : MPI_IN_PLACE;
     switch (x->pattern) {
     case PATTERN_BCAST:
-        return HOST_CALL(Bcast, Ibcast, x->send.blocks ? out.at : in.at, in.count, in.type,
-                         x->root);
+        return EXCHANGE_CALL(Bcast, Ibcast, x->send.blocks ? out.at : in.at, in.count, in.type,
+                             x->root);
     case PATTERN_GATHER:
-        return HOST_CALL(Gather, Igather, input, out.count, out.type, in.at, in.count, in.type,
-                         x->root);
+        return EXCHANGE_CALL(Gather, Igather, input, out.count, out.type, in.at, in.count, in.type,
+                             x->root);
     case PATTERN_SCATTER:
-        return HOST_CALL(Scatter, Iscatter, out.at, out.count, out.type, result, in.count, in.type,
-                         x->root);
+        return EXCHANGE_CALL(Scatter, Iscatter, out.at, out.count, out.type, result, in.count,
+                             in.type, x->root);
     case PATTERN_ALLGATHER:
-        return HOST_CALL(Allgather, Iallgather, out.at, out.count, out.type, in.at, in.count,
-                         in.type);
+        return EXCHANGE_CALL(Allgather, Iallgather, out.at, out.count, out.type, in.at, in.count,
+                             in.type);
     case PATTERN_ALLTOALL:
-        return HOST_CALL(Alltoall, Ialltoall, out.at, out.count, out.type, in.at, in.count,
-                         in.type);
+        return EXCHANGE_CALL(Alltoall, Ialltoall, out.at, out.count, out.type, in.at, in.count,
+                             in.type);
     case PATTERN_REDUCE:
-        return HOST_CALL(Reduce, Ireduce, out.at, in.at, in.count, in.type, op, x->root);
+        return EXCHANGE_CALL(Reduce, Ireduce, out.at, in.at, in.count, in.type, op, x->root);
     case PATTERN_ALLREDUCE:
-        return HOST_CALL(Allreduce, Iallreduce, MPI_IN_PLACE, in.at, in.count, in.type, op);
+        return EXCHANGE_CALL(Allreduce, Iallreduce, MPI_IN_PLACE, in.at, in.count, in.type, op);
     case PATTERN_SCAN:
-        return HOST_CALL(Scan, Iscan, MPI_IN_PLACE, in.at, in.count, in.type, op);
+        return EXCHANGE_CALL(Scan, Iscan, MPI_IN_PLACE, in.at, in.count, in.type, op);
     case PATTERN_EXSCAN:
-        return HOST_CALL(Exscan, Iexscan, out.at, in.at, in.count, in.type, op);
+        return EXCHANGE_CALL(Exscan, Iexscan, out.at, in.at, in.count, in.type, op);
     default:
-        return HOST_CALL(Reduce_scatter_block, Ireduce_scatter_block, out.at, in.at, in.count,
-                         in.type, op);
+        return EXCHANGE_CALL(Reduce_scatter_block, Ireduce_scatter_block, out.at, in.at, in.count,
+                             in.type, op);
     }
 }
 
@@ -182,42 +185,74 @@ static int call_omitting(const struct exchange *x, const struct chunk *chunk)
     return host.Alltoallv(out, counts, sources, MPI_BYTE, in, counts, displs, MPI_BYTE, x->comm);
 }
 
-static int call_host(void *user, struct chunk *chunk)
+static int call_with_types(const struct exchange *x, struct chunk *chunk)
 {
-    const struct exchange *x = user;
-    if (x->is_held)
-        return CHUNK_NOT_YET;
-    if (x->counts)
-        return chunks_host_error(call_omitting(x, chunk));
-    if (x->hierarchy)
-        return chunks_host_error(
-            by_rail_allreduce(x, spot_of(x, &x->recv, chunk).at, chunk->out.spot.at, chunk->bytes));
     struct chunk_argument out, in = {.type = x->element};
     int result = describe_chunk(x, &x->send, chunk, &out);
     if (!result)
         result = describe_chunk(x, &x->recv, chunk, &in);
     if (!result)
         result = call_regular(x, out, in, &chunk->request);
-    if (result)
-        chunk->request = MPI_REQUEST_NULL;
     if (out.type != x->element)
         host.Type_free(&out.type);
     if (in.type != x->element)
         host.Type_free(&in.type);
+    return result;
+}
+
+static int call_host(void *user, struct chunk *chunk)
+{
+    const struct exchange *x = user;
+    int result;
+    if (x->is_held)
+        return CHUNK_NOT_YET;
+    if (x->is_irregular)
+        result = irregular_call_host(x, chunk);
+    else if (x->counts)
+        result = call_omitting(x, chunk);
+    else if (x->hierarchy)
+        result =
+            by_rail_allreduce(x, spot_of(x, &x->recv, chunk).at, chunk->out.spot.at, chunk->bytes);
+    else
+        result = call_with_types(x, chunk);
+    if (result)
+        chunk->request = MPI_REQUEST_NULL;
     return chunks_host_error(result);
 }
 
-static bool is_plain_host_memory(const struct exchange_side *side)
+static char *plain_host_memory(const struct exchange *x, const struct exchange_side *side)
 {
-    return side->blocks && side->view && !view_on_device(side->view) && side->view->contiguous;
+    if (x->is_irregular)
+        return irregular_host_base(side);
+    return side->blocks && side->view && !view_on_device(side->view) ? side->view->contiguous
+                                                                     : NULL;
 }
 
 /* A reduction takes no derived type, so its input of several blocks must be packed. */
 static void find_direct_sides(struct exchange *x)
 {
-    x->recv.is_direct = is_plain_host_memory(&x->recv);
-    x->send.is_direct = is_plain_host_memory(&x->send) && !x->overlaps && !works_in_place(x) &&
-                        x->pattern != PATTERN_REDUCE_SCATTER;
+    bool must_pack = x->overlaps || works_in_place(x) || x->pattern == PATTERN_REDUCE_SCATTER;
+    x->recv.direct = plain_host_memory(x, &x->recv);
+    x->send.direct = must_pack ? NULL : plain_host_memory(x, &x->send);
+}
+
+/* Returns the step. */
+static size_t cut_chunks(struct exchange *x)
+{
+    bool is_wide = x->pattern == PATTERN_REDUCE_SCATTER ||
+                   (x->pattern != PATTERN_BCAST && x->pattern < PATTERN_REDUCE && !x->is_irregular);
+    size_t width = slices_width(x->block_bytes, is_wide ? x->size : 1, settings.chunk_size);
+    x->rounds = width ? (x->block_bytes + width - 1) / width : 1;
+    x->narrowest = is_wide ? width : slices_narrowest(settings.chunk_size);
+    return width;
+}
+
+/* Hosts want a receive buffer on the first rank of an Exscan too. */
+static size_t bounce_bytes(const struct exchange *x, const struct exchange_side *side, size_t width)
+{
+    if (x->is_irregular)
+        return irregular_chunk_bytes(x, side);
+    return x->pattern == PATTERN_EXSCAN ? width : side->blocks * width;
 }
 
 void exchange_open(struct exchange *x)
@@ -227,19 +262,18 @@ void exchange_open(struct exchange *x)
         [EXCHANGE_HOST_CALL] = {call_host, .calls_host = true, .despite_error = true},
         [EXCHANGE_UPLOAD] = {upload},
         {0}};
-    bool is_wide = x->pattern != PATTERN_BCAST &&
-                   (x->pattern < PATTERN_REDUCE || x->pattern == PATTERN_REDUCE_SCATTER);
-    size_t width = slices_width(x->block_bytes, is_wide ? x->size : 1, settings.chunk_size);
+    size_t width = cut_chunks(x);
     struct chunk_plan plan = {stages, x, .end = x->block_bytes, .step = width, .origin = x->origin};
     find_direct_sides(x);
-    /* Hosts want a receive buffer on the first rank of an Exscan too. */
-    int received = x->pattern == PATTERN_EXSCAN ? 1 : x->recv.blocks;
-    if (!x->send.is_direct && !works_in_place(x))
-        plan.out = (struct chunk_buffer){x->send.blocks * width, context_of(&x->send), false};
+    plan.note_bytes = x->is_irregular ? irregular_note_bytes(x) : 0;
+    if (!x->send.direct && !works_in_place(x))
+        plan.out =
+            (struct chunk_buffer){bounce_bytes(x, &x->send, width), context_of(&x->send), false};
     if (x->hierarchy)
         plan.out.bytes = width;
-    if (!x->recv.is_direct)
-        plan.in = (struct chunk_buffer){received * width, context_of(&x->recv), false};
+    if (!x->recv.direct)
+        plan.in =
+            (struct chunk_buffer){bounce_bytes(x, &x->recv, width), context_of(&x->recv), false};
     if (!plan.in.context && works_in_place(x))
         plan.in.context = context_of(&x->send);
     plan.window = plan.out.bytes || plan.in.bytes ? WINDOW : CHUNKS_UNLIMITED;
@@ -267,15 +301,21 @@ int exchange_close(struct exchange *x)
     return error_first(x->error, chunks_close(&x->chunks));
 }
 
-static void report_side(const struct exchange *x, const struct exchange_side *side)
+size_t exchange_device_bytes(const struct exchange *x, const struct exchange_side *side)
 {
-    int blocks = side->blocks - omitted_from(x, side);
-    if (context_of(side) && blocks)
-        report_transfer(x->origin, ROUTE_MESSAGES, blocks * x->block_bytes);
+    size_t bytes = 0;
+    if (!x->is_irregular)
+        return context_of(side) ? (side->blocks - omitted_from(x, side)) * x->block_bytes : 0;
+    for (int index = 0; index < side->blocks; index++)
+        if (side->list[index].view && view_on_device(side->list[index].view))
+            bytes += side->list[index].bytes;
+    return bytes;
 }
 
 void exchange_report(const struct exchange *x)
 {
-    report_side(x, &x->send);
-    report_side(x, &x->recv);
+    const size_t moved[] = {exchange_device_bytes(x, &x->send), exchange_device_bytes(x, &x->recv)};
+    for (int index = 0; index < 2; index++)
+        if (moved[index])
+            report_transfer(x->origin, ROUTE_MESSAGES, moved[index]);
 }

@@ -1,4 +1,4 @@
-/* A regular collective as a sequence of the host MPI's collectives, one for each chunk, with the
+/* A collective as a sequence of the host MPI's collectives, one for each chunk, with the
  * copies of other chunks under way meanwhile. Every rank makes the same host calls, whatever its
  * memory and its datatypes, and even after it has failed.
  *
@@ -21,13 +21,21 @@ enum exchange_stage {
     EXCHANGE_UPLOAD
 };
 
+/* A range of a view's packed bytes. */
+struct exchange_block {
+    const struct view *view;
+    size_t offset, bytes;
+};
+
 struct exchange_side {
     int blocks; /* 1, one for each rank, or 0 if the call does not use the side here */
-    /* They adjoin from packed byte `offset` on. Without a view, bytes of all ones stand in for the
-     * input, and the output is dropped. */
+    /* They adjoin in it. Without a view, bytes of all ones stand in for the input, and the output
+     * is dropped. */
     const struct view *view;
-    size_t offset;
-    bool is_direct; /* private: the host MPI gets the view's own memory */
+    /* The blocks of an irregular call instead. `view` is then one of theirs, a device one if any
+     * is. */
+    const struct exchange_block *list;
+    char *direct; /* private: set if the host MPI gets the program's own memory, from here on */
 };
 
 /* Must not be moved once open. */
@@ -35,11 +43,13 @@ struct exchange {
     /* These are the same on every rank. */
     enum pattern pattern;
     MPI_Comm comm;
-    int size, root;
+    int size, root; /* Among neighbours, `size` is this rank's longer list of them. */
     MPI_Op op;
     MPI_Datatype element; /* MPI_BYTE unless it reduces */
     size_t element_bytes, block_bytes;
-    bool blocks; /* The host's calls are its blocking ones. */
+    bool
+        is_irregular; /* `block_bytes` then sets only the number of chunks: see coll/irregular.h. */
+    bool is_blocking; /* So are the host's calls. */
     /* Set for a blocking Allreduce whose chunks go as coll/by_rail.h says. */
     const struct hierarchy *hierarchy;
     /* Set for a blocking Gather, Scatter, Allgather or Alltoall in which some ranks' blocks travel
@@ -57,8 +67,15 @@ struct exchange {
     struct chunks chunks;
     int error;       /* the first; already printed */
     bool lost_input; /* Other ranks' results are false. */
-    bool is_held;    /* private: no host call may be made */
+    /* Private. */
+    bool is_held; /* No host call may be made. */
+    size_t rounds, narrowest;
 };
+
+/* One of the host's collectives for an exchange `x`, which gives its `request` unless it blocks. */
+#define EXCHANGE_CALL(blocking, nonblocking, ...)                                                  \
+    (x->is_blocking ? host.blocking(__VA_ARGS__, x->comm)                                          \
+                    : host.nonblocking(__VA_ARGS__, x->comm, request))
 
 /* Takes no bounce buffer yet. */
 void exchange_open(struct exchange *x);
@@ -71,6 +88,9 @@ void exchange_download_ahead(struct exchange *x);
 
 /* Call before the first chunk or after the last. Returns the first error. */
 int exchange_close(struct exchange *x);
+
+/* How much of a side comes from or goes to device memory. */
+size_t exchange_device_bytes(const struct exchange *x, const struct exchange_side *side);
 
 /* Counts the bytes of this rank's device buffers that it has moved. */
 void exchange_report(const struct exchange *x);

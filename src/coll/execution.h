@@ -43,10 +43,16 @@ struct whole_state {
 struct chunked_state {
     bool is_open;
     struct view views[HALVES];
+    /* For an irregular call. */
+    struct side_data sides[HALVES];
+    struct exchange_block *lists[HALVES];
+    size_t most_bytes; /* that any rank sends or receives */
     /* In a round on the program's stream, the plan moves these images instead: see on_stream.h. */
     struct chunked_image {
-        struct view of;
+        struct view of; /* or, for an irregular call, `of_blocks` */
+        struct side_data of_blocks;
         char *at;
+        size_t bytes;
     } images[HALVES];
     bool uses_images;
     struct exchange exchange;
@@ -65,7 +71,7 @@ struct execution {
     struct order *order;
     struct turn turn;
     struct vote vote;   /* Its ballot is NULL where there is none. */
-    enum detour detour; /* why, if it is staged whole */
+    enum detour detour; /* why it misses its best route; DETOUR_STAGED_WHOLE for no reason */
     bool is_leg;        /* of another, which is ALGORITHM_BY_NODE */
     /* The program's GPU work that comes first. */
     struct context *context; /* of the first device buffer */
@@ -126,14 +132,17 @@ static inline const struct step *whole_prepared(struct execution *e)
     return whole_steps;
 }
 
-/* chunked_plan.c, for a valid call that is divisible. chunked_open finds the buffers, ahead of the
- * plan or of each start, and chunked_close lets them go. For a persistent call the plan first only
+/* chunked_plan.c, for a valid call that is divisible. For a persistent call the plan first only
  * makes a communicator, and sets `restart`. */
 extern const struct step chunked_steps[];
+void chunked_release(struct execution *e);
+
+/* chunked_sides.c. chunked_open finds the buffers, ahead of the plan or of each start, and
+ * chunked_close lets them go. An irregular call first needs `most_bytes`, and its lists once. */
+bool chunked_prepare_lists(struct execution *e);
 void chunked_open(struct execution *e);
 void chunked_close(struct execution *e);
 int chunked_open_view(const struct execution *e, enum half half, struct view *view);
 void chunked_report_detour(const struct execution *e);
-void chunked_release(struct execution *e);
 
 #endif

@@ -1,7 +1,5 @@
 #include "coll/listing.h"
 
-#include "core/quirks.h"
-
 static struct listing *listing_of(const struct listed_buffers *buffers)
 {
     return (struct listing *)buffers->block.at;
@@ -15,31 +13,6 @@ static const struct neighbours *neighbours_of(const struct collective *c, enum h
 static int edge_count(const struct collective *c, enum half half)
 {
     return collective_is_neighbourly(c) ? neighbours_of(c, half)->count : c->comm->size;
-}
-
-static int earlier_edges_with(const struct neighbours *neighbours, int index)
-{
-    int count = 0;
-    for (int earlier = 0; earlier < index; earlier++)
-        count += neighbours->ranks[earlier] == neighbours->ranks[index];
-    return count;
-}
-
-/* Some hosts do not pair a neighbour's several blocks as MPI says. A result must not depend on its
- * route, so they keep such calls. */
-static bool host_pairs_differently(const struct collective *c)
-{
-    bool misorders = quirks.repeated_neighbours_misordered ||
-                     (quirks.nonblocking_grid_neighbours_misordered && c->comm->is_cartesian &&
-                      c->function->form != CALL_BLOCKING);
-    for (enum half half = 0; misorders && c->pattern == PATTERN_NEIGHBOR_ALLTOALL && half < HALVES;
-         half++) {
-        const struct neighbours *neighbours = neighbours_of(c, half);
-        for (int index = 0; index < neighbours->count; index++)
-            if (neighbours->ranks[index] != MPI_PROC_NULL && earlier_edges_with(neighbours, index))
-                return true;
-    }
-    return false;
 }
 
 /* In a scan, data goes only upwards. */
@@ -62,7 +35,7 @@ static int address_edge(const struct side_data *data, enum half half, int index,
         const struct neighbours *neighbours = neighbours_of(c, half);
         edge->peer = neighbours->ranks[index];
         edge->key = c->comm->is_cartesian ? index ^ (half == SENDING)
-                                          : earlier_edges_with(neighbours, index);
+                                          : neighbours_count_earlier(neighbours, index);
     } else if (!exchanges_with(c, half, index)) {
         return NO_BLOCK;
     }
@@ -201,7 +174,7 @@ static bool find_context(struct listed_buffers *buffers)
         const struct side_data *data = &buffers->sides[half];
         for (int index = 0; index < data->view_count; index++) {
             const struct view *view = &data->views[index];
-            if (view->bytes && (!view_on_device(view) ||
+            if (view->bytes && (!view_on_device(view) || view->mixed ||
                                 (buffers->context && buffers->context != view->memory.context)))
                 return false;
             buffers->context = view->bytes ? view->memory.context : buffers->context;
@@ -245,9 +218,10 @@ bool listing_open(struct listed_buffers *buffers, const struct collective *c, st
     buffers->context = NULL;
     if ((collective_reduces(c) &&
          !reduction_find(c->op, c->send.type->handle, &buffers->reduction)) ||
-        host_pairs_differently(c) || !side_data_open(&buffers->sides[SENDING], c, &c->send, call) ||
-        !side_data_open(&buffers->sides[RECEIVING], c, &c->recv, call) || !find_context(buffers) ||
-        !take_listing(buffers, c))
+        collective_is_mispaired(c) ||
+        side_data_open(&buffers->sides[SENDING], c, &c->send, call) != 0 ||
+        side_data_open(&buffers->sides[RECEIVING], c, &c->recv, call) != 0 ||
+        !find_context(buffers) || !take_listing(buffers, c))
         return false;
 
     /* Both are named even if the first fails, so that their uses are counted alike. */

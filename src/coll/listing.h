@@ -15,12 +15,6 @@ enum {
     LISTING_MOST_NAMES = 16
 };
 
-enum half {
-    SENDING,
-    RECEIVING,
-    HALVES
-};
-
 /* The bytes that go to or come from one peer. Edges are in the order of the ranks, or of the
  * neighbours. A neighbour's edges pair up by their keys. */
 struct edge {

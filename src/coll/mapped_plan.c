@@ -32,6 +32,7 @@ static struct stream *stream_of(const struct execution *e)
     return &e->mapped.buffers.context->streams[STREAM_LOCAL];
 }
 
+/* What the rank's entry says of the call's size. */
 static size_t own_bytes(const struct execution *e)
 {
     const struct side_data *sides = e->mapped.buffers.sides;
@@ -40,6 +41,13 @@ static size_t own_bytes(const struct execution *e)
         return larger(sides[SENDING].bytes, sides[RECEIVING].bytes);
     const struct side *side = c->send.syntax ? &c->send : &c->recv;
     return side->blocks.count * side->type->size * c->comm->size;
+}
+
+/* The progress thread asks too, so this goes by what listing_open has found. */
+static bool can_chunk(const struct execution *e)
+{
+    const struct reduction *reduction = &e->mapped.buffers.reduction;
+    return collective_is_regular(&e->c) && reduction->size == reduction->extent;
 }
 
 static struct coll_facts best_case(const struct execution *e, size_t bytes)
@@ -55,7 +63,7 @@ static struct coll_facts best_case(const struct execution *e, size_t bytes)
 static struct coll_facts facts_of_all(const struct execution *e)
 {
     struct coll_facts facts = best_case(e, 0);
-    facts.divisible = collective_is_divisible(&e->c);
+    facts.divisible = can_chunk(e);
     ballot_read_facts(e->vote.ballot, e->vote.number, &facts);
     return facts;
 }
@@ -72,12 +80,15 @@ static void follow_sides(struct execution *e)
 bool mapped_prepare(struct execution *e)
 {
     struct listed_buffers *buffers = &e->mapped.buffers;
-    struct coll_facts facts = best_case(e, collective_regular_bytes(&e->c));
-    if (collective_is_regular(&e->c) && algorithm_choose(&facts) == ALGORITHM_WHOLE)
+    bool is_regular = collective_is_regular(&e->c);
+    struct coll_facts facts = best_case(e, is_regular ? collective_common_bytes(&e->c) : 0);
+    if (is_regular && algorithm_choose(&facts) == ALGORITHM_WHOLE)
         return false;
     if (!listing_open(buffers, &e->c, &e->call, e->call.form == CALL_PERSISTENT)) {
         listing_close(buffers);
-        e->detour = collective_lacks_kernel(&e->c) ? DETOUR_OPERATION : DETOUR_DATATYPE;
+        e->detour = collective_lacks_kernel(&e->c)   ? DETOUR_OPERATION
+                    : collective_is_mispaired(&e->c) ? DETOUR_REPEATED_NEIGHBOUR
+                                                     : DETOUR_DATATYPE;
         return false;
     }
     job_lock();
@@ -192,7 +203,7 @@ static enum turnout watch_vote(struct execution *e)
         reason = lost ? reason_against(e, &facts) : reason;
     }
     if (lost || (turnout != TURNOUT_ALL_READY && cannot_wait_for_peers(e))) {
-        e->detour = reason;
+        ballot_explain(vote.ballot, vote.number, reason);
         ballot_call_off(vote.ballot, vote.number);
     } else if (awaited >= 0 && awaited != e->c.comm->rank && e->call.form != CALL_BLOCKING) {
         background_await(&e->mapped.wait, ballot_voter(vote.ballot, awaited)->node_rank);
@@ -216,7 +227,7 @@ static bool fill_relay(struct plan *plan)
     watch_vote(e);
     if (ballot_outcome(e->vote.ballot, e->vote.number, &outcome))
         return true;
-    worst.divisible = collective_is_divisible(&e->c);
+    worst.divisible = can_chunk(e);
     if (!e->mapped.facts_hold && algorithm_choose(&worst) != ALGORITHM_MAPPED)
         return false;
 
@@ -270,7 +281,7 @@ static enum algorithm decide(struct execution *e)
     if (is_kept(e))
         algorithm = facts.mappable ? ALGORITHM_MAPPED : ALGORITHM_WHOLE;
     if (algorithm != ALGORITHM_MAPPED)
-        e->detour = reason_against(e, &facts);
+        ballot_explain(e->vote.ballot, e->vote.number, reason_against(e, &facts));
     if (algorithm == ALGORITHM_WHOLE || !worker_finds_match(e->vote, &e->c))
         return ALGORITHM_WHOLE;
     if (algorithm != ALGORITHM_MAPPED || only_agrees(e))
@@ -280,7 +291,7 @@ static enum algorithm decide(struct execution *e)
         return ALGORITHM_MAPPED;
     }
     facts.mappable = false;
-    e->detour = DETOUR_UNMAPPED;
+    ballot_explain(e->vote.ballot, e->vote.number, DETOUR_UNMAPPED);
     return is_kept(e) ? ALGORITHM_WHOLE : algorithm_choose(&facts);
 }
 
@@ -318,6 +329,7 @@ static bool keep_agreement(struct execution *e)
 
 static bool fall_back(struct execution *e, enum algorithm outcome)
 {
+    e->detour = ballot_reason(e->vote.ballot, e->vote.number);
     ballot_leave(e->vote.ballot, e->vote.number);
     if (!is_kept(e))
         return plan_switch(&e->plan, outcome == ALGORITHM_CHUNKED ? chunked_steps : whole_steps);

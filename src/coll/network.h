@@ -3,6 +3,10 @@
  * Those of a blocking or a persistent call pool their facts in one small reduction. A nonblocking
  * call cannot: a rank about to block elsewhere could neither wait for the answer nor go on without
  * it. So it goes by its size, its operation and the settings, which every rank knows.
+ *
+ * A rank of an Alltoallv, say, does not know the call's size. Its nonblocking form is therefore
+ * staged whole, and its blocking form cannot tell whether to agree. It does so in a communicator's
+ * first calls, then now and again, and always once any rank has had large device buffers.
  */
 #ifndef GPUMPI_COLL_NETWORK_H
 #define GPUMPI_COLL_NETWORK_H
@@ -11,14 +15,23 @@
 
 /* Whether this rank must take part in that, even if all of its buffers are on the host. Every rank
  * finds the same. Ask before collective_own. */
-bool network_is_worthwhile(const struct collective *c);
+bool network_is_worthwhile(const struct order *order, const struct collective *c);
 
 static inline bool network_takes_part(struct order *order, const struct collective *c)
 {
-    return order && order->cooperates && !order_ballot(order) && network_is_worthwhile(c);
+    return order && order->cooperates && !order_ballot(order) && network_is_worthwhile(order, c);
+}
+
+/* Call once for each of the program's collectives, before that. */
+static inline void network_count_call(struct order *order, const struct collective *c)
+{
+    order->irregular_calls += c->function->form == CALL_BLOCKING && !collective_has_common_sizes(c);
 }
 
 /* The plan to start with, for a call that takes part. */
 const struct step *network_prepare(struct execution *e);
+
+/* For one that does not, and is staged whole: notes why. */
+void network_pass_by(struct execution *e);
 
 #endif

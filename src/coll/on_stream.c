@@ -39,27 +39,44 @@ static bool view_suits(const struct view *view, const struct context *context)
     return view_on_device(view) && !view->mixed && view->memory.context == context;
 }
 
-/* A side in host memory needs no image. */
-static bool take_chunked_images(struct execution *e, struct context *context)
+/* Opens what an image stands for, and gives its views. */
+static int open_imaged(struct execution *e, enum half half, const struct view **views, int *count)
 {
-    for (enum half half = 0; half < HALVES; half++) {
-        struct chunked_image *image = &e->chunked.images[half];
-        if (image->at || !(half == SENDING ? e->c.send.syntax : e->c.recv.syntax))
-            continue;
-        view_close(&image->of);
-        if (chunked_open_view(e, half, &image->of) != 0)
-            return false;
-        if (!view_on_device(&image->of))
-            continue;
-        if (!view_suits(&image->of, context))
-            return false;
-        struct spot spot = call_scratch(&e->call, context, image->of.bytes);
-        e->call.error = 0;
-        if (spot.place != PLACE_PINNED)
-            return false;
-        image->at = spot.at;
+    struct chunked_image *image = &e->chunked.images[half];
+    bool is_regular = collective_is_regular(&e->c);
+    view_close(&image->of);
+    side_data_close(&image->of_blocks);
+    int error = is_regular ? chunked_open_view(e, half, &image->of)
+                           : side_data_open(&image->of_blocks, &e->c, collective_side(&e->c, half),
+                                            &e->call);
+    e->call.error = 0;
+    *views = is_regular ? &image->of : image->of_blocks.views;
+    *count = is_regular ? 1 : image->of_blocks.view_count;
+    image->bytes = is_regular ? image->of.bytes : image->of_blocks.bytes;
+    return error;
+}
+
+/* A side in host memory needs no image. */
+static bool take_chunked_image(struct execution *e, enum half half, struct context *context)
+{
+    struct chunked_image *image = &e->chunked.images[half];
+    const struct view *views;
+    int count;
+    bool on_device = false, suits = true;
+    if (image->at || !collective_side(&e->c, half)->syntax)
+        return true;
+    if (open_imaged(e, half, &views, &count) != 0)
+        return false;
+    for (int index = 0; index < count; index++) {
+        on_device = on_device || view_on_device(&views[index]);
+        suits = suits && (!views[index].bytes || view_suits(&views[index], context));
     }
-    return true;
+    if (!on_device || !suits)
+        return !on_device;
+    struct spot spot = call_scratch(&e->call, context, image->bytes);
+    e->call.error = 0;
+    image->at = spot.place == PLACE_PINNED ? spot.at : NULL;
+    return image->at != NULL;
 }
 
 static bool images_suit(const struct staged *staged, const struct context *context)
@@ -84,7 +101,9 @@ struct execution *on_stream_find(struct request *request, struct context *contex
                    ? e
                    : NULL;
     if (e->restart == chunked_steps)
-        return take_chunked_images(e, context) ? e : NULL;
+        return take_chunked_image(e, SENDING, context) && take_chunked_image(e, RECEIVING, context)
+                   ? e
+                   : NULL;
     bool is_whole = e->whole.request != MPI_REQUEST_NULL && e->call.staged;
     return is_whole && images_suit(e->call.staged, context) ? e : NULL;
 }
@@ -105,10 +124,10 @@ static void list_images(const struct staged *staged, struct copy_list *list)
     }
 }
 
-static void list_relay(const struct listed_buffers *buffers, enum half half, struct copy_list *list)
+/* `packed` holds the blocks end to end, or is NULL. */
+static void list_blocks(const struct side_data *data, enum half half, char *packed,
+                        struct copy_list *list)
 {
-    const struct side_data *data = &buffers->sides[half];
-    char *packed = buffers->relays[half].relay.at;
     for (int block = 0; packed && block < data->side->length; block++) {
         struct block_range range = side_data_block(data, block);
         if (range.bytes)
@@ -123,6 +142,10 @@ static void list_relay(const struct listed_buffers *buffers, enum half half, str
 static void list_chunked_image(const struct execution *e, enum half half, struct copy_list *list)
 {
     const struct chunked_image *image = &e->chunked.images[half];
+    if (!collective_is_regular(&e->c)) {
+        list_blocks(&image->of_blocks, half, image->at, list);
+        return;
+    }
     struct on_stream_copy copy = {&image->of, 0, image->of.bytes, image->at, PACK};
     if (image->at && (half == SENDING || e->c.in_place || e->c.keeps_own))
         add_copy(list, copy);
@@ -135,8 +158,9 @@ int on_stream_list_copies(const struct execution *e, struct on_stream_copy *copi
 {
     struct copy_list list = {copies, capacity, 0};
     if (is_mapped(e)) {
-        list_relay(&e->mapped.buffers, SENDING, &list);
-        list_relay(&e->mapped.buffers, RECEIVING, &list);
+        const struct listed_buffers *buffers = &e->mapped.buffers;
+        for (enum half half = 0; half < HALVES; half++)
+            list_blocks(&buffers->sides[half], half, buffers->relays[half].relay.at, &list);
     } else if (e->restart == chunked_steps) {
         list_chunked_image(e, SENDING, &list);
         list_chunked_image(e, RECEIVING, &list);

@@ -24,8 +24,11 @@ struct order {
     /* Every rank made this record when the communicator was made, and none has begun to free it. So
      * they may use protocols of gpumpi's, if communicator_is_in_world. */
     bool cooperates;
-    struct ballot ballot;  /* open where the ranks share a node */
-    bool knows_nodes;      /* Its ranks have tried to make a topology/hierarchy.h. */
+    struct ballot ballot; /* open where the ranks share a node */
+    bool knows_nodes;     /* Its ranks have tried to make a topology/hierarchy.h. */
+    /* For blocking calls without common sizes, where there is no ballot: see coll/network.h. */
+    unsigned irregular_calls;
+    bool always_agrees, missed_agreement;
     atomic_bool is_forced; /* during order_force */
     /* Private. */
     atomic_bool is_opening; /* After MPI_Comm_idup, the ballot's name is on its way. */

@@ -61,8 +61,8 @@ bool over_nccl_can_express(const struct collective *c)
 {
     struct nccl_call call;
     return c->function->form == CALL_BLOCKING && c->comm->size > 1 && !collective_scans(c) &&
-           settings.staging[c->function->family] == POLICY_AUTO &&
-           collective_regular_bytes(c) >= LARGE_TRANSFER && collective_is_divisible(c) &&
+           settings.staging[c->function->family] == POLICY_AUTO && collective_is_regular(c) &&
+           collective_common_bytes(c) >= LARGE_TRANSFER && collective_is_divisible(c) &&
            find_arithmetic(c, &call) && communicator_is_in_world(c->comm);
 }
 
@@ -256,7 +256,7 @@ bool over_nccl_serve(struct execution *e)
     if (obstacle == NO_OBSTACLE)
         run(e, nccl);
     else if (e->c.on_device)
-        report_detour(&e->call.origin, obstacle, collective_regular_bytes(&e->c));
+        report_detour(&e->call.origin, obstacle, collective_common_bytes(&e->c));
     chunked_close(e);
     return obstacle == NO_OBSTACLE;
 }

@@ -2,18 +2,13 @@
 
 #include <string.h>
 
-static bool has_data(const struct side_data *data, int block)
-{
-    return side_uses(data->c, data->side, block) && side_count(data->side, block) > 0;
-}
-
-static bool open_one(struct side_data *data)
+static int open_one(struct side_data *data)
 {
     const struct side *side = data->side;
     MPI_Count end = 0;
     int first = NO_BLOCK;
     for (int block = 0; block < side->length; block++) {
-        if (!has_data(data, block))
+        if (!side_has_data(data->c, data->side, block))
             continue;
         MPI_Count at = side_displacement(side, block), after = at + side_count(side, block);
         end = first == NO_BLOCK || after > end ? after : end;
@@ -24,42 +19,41 @@ static bool open_one(struct side_data *data)
     }
     data->views = &data->one;
     data->view_count = first != NO_BLOCK;
-    return first == NO_BLOCK || (view_open_as(&data->one, side->name, side_address(side, first),
-                                              end - data->lowest, side->type) == 0 &&
-                                 !data->one.mixed);
+    return first == NO_BLOCK ? 0
+                             : view_open_as(&data->one, side->name, side_address(side, first),
+                                            end - data->lowest, side->type);
 }
 
-static bool open_each(struct side_data *data, struct call *call)
+static int open_each(struct side_data *data, struct call *call)
 {
     const struct side *side = data->side;
     size_t bytes = side->length * sizeof *data->many;
+    side_data_close(data);
     if (!data->many && !(data->many = (struct view *)call_scratch(call, NULL, bytes).at))
-        return false;
+        return fail_no_memory();
     data->views = memset(data->many, 0, bytes);
     data->view_count = side->length;
     for (int block = 0; block < side->length; block++)
-        if (has_data(data, block) &&
-            (view_open_as(&data->views[block], side->name, side_address(side, block),
-                          side_count(side, block), side_type(side, block)) != 0 ||
-             data->views[block].mixed))
-            return false;
-    return true;
+        if (side_has_data(data->c, side, block))
+            TRY(view_open_as(&data->views[block], side->name, side_address(side, block),
+                             side_count(side, block), side_type(side, block)));
+    return 0;
 }
 
-bool side_data_open(struct side_data *data, const struct collective *c, const struct side *side,
-                    struct call *call)
+/* Displacements can lead from one allocation or kind of memory into another. */
+int side_data_open(struct side_data *data, const struct collective *c, const struct side *side,
+                   struct call *call)
 {
     *data = (struct side_data){.c = c, .side = side, .many = data->many};
     if (!side->syntax)
-        return true;
-    if (side->types || !open_one(data)) {
-        side_data_close(data);
-        if (!side->syntax->displs || !open_each(data, call))
-            return false;
-    }
+        return 0;
+    if (!side->syntax->displs)
+        TRY(open_one(data));
+    else if (side->types || (c->on_host && c->on_device) || open_one(data) != 0 || data->one.mixed)
+        TRY(open_each(data, call));
     for (int block = 0; block < side->length; block++)
         data->bytes += side_data_block(data, block).bytes;
-    return true;
+    return 0;
 }
 
 void side_data_close(struct side_data *data)
@@ -70,7 +64,7 @@ void side_data_close(struct side_data *data)
 
 struct block_range side_data_block(const struct side_data *data, int block)
 {
-    if (block == NO_BLOCK || data->view_count == 0 || !has_data(data, block))
+    if (block == NO_BLOCK || data->view_count == 0 || !side_has_data(data->c, data->side, block))
         return (struct block_range){0};
     if (data->views != &data->one)
         return (struct block_range){block, 0, data->views[block].bytes};

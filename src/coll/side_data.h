@@ -23,11 +23,10 @@ struct block_range {
     size_t offset, bytes;
 };
 
-/* False if a view cannot be opened or is mixed; staging whole then serves the call, or reports what
- * is wrong. The descriptor must stay where it is. Close the record either way; it may then be
- * opened again. */
-bool side_data_open(struct side_data *data, const struct collective *c, const struct side *side,
-                    struct call *call);
+/* The descriptor must stay where it is. Close the record even after an error; it may then be opened
+ * again. */
+int side_data_open(struct side_data *data, const struct collective *c, const struct side *side,
+                   struct call *call);
 void side_data_close(struct side_data *data);
 
 /* Empty for NO_BLOCK and for a block that the call does not touch. */

@@ -6,6 +6,12 @@
 /* Up to here a copy for each slice is cheaper than a kernel, which may cost a switch. */
 #define MOST_SEPARATE_COPIES 8
 
+bool slices_want_kernel(int count, struct spot packed, struct stream *stream)
+{
+    return count > MOST_SEPARATE_COPIES && packed.place != PLACE_PAGEABLE &&
+           moves_can_place(stream->context);
+}
+
 static bool copy_rectangle(const struct view *view, struct slices slices, struct spot packed,
                            struct stream *stream, bool reads)
 {
@@ -26,8 +32,7 @@ static int copy_slices(const struct view *view, struct slices slices, struct spo
         copy_rectangle(view, slices, packed, stream, reads))
         return 0;
 
-    bool by_kernel = is_plain && slices.count > MOST_SEPARATE_COPIES &&
-                     packed.place != PLACE_PAGEABLE && moves_can_place(stream->context);
+    bool by_kernel = is_plain && slices_want_kernel(slices.count, packed, stream);
     struct placement placement, run = placement_of_run(packed.at);
     if (by_kernel)
         TRY(view_place(view, stream, &placement, &by_kernel));

@@ -7,22 +7,31 @@
 #include "core/sizes.h"
 #include "datatype/view.h"
 
+enum {
+    SLICE_GRAIN = 1 << 10, /* a multiple of every element's size */
+    /* A slice is a message, and narrower ones cost a network more than their memory saves. */
+    NARROWEST_SLICE = 16 << 10
+};
+
+static inline size_t slices_narrowest(size_t chunk_size)
+{
+    return smaller(NARROWEST_SLICE, chunk_size) / SLICE_GRAIN * SLICE_GRAIN;
+}
+
 /* The bytes of each block that go in one chunk, where the widest side has `blocks` blocks. It is a
- * multiple of every element's size, or the whole block. */
+ * multiple of SLICE_GRAIN, or the whole block. */
 static inline size_t slices_width(size_t block_bytes, int blocks, size_t chunk_size)
 {
     enum {
-        GRAIN = 1 << 10,
-        /* A slice is a message, and narrower ones cost a network more than their memory saves. */
-        NARROWEST = 16 << 10,
         /* A call of a few chunks' worth is cut finer, so that its copies overlap its messages. */
         FEWEST_CHUNKS = 4,
         SMALLEST_CHUNK = 256 << 10
     };
-    size_t grains = (block_bytes + (size_t)FEWEST_CHUNKS * GRAIN - 1) / FEWEST_CHUNKS / GRAIN;
-    size_t chunk = larger(grains * GRAIN * blocks, SMALLEST_CHUNK);
-    size_t width = larger(smaller(chunk, chunk_size) / blocks, smaller(NARROWEST, chunk_size));
-    return smaller(width / GRAIN * GRAIN, block_bytes);
+    size_t grains =
+        (block_bytes + (size_t)FEWEST_CHUNKS * SLICE_GRAIN - 1) / FEWEST_CHUNKS / SLICE_GRAIN;
+    size_t chunk = larger(grains * SLICE_GRAIN * blocks, SMALLEST_CHUNK);
+    size_t width = larger(smaller(chunk, chunk_size) / blocks, slices_narrowest(chunk_size));
+    return smaller(width / SLICE_GRAIN * SLICE_GRAIN, block_bytes);
 }
 
 /* `count` ranges of `bytes` among a view's packed bytes, the first at `offset`. */
@@ -30,6 +39,9 @@ struct slices {
     size_t offset, bytes, pitch;
     int count;
 };
+
+/* Whether one launch should copy so many slices to or from the spot. */
+bool slices_want_kernel(int count, struct spot packed, struct stream *stream);
 
 /* view_read and view_write for all of them, which lie end to end at the spot. The number of driver
  * calls does not grow with `count`, unless the view has gaps and no kernel can be used. */

@@ -1,6 +1,8 @@
 /* Finds where the blocks of a collective are. With describe.c, this is all that a host-only call
  * runs. */
 #include "coll/collective.h"
+#include "coll/slices.h"
+#include "core/quirks.h"
 #include "datatype/reduce.h"
 
 static bool arrays_are_host(const struct side *side)
@@ -93,16 +95,60 @@ void collective_survey(struct collective *c)
         survey_side(c, &c->recv);
 }
 
-size_t collective_regular_bytes(const struct collective *c)
+/* Negative for counts that are invalid. */
+static MPI_Count total_count(const struct collective *c, const struct side *side)
 {
-    const struct side *side = c->send.syntax ? &c->send : &c->recv;
+    MPI_Count total = 0;
+    if (!side_varies(side))
+        return __builtin_mul_overflow(side->blocks.count,
+                                      collective_has_one_block(c) ? 1 : c->comm->size, &total)
+                   ? -1
+                   : total;
+    for (int block = 0; side->blocks.counts && block < side->length; block++)
+        if (side_count(side, block) < 0 ||
+            __builtin_add_overflow(total, side_count(side, block), &total))
+            return -1;
+    return total;
+}
+
+size_t collective_common_bytes(const struct collective *c)
+{
+    const struct side *side =
+        !c->send.syntax || (c->pattern == PATTERN_ALLGATHER && side_varies(&c->recv)) ? &c->recv
+                                                                                      : &c->send;
     struct datatype *type;
-    if (!side->syntax || !collective_is_regular(c) || side->blocks.count <= 0 ||
-        datatype_get(side->blocks.type, &type) || !type)
+    size_t bytes;
+    MPI_Count count = side->syntax && collective_has_common_sizes(c) && arrays_are_host(side)
+                          ? total_count(c, side)
+                          : 0;
+    if (count <= 0 || datatype_get(side->blocks.type, &type) || !type)
         return 0;
-    size_t each = type->size * (collective_has_one_block(c) ? 1 : c->comm->size), bytes;
+    bool overflows = __builtin_mul_overflow(type->size, count, &bytes);
     datatype_release(type);
-    return __builtin_mul_overflow(each, side->blocks.count, &bytes) ? 0 : bytes;
+    return overflows ? 0 : bytes;
+}
+
+size_t collective_own_bytes(const struct collective *c)
+{
+    size_t totals[HALVES] = {0};
+    for (enum half half = 0; half < HALVES; half++)
+        for (int block = 0; block < collective_side(c, half)->length; block++)
+            totals[half] += side_bytes(c, collective_side(c, half), block);
+    return larger(totals[SENDING], totals[RECEIVING]);
+}
+
+bool collective_is_mispaired(const struct collective *c)
+{
+    const struct neighbours *lists[] = {&c->comm->sources, &c->comm->destinations};
+    bool misorders = quirks.repeated_neighbours_misordered ||
+                     (quirks.nonblocking_grid_neighbours_misordered && c->comm->is_cartesian &&
+                      c->function->form != CALL_BLOCKING);
+    for (int list = 0; misorders && c->pattern == PATTERN_NEIGHBOR_ALLTOALL && list < 2; list++)
+        for (int index = 0; index < lists[list]->count; index++)
+            if (lists[list]->ranks[index] != MPI_PROC_NULL &&
+                neighbours_count_earlier(lists[list], index))
+                return true;
+    return false;
 }
 
 bool collective_lacks_kernel(const struct collective *c)
@@ -114,10 +160,16 @@ bool collective_lacks_kernel(const struct collective *c)
 
 bool collective_is_divisible(const struct collective *c)
 {
-    struct reduction reduction;
-    if (!collective_is_regular(c) || c->root < 0 || c->root >= c->comm->size)
+    struct datatype *type;
+    if (c->root < 0 || c->root >= c->comm->size)
         return false;
-    return !collective_reduces(c) ||
-           (c->send.syntax && reduction_find(c->op, c->send.blocks.type, &reduction) &&
-            reduction.size == reduction.extent);
+    if (!collective_reduces(c))
+        return true;
+    if (!c->send.syntax || op_is_user_defined(c->op) || datatype_get(c->send.blocks.type, &type) ||
+        !type)
+        return false;
+    bool is_plain = type->predefined && type->size && SLICE_GRAIN % type->size == 0 &&
+                    (MPI_Count)type->size == type->extent;
+    datatype_release(type);
+    return is_plain && (!collective_lacks_kernel(c) || op_suits_host(c->op, c->send.blocks.type));
 }

@@ -24,16 +24,11 @@ struct run {
     MPI_Count count;
 };
 
-static bool has_data(const struct collective *c, const struct side *side, int block)
-{
-    return side_uses(c, side, block) && side_count(side, block) > 0;
-}
-
 /* Moves on to the next run that the call touches. Start with a zeroed one. False at the end. */
 static bool next_run(const struct collective *c, const struct side *side, struct run *run)
 {
     int first = run->end;
-    while (first < side->length && !has_data(c, side, first))
+    while (first < side->length && !side_has_data(c, side, first))
         first++;
     if (first >= side->length)
         return false;

@@ -48,6 +48,7 @@ static bool abstain(struct plan *plan)
         return true;
     if (!ballot_is_next(vote.ballot, vote.number))
         return false;
+    ballot_explain(vote.ballot, vote.number, execution_of(plan)->detour);
     ballot_abstain(vote.ballot, vote.number);
     return true;
 }

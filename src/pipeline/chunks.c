@@ -49,6 +49,7 @@ static void destroy(const struct chunks *chunks, struct chunk *chunk)
     job_lock();
     pool_give(&chunk->out, chunks->plan.out.bytes);
     pool_give(&chunk->in, chunks->plan.in.bytes);
+    pool_give(&chunk->notes, chunks->plan.note_bytes);
     recycler_give(&spare_chunks, chunk);
     job_unlock();
 }
@@ -78,6 +79,8 @@ static int add_to_reserve(struct chunks *chunks, bool needed)
     int error = take_buffer(&chunks->plan.out, needed, &chunk->out);
     if (!error)
         error = take_buffer(&chunks->plan.in, needed, &chunk->in);
+    if (!error && chunks->plan.note_bytes)
+        error = pool_take(NULL, chunks->plan.note_bytes, &chunk->notes);
     if (error)
         destroy(chunks, chunk);
     else

@@ -30,6 +30,7 @@ struct chunk {
     size_t index;         /* 0 for the first */
     size_t offset, bytes; /* its part of the plan's range */
     struct block out, in; /* bounce buffers, where the plan asks for them */
+    struct block notes;   /* likewise pageable memory, as for the arrays of a request */
     /* A stage may set either or both. The chunk goes on when the mark has passed and the request
      * has completed, and the next stage finds that request's status here. */
     struct mark mark;
@@ -65,6 +66,7 @@ struct chunk_plan {
     struct chunk_buffer out, in;
     struct stream *streams[2];   /* on which stages use the buffers; may be NULL */
     const struct origin *origin; /* If set, an error is printed when it is met. */
+    size_t note_bytes;
 };
 
 STAILQ_HEAD(chunk_list, chunk);

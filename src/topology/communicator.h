@@ -31,6 +31,9 @@ struct neighbours {
     int *ranks; /* in the order of a neighbourhood collective's blocks */
 };
 
+/* How often the rank at `index` comes before it. */
+int neighbours_count_earlier(const struct neighbours *neighbours, int index);
+
 enum answer {
     ANSWER_UNKNOWN,
     ANSWER_YES,
@@ -127,6 +130,14 @@ bool communicator_is_on_node(struct communicator *communicator);
 
 /* Fills `sources` and `destinations`; both are empty if there is no topology. */
 int communicator_learn_neighbours(struct communicator *communicator);
+
+/* Collective; drain first. Makes a private communicator of the same ranks, with `neighbourly` of
+ * the same neighbours too. Unlike a duplicate, it runs none of the program's attribute callbacks. A
+ * grid has at most MOST_COPIED_DIMENSIONS. */
+enum {
+    MOST_COPIED_DIMENSIONS = 32
+};
+int communicator_copy(const struct communicator *communicator, bool neighbourly, MPI_Comm *copy);
 
 /* peer_of_destination, cached. Hold the job lock. */
 int communicator_peer(struct communicator *communicator, int rank, struct peer **peer);

@@ -60,3 +60,28 @@ int communicator_learn_neighbours(struct communicator *comm)
     comm->destinations = (struct neighbours){out, ranks + in};
     return 0;
 }
+
+int neighbours_count_earlier(const struct neighbours *neighbours, int index)
+{
+    int count = 0;
+    for (int earlier = 0; earlier < index; earlier++)
+        count += neighbours->ranks[earlier] == neighbours->ranks[index];
+    return count;
+}
+
+int communicator_copy(const struct communicator *comm, bool neighbourly, MPI_Comm *copy)
+{
+    const struct neighbours *in = &comm->sources, *out = &comm->destinations;
+    int remains[MOST_COPIED_DIMENSIONS];
+    for (int dimension = 0; dimension < MOST_COPIED_DIMENSIONS; dimension++)
+        remains[dimension] = true;
+    if (!neighbourly)
+        TRY(host.Comm_split(comm->handle, 0, 0, copy));
+    else if (comm->is_cartesian)
+        TRY(host.Cart_sub(comm->handle, remains, copy));
+    else
+        TRY(host.Dist_graph_create_adjacent(comm->handle, in->count, in->ranks, MPI_UNWEIGHTED,
+                                            out->count, out->ranks, MPI_UNWEIGHTED, MPI_INFO_NULL,
+                                            false, copy));
+    return host.Comm_set_errhandler(*copy, MPI_ERRORS_RETURN);
+}

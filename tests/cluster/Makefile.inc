@@ -1,5 +1,6 @@
-check_PROGRAMS += tests/cluster/nccl tests/cluster/scale tests/cluster/wire
+check_PROGRAMS += tests/cluster/irregular tests/cluster/nccl tests/cluster/scale tests/cluster/wire
 tests_cluster_nccl_LDADD = tests/coll/libtrial.a $(TEST_LIBS)
+tests_cluster_irregular_LDADD = $(tests_cluster_nccl_LDADD)
 tests_cluster_scale_LDADD = $(tests_cluster_nccl_LDADD)
 tests_cluster_wire_LDADD = $(tests_cluster_nccl_LDADD)
 

@@ -12,6 +12,9 @@ run("scale", ranks=64, nodes="".join(node * 8 for node in "abcdefgh"), only="sim
 run("scale", ranks=36, nodes="".join(node * 2 for node in "abcdefghijklmnopqr"), only="sim",
     cases="eighteen_nodes_reduce_in_two_tiers",
     GPUMPI_SIM_GPU="peer", GPUMPI_SIM_DELAY=0, GPUMPI_CHUNK_SIZE="4K", timeout=200)
+run("irregular", ranks=4, nodes="aabb", GPUMPI_CHUNK_SIZE="16K", timeout=200)
+run("irregular", ranks=65, only="sim", cases="a_crowded_node_copies_many_blocks_in_one_launch",
+    GPUMPI_SIM_DELAY=0, GPUMPI_CHUNK_SIZE="512K", timeout=200)
 run("making", ranks=16, nodes="a" * 8 + "b" * 8, only="sim", GPUMPI_CHUNK_SIZE="16K")
 
 

@@ -449,6 +449,52 @@ static void network_says_why_a_call_is_not_by_node(void)
     EXPECT_EQ(test_counter("detours.host_peer") > 0, test_rank != 1);
 }
 
+/* Every rank that has device buffers names this reason. */
+static void expect_reason(const struct trial *trial, const char *reason)
+{
+    unsigned long long before = test_counter(reason), whole = test_counter("transfers.whole");
+    trial_run(trial);
+    EXPECT_EQ(test_counter(reason) > before, test_counter("transfers.whole") > whole);
+    EXPECT_EQ(test_counter(reason) > before, trial->send.kind == MEM_DEVICE);
+}
+
+static void network_says_why_a_call_is_staged_whole(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct trial trial = in_memory(MEM_DEVICE);
+    trial.ints = MIB / sizeof(int);
+    trial.collective = BCAST;
+    expect_reason(&trial, "detours.one_chunk");
+    trial.ints *= 2;
+    trial.form = NONBLOCKING;
+    expect_reason(&trial, "detours.not_blocking");
+    trial.collective = ALLREDUCE;
+    trial.send.gaps = true;
+    expect_reason(&trial, "detours.operation");
+}
+
+/* Rank 0 gives the vote up before rank 1 has come to it. */
+static void node_tells_every_rank_why_a_call_is_staged_whole(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct trial trial = in_memory(MEM_DEVICE);
+    MPI_Comm other;
+    MPI_Comm_dup(MPI_COMM_WORLD, &other);
+    trial.ints = MIB / sizeof(int);
+    trial.form = NONBLOCKING;
+    unsigned long long before = test_counter("detours.late_peer");
+    struct run *run = trial_begin(&trial);
+    MPI_Request *request = test_rank == 0 ? trial_start(run) : NULL;
+    MPI_Barrier(other);
+    MPI_Wait(request ? request : trial_start(run), MPI_STATUS_IGNORE);
+    trial_check(run);
+    trial_end(run);
+    EXPECT(test_counter("detours.late_peer") > before);
+    MPI_Comm_free(&other);
+}
+
 /* Must come first, with chunks of 16 KiB. Staging whole would pin all 4 MiB twice over. */
 static void network_staging_memory_is_bounded(void)
 {
@@ -484,6 +530,8 @@ TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_reads_and_wri
           TEST_CASE(node_moves_blocks_at_any_address), TEST_CASE(node_serves_any_communicator),
           TEST_CASE(node_stages_whole_when_a_rank_has_host_buffers),
           TEST_CASE(node_stages_small_calls_whole),
+          TEST_CASE(node_tells_every_rank_why_a_call_is_staged_whole),
+          TEST_CASE_BY_NAME(network_says_why_a_call_is_staged_whole),
           TEST_CASE_BY_NAME(one_rank_of_each_gpu_does_the_work),
           TEST_CASE_BY_NAME(steady_state_allocates_and_maps_nothing),
           TEST_CASE_BY_NAME(only_own_buffers_are_exported), TEST_CASE_BY_NAME(all_is_staged_whole),

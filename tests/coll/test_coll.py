@@ -49,6 +49,7 @@ run("routes", ranks=5, nodes="abcab", GPUMPI_CHUNK_SIZE="32K", cases="network_ha
 run("routes", ranks=4, nodes="aabb", GPUMPI_CHUNK_SIZE="256K",
     cases="network_says_why_a_call_is_not_by_node")
 run("routes", ranks=4, nodes="abab", cases="network_reduces_on_a_shared_gpu_by_size")
+run("routes", ranks=4, nodes="aabb", cases="network_says_why_a_call_is_staged_whole")
 run("routes", nodes="ab", cases="network_reduces_on_lone_gpus")
 run("routes", ranks=4, nodes="abab", cases="network_takes_a_huge_buffer_in_rounds", long=True,
     timeout=600)

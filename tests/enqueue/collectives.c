@@ -182,29 +182,47 @@ static void replay_keeps_large_payloads_on_the_gpu(void)
     queue_free(&queue);
 }
 
-static void gather_in_place_goes_by_the_stream(void)
+static void gather_in_place(bool varies)
 {
+    int counts[8], displs[8];
     const size_t block = 600 * KIB;
     struct queue queue = queue_new();
     struct buffer all = buffer_new(MEM_DEVICE, block * test_ranks);
     char *expected = test_alloc(all.size);
     MPI_Request request;
     pattern_write(expected, 6, 0, all.size);
-    PERSISTENT(Allgather)
-    (MPI_IN_PLACE, 0, MPI_BYTE, all.data, (int)block, MPI_BYTE, MPI_COMM_WORLD, MPI_INFO_NULL,
-     &request);
+    for (int rank = 0; rank < test_ranks; rank++) {
+        counts[rank] = (int)block;
+        displs[rank] = rank * (int)block;
+    }
+    if (varies) {
+        PERSISTENT(Allgatherv)
+        (MPI_IN_PLACE, 0, MPI_BYTE, all.data, counts, displs, MPI_BYTE, MPI_COMM_WORLD,
+         MPI_INFO_NULL, &request);
+    } else {
+        PERSISTENT(Allgather)
+        (MPI_IN_PLACE, 0, MPI_BYTE, all.data, (int)block, MPI_BYTE, MPI_COMM_WORLD, MPI_INFO_NULL,
+         &request);
+    }
+    unsigned long long before = test_counter("bytes.stream");
     buffer_write(&all, test_rank * block, expected + test_rank * block, block);
     long long uploads = simulated_calls("cuMemcpyHtoDAsync");
     MPIX_Start_enqueue(&request, queue.stream);
     MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE);
     queue_finish(&queue);
     EXPECT_EQ(simulated_calls("cuMemcpyHtoDAsync"), uploads);
-    EXPECT(test_counter("bytes.stream") >= all.size);
+    EXPECT(test_counter("bytes.stream") - before >= all.size);
     EXPECT_CONTENTS(&all, expected);
     MPI_Request_free(&request);
     free(expected);
     buffer_free(&all);
     queue_free(&queue);
+}
+
+static void gather_in_place_goes_by_the_stream(void)
+{
+    gather_in_place(false);
+    gather_in_place(true);
 }
 
 TEST_MAIN_THREADED(TEST_CASE(ranks_mix_streams_graphs_and_ordinary_calls),
