@@ -13,7 +13,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/notes.c src/rma/notes.h \
     src/rma/operand_image.c src/rma/operand_image.h \
     src/rma/operands.c src/rma/operands.h \
-    src/rma/ranks.c src/rma/ranks.h \
+    src/rma/epoch_group.c src/rma/epoch_group.h \
     src/rma/request.c src/rma/request.h \
     src/rma/shadow.c src/rma/shadow.h \
     src/rma/staged.c src/rma/staged.h \

@@ -14,12 +14,19 @@ static bool uses_only_host_buffers(const struct rma_access *access)
     return true;
 }
 
-/* MPI orders accumulates and atomics, so none may overtake a request that has not been issued. */
-static void keep_order(const struct rma_access *access)
+/* MPI orders accumulates and atomics, so none may overtake a request that has not been issued.
+ * Returns the window if this access would. */
+static struct window *would_overtake(const struct rma_access *access)
 {
     if (!rma_requests_exist() || access->verb == RMA_PUT || access->verb == RMA_GET)
-        return;
+        return NULL;
     struct window *window = window_find(access->win);
+    return window && rma_requests_await_issue(window) ? window : NULL;
+}
+
+static void keep_order(const struct rma_access *access)
+{
+    struct window *window = would_overtake(access);
     if (window)
         rma_requests_issue(window);
 }
@@ -30,10 +37,10 @@ static int access_in_host(struct window *window, const struct origin *origin,
     if (access->target.rank == MPI_PROC_NULL || access->win == MPI_WIN_NULL ||
         (access->has_request && !access->request))
         return operands_forward(access);
-    bool in_host = uses_only_host_buffers(access);
-    if (in_host || !access->has_request)
+    if (!access->has_request)
         keep_order(access);
-    if (in_host) {
+    bool must_queue = access->has_request && would_overtake(access);
+    if (!must_queue && uses_only_host_buffers(access)) {
         TRY(operands_forward(access));
         return window ? window_note_access(window, access) : 0;
     }

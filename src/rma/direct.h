@@ -8,7 +8,7 @@
 #ifndef GPUMPI_RMA_DIRECT_H
 #define GPUMPI_RMA_DIRECT_H
 
-#include "rma/ranks.h"
+#include "rma/epoch_group.h"
 #include "rma/rma.h"
 #include "rma/update.h"
 
@@ -94,8 +94,8 @@ int direct_finish(struct direct *direct);
 /* Collective. Returns once every rank has called it. */
 void direct_fence(struct direct *direct, bool opens_epoch);
 
-void direct_post(struct direct *direct, const struct rank_list *origins);
-void direct_start(struct direct *direct, const struct rank_list *targets);
+void direct_post(struct direct *direct, const struct epoch_group *origins);
+void direct_start(struct direct *direct, const struct epoch_group *targets);
 int direct_complete(struct direct *direct);
 
 /* The target is a rank that the route serves, or EVERY_TARGET. */

@@ -28,7 +28,7 @@ static int locate_in_window(const struct direct *direct, const struct rma_target
     if (__builtin_mul_overflow(target->displacement, memory->disp_unit, &offset))
         return out_of_range(target, (size_t)memory->size);
     TRY(elements_locate(type, target->count, offset, &range));
-    if (!range_lies_within(range, 0, (size_t)memory->size))
+    if (!byte_range_lies_within(range, 0, (size_t)memory->size))
         return out_of_range(target, (size_t)memory->size);
     *address = memory->base + offset;
     return 0;
@@ -51,7 +51,7 @@ static int locate_in_region(struct direct *direct, const struct rma_target *targ
                             const struct attached_region *region, struct byte_range range,
                             struct direct_call *call, char **address)
 {
-    if (!range_lies_within(range, region->address, region->bytes))
+    if (!byte_range_lies_within(range, region->address, region->bytes))
         return out_of_range(target, region->bytes);
     struct context *context = context_for_regions(direct);
     char *base = (char *)region->address;
@@ -245,7 +245,7 @@ int direct_call_try_start(struct direct *direct, const struct origin *origin,
     *started = !call->target.bytes;
     if (*started || !only_copies(call) || job.threaded || !own->contiguous ||
         !call->target.contiguous || !gpu_queue_reaches(&direct->queue, own) ||
-        !gpu_queue_reaches(&direct->queue, &call->target))
+        !gpu_queue_reaches(&direct->queue, &call->target) || !gpu_queue_has_room(&direct->queue))
         return 0;
     *started = true;
     TRY(gpu_queue_follow_user_work(&direct->queue));

@@ -41,13 +41,13 @@ static atomic_uint *posts(const struct direct *direct, int target, int origin)
     return &direct->targets[target].words->posts[origin];
 }
 
-void direct_post(struct direct *direct, const struct rank_list *origins)
+void direct_post(struct direct *direct, const struct epoch_group *origins)
 {
     for (int index = 0; index < origins->count; index++)
         atomic_fetch_add(posts(direct, direct->team.rank, origins->ranks[index]), 1);
 }
 
-void direct_start(struct direct *direct, const struct rank_list *targets)
+void direct_start(struct direct *direct, const struct epoch_group *targets)
 {
     direct->fenced = false;
     for (int index = 0; index < targets->count; index++) {

@@ -101,8 +101,8 @@ bool direct_find_region(const struct direct *direct, int rank, struct byte_range
     direct_seize(&words->listing);
     for (uint64_t name = words->regions; name && !found;) {
         const struct region_entry *entry = shared_find(name);
-        found = range_lies_within(first, entry->region.address, entry->region.bytes) ||
-                range_lies_within(last, entry->region.address, entry->region.bytes);
+        found = byte_range_lies_within(first, entry->region.address, entry->region.bytes) ||
+                byte_range_lies_within(last, entry->region.address, entry->region.bytes);
         if (found)
             *region = entry->region;
         name = entry->next;

@@ -14,7 +14,7 @@ struct byte_range {
 int elements_locate(struct datatype *type, MPI_Count count, MPI_Aint offset,
                     struct byte_range *range);
 
-static inline bool range_lies_within(struct byte_range range, MPI_Aint first, size_t bytes)
+static inline bool byte_range_lies_within(struct byte_range range, MPI_Aint first, size_t bytes)
 {
     return range.first >= first && range.bytes <= bytes &&
            (size_t)range.first - (size_t)first <= bytes - range.bytes;

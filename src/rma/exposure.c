@@ -208,7 +208,7 @@ int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Cou
     MPI_Aint offset = (MPI_Aint)((uintptr_t)buffer->base - (uintptr_t)exposure->view.base);
     struct byte_range range;
     TRY(elements_locate(buffer->type, count, offset, &range));
-    if (!range_lies_within(range, 0, exposure->view.bytes))
+    if (!byte_range_lies_within(range, 0, exposure->view.bytes))
         return 0;
     *alias = exposure->shadow.public_copy + offset;
     TRY(view_await_user_work(buffer));

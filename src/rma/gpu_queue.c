@@ -63,11 +63,14 @@ int gpu_queue_await(struct gpu_queue *queue)
     return error;
 }
 
+bool gpu_queue_has_room(const struct gpu_queue *queue)
+{
+    return queue->loan_count <= GPU_QUEUE_LOANS - SPARE_LOANS && queue->loan_bytes < MOST_ON_LOAN;
+}
+
 int gpu_queue_make_room(struct gpu_queue *queue)
 {
-    bool full =
-        queue->loan_count > GPU_QUEUE_LOANS - SPARE_LOANS || queue->loan_bytes >= MOST_ON_LOAN;
-    return full ? gpu_queue_finish(queue) : 0;
+    return gpu_queue_has_room(queue) ? 0 : gpu_queue_finish(queue);
 }
 
 static void add_loan(struct gpu_queue *queue, struct gpu_loan loan)
@@ -97,7 +100,7 @@ bool gpu_queue_borrow_device(struct gpu_queue *queue, size_t bytes, struct spot 
 
 int gpu_queue_keep_import(struct gpu_queue *queue, struct import *import)
 {
-    int error = gpu_queue_make_room(queue);
+    int error = queue->loan_count == GPU_QUEUE_LOANS ? gpu_queue_finish(queue) : 0;
     add_loan(queue, (struct gpu_loan){.import = import});
     return error;
 }
@@ -214,12 +217,25 @@ static bool is_worth_bouncing(const struct gpu_queue *queue, size_t bytes)
            queue->loan_bytes + bytes <= MOST_TO_BOUNCE;
 }
 
+/* Only pinned memory will do: a copy to pageable memory makes the caller wait. */
+static int copy_by_bouncing(struct gpu_queue *queue, const struct view *to, const struct view *from)
+{
+    struct gpu_loan loan = {.bytes = from->bytes};
+    TRY(gpu_queue_make_room(queue));
+    if (!pool_take_pinned(queue->stream->context, loan.bytes, &loan.block))
+        return copy_on_device(queue, to, from);
+    add_loan(queue, loan);
+    TRY(gpu_queue_read(queue, from, 0, loan.bytes, loan.block.spot));
+    return gpu_queue_write(queue, to, 0, loan.bytes, loan.block.spot);
+}
+
 int gpu_queue_copy(struct gpu_queue *queue, const struct view *to, const struct view *from)
 {
     if (from->bytes == 0)
         return 0;
-    bool bounces = to->contiguous && from->contiguous && is_worth_bouncing(queue, from->bytes);
-    if (gpu_queue_reaches(queue, to) && gpu_queue_reaches(queue, from) && !bounces)
-        return copy_on_device(queue, to, from);
-    return copy_through_host(queue, to, from);
+    if (!gpu_queue_reaches(queue, to) || !gpu_queue_reaches(queue, from))
+        return copy_through_host(queue, to, from);
+    if (to->contiguous && from->contiguous && is_worth_bouncing(queue, from->bytes))
+        return copy_by_bouncing(queue, to, from);
+    return copy_on_device(queue, to, from);
 }

@@ -48,7 +48,10 @@ int gpu_queue_follow_user_work(struct gpu_queue *queue);
 /* Waits for the queued work and keeps the loans. */
 int gpu_queue_wait(struct gpu_queue *queue);
 
-/* Finishes if much is on loan. Afterwards at least four things can be borrowed. */
+/* Whether little is on loan, so that at least four more things can be borrowed. */
+bool gpu_queue_has_room(const struct gpu_queue *queue);
+
+/* Finishes unless it has room. */
 int gpu_queue_make_room(struct gpu_queue *queue);
 
 /* Memory that lasts until the next gpu_queue_finish or gpu_queue_make_room. */
@@ -68,7 +71,8 @@ int gpu_queue_read(struct gpu_queue *queue, const struct view *view, size_t offs
 int gpu_queue_write(struct gpu_queue *queue, const struct view *view, size_t offset, size_t bytes,
                     struct spot from);
 
-/* Starts copying all of `from` to the start of `to`. The views may be closed on return. */
+/* Starts copying all of `from` to the start of `to`. The views may be closed on return. It does not
+ * wait if the queue has room and reaches both views, and both are contiguous. */
 int gpu_queue_copy(struct gpu_queue *queue, const struct view *to, const struct view *from);
 
 #endif

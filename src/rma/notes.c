@@ -81,7 +81,7 @@ int notes_barrier(struct notes *notes)
     return own_error(BLOCKING(host.Barrier(notes->comm)));
 }
 
-int notes_expect(struct notes *notes, const struct rank_list *origins)
+int notes_expect(struct notes *notes, const struct epoch_group *origins)
 {
     if (origins->count > notes->message_capacity) {
         struct note_message *messages =
@@ -101,7 +101,7 @@ int notes_expect(struct notes *notes, const struct rank_list *origins)
 }
 
 /* Each waits at most for the target's MPI_Win_post, as MPI_Win_complete may. */
-int notes_send(struct notes *notes, const struct rank_list *targets)
+int notes_send(struct notes *notes, const struct epoch_group *targets)
 {
     int error = 0;
     for (int index = 0; index < targets->count; index++) {

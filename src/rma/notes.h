@@ -10,9 +10,9 @@
 #ifndef GPUMPI_RMA_NOTES_H
 #define GPUMPI_RMA_NOTES_H
 
+#include "rma/epoch_group.h"
 #include "rma/exposure.h"
 #include "rma/journal.h"
-#include "rma/ranks.h"
 
 struct notes {
     struct journal journal;
@@ -40,8 +40,8 @@ int notes_post(struct notes *notes, int target, MPI_Win win);
 int notes_barrier(struct notes *notes);
 
 /* For MPI_Win_post, MPI_Win_complete, and the end of the exposure epoch. */
-int notes_expect(struct notes *notes, const struct rank_list *origins);
-int notes_send(struct notes *notes, const struct rank_list *targets);
+int notes_expect(struct notes *notes, const struct epoch_group *origins);
+int notes_send(struct notes *notes, const struct epoch_group *targets);
 int notes_receive(struct notes *notes, struct exposure *exposure);
 
 #endif

@@ -21,11 +21,16 @@ static void keep_error(struct rma_request *record, int error)
     error_keep(&record->shot.operation.origin, &record->error, error);
 }
 
+static bool is_next(const struct rma_request *record)
+{
+    return record->turn == record->window->requests_issued;
+}
+
 static bool is_ready(struct rma_request *record)
 {
     bool ready = false;
     if (record->staged)
-        keep_error(record, staged_advance(record->staged, &ready));
+        keep_error(record, staged_advance(record->staged, is_next(record), &ready));
     else
         keep_error(record, mark_poll(&record->mark));
     return record->error || (record->staged ? ready : mark_passed(&record->mark));
@@ -60,7 +65,7 @@ static bool advance(struct one_shot *shot)
 {
     struct rma_request *record = (struct rma_request *)shot;
     if (record->window) {
-        if (!is_ready(record) || record->turn != record->window->requests_issued)
+        if (!is_ready(record) || !is_next(record))
             return false;
         issue(record);
     }
@@ -101,7 +106,9 @@ int rma_request_direct(struct window *window, const struct origin *origin, struc
     if (error)
         return error_first(error, direct_call_close(direct, call));
     record->call = *call;
-    keep_error(record, direct_call_try_start(direct, origin, &record->call, &started));
+    /* An earlier one would otherwise queue behind the later GPU work that this one waits for. */
+    if (!rma_requests_await_issue(window))
+        keep_error(record, direct_call_try_start(direct, origin, &record->call, &started));
     if (started)
         close_call(record, direct);
     else
@@ -129,6 +136,11 @@ int rma_request_staged(struct window *window, const struct origin *origin,
 bool rma_requests_exist(void)
 {
     return atomic_load_explicit(&unissued, memory_order_relaxed) != 0;
+}
+
+bool rma_requests_await_issue(const struct window *window)
+{
+    return window->requests_issued < window->requests_started;
 }
 
 void rma_requests_issue(struct window *window)

@@ -12,8 +12,9 @@ int rma_request_direct(struct window *window, const struct origin *origin, struc
 int rma_request_staged(struct window *window, const struct origin *origin,
                        struct staged_access *record, MPI_Request *handle);
 
-/* Whether any window has one that has not been issued. */
+/* Whether any window, or this one, has one that has not been issued. */
 bool rma_requests_exist(void);
+bool rma_requests_await_issue(const struct window *window);
 
 /* Waits until those started so far have been issued. Call before completing accesses, and before
  * an accumulate or an atomic, which MPI orders after them. */

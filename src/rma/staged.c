@@ -35,6 +35,7 @@ struct staged_access {
     uint64_t serial;
     size_t charge;
     struct operand_image operands[RMA_ROLES];
+    bool needs_image[RMA_ROLES];
 };
 
 static struct recycler spare_records; /* under the job lock */
@@ -59,6 +60,7 @@ static void enqueue(struct staged_queue *queue, struct staged_access *record)
     record->phase = STAGED_QUEUED;
     record->serial = queue->issued++;
     record->previous = queue->last;
+    queue->request_bytes += record->access.has_request ? record->charge : 0;
     *(queue->last ? &queue->last->next : &queue->first) = record;
     queue->last = record;
     if (!queue->unseen)
@@ -73,6 +75,7 @@ static int deliver(struct staged_access *record)
     *(record->next ? &record->next->previous : &queue->last) = record->previous;
     if (queue->unseen == record)
         queue->unseen = record->next;
+    queue->request_bytes -= record->access.has_request ? record->charge : 0;
     uintptr_t source = MAP_KEY(record->operands[RMA_SOURCE].view.base);
     if (map_get(&queue->sources, source) == record)
         map_remove(&queue->sources, source);
@@ -186,23 +189,55 @@ bool staged_is_issued(const struct staged_access *record)
     return record->phase >= STAGED_QUEUED;
 }
 
+static bool exceeds_budget(const size_t *bytes)
+{
+    job_lock();
+    bool exceeds = *bytes > BUDGET_BYTES || *bytes > settings.pinned_limit / 2;
+    job_unlock();
+    return exceeds;
+}
+
+static int take_image(struct staged_access *record, enum rma_role role)
+{
+    struct operand_image *operand = &record->operands[role];
+    TRY(image_take(&operand->image, operand->view.memory.context, operand->bytes));
+    record->access.buffers[role].at = image_at(&operand->image);
+    job_lock();
+    record->charge += larger(operand->bytes, LEAST_CHARGE);
+    record->window->staged.bytes += larger(operand->bytes, LEAST_CHARGE);
+    job_unlock();
+    return 0;
+}
+
 static int start_downloads(struct staged_access *record)
 {
     record->phase = STAGED_DOWNLOADING;
+    for (int role = 0; role < RMA_ROLES; role++)
+        TRY(record->needs_image[role] ? take_image(record, role) : 0);
     TRY(operand_start_download(&record->operands[RMA_SOURCE]));
     return operand_start_download(&record->operands[RMA_COMPARE]);
 }
 
+/* The next in turn counts only the images that will be given back without it. */
+static bool may_take_images(const struct staged_access *record, bool is_next)
+{
+    const struct staged_queue *queue = &record->window->staged;
+    return !exceeds_budget(is_next ? &queue->request_bytes : &queue->bytes);
+}
+
 /* Request-based accesses have no buffer to compare. */
-int staged_advance(struct staged_access *record, bool *ready)
+int staged_advance(struct staged_access *record, bool is_next, bool *ready)
 {
     struct image *source = &record->operands[RMA_SOURCE].image;
     *ready = false;
     TRY(mark_poll(&record->user_work));
     if (!mark_passed(&record->user_work))
         return 0;
-    if (record->phase == STAGED_AWAITS_USER_WORK)
+    if (record->phase == STAGED_AWAITS_USER_WORK) {
+        if (!may_take_images(record, is_next))
+            return 0;
         TRY(start_downloads(record));
+    }
     TRY(image_advance(source));
     *ready = image_is_idle(source);
     return 0;
@@ -210,13 +245,13 @@ int staged_advance(struct staged_access *record, bool *ready)
 
 int staged_issue(struct staged_access *record)
 {
-    struct rma_access access = record->access;
     if (record->phase == STAGED_AWAITS_USER_WORK) {
         TRY(progress_await(&record->user_work));
         TRY(start_downloads(record));
     }
     TRY(operand_end_download(&record->operands[RMA_SOURCE]));
     TRY(operand_end_download(&record->operands[RMA_COMPARE]));
+    struct rma_access access = record->access;
     access.has_request |=
         quirks.flush_returns_early && (access.verb == RMA_PUT || access.verb == RMA_GET);
     access.request = &record->request;
@@ -226,14 +261,6 @@ int staged_issue(struct staged_access *record)
         enqueue(&record->window->staged, record);
     job_unlock();
     return window_note_access(record->window, &access);
-}
-
-static bool over_budget(const struct staged_queue *queue)
-{
-    job_lock();
-    size_t bytes = queue->bytes;
-    job_unlock();
-    return bytes > BUDGET_BYTES || bytes > settings.pinned_limit / 2;
 }
 
 /* In a passive-target epoch, accesses can be completed early. */
@@ -247,8 +274,9 @@ static int complete_early(struct window *window)
 
 /* In an active-target epoch they cannot. But there a source may not change until the epoch ends,
  * so one image serves every access that reads it. */
-static void *shared_source(const struct staged_queue *queue, const struct staged_access *record)
+static void *shared_source(const struct staged_access *record)
 {
+    const struct staged_queue *queue = &record->window->staged;
     const struct view *view = &record->operands[RMA_SOURCE].view;
     job_lock();
     const struct staged_access *earlier = map_get(&queue->sources, MAP_KEY(view->base));
@@ -282,10 +310,9 @@ static int place_result(struct window *window, const struct operand_image *resul
     return 0;
 }
 
-/* Replaces one device buffer of the record's access. */
-static int take_image(struct staged_access *record, enum rma_role role, bool sharing)
+/* Decides what replaces one device buffer of the record's access. */
+static int plan_image(struct staged_access *record, enum rma_role role, bool sharing)
 {
-    struct staged_queue *queue = &record->window->staged;
     struct operand_image *operand = &record->operands[role];
     struct rma_buffer *buffer = &record->access.buffers[role];
     if (role == RMA_RESULT) {
@@ -296,19 +323,14 @@ static int take_image(struct staged_access *record, enum rma_role role, bool sha
             return 0;
     }
     TRY(operand_lay_out(operand, record->access.verb, buffer));
-    buffer->at = role == RMA_SOURCE && sharing ? shared_source(queue, record) : NULL;
-    if (buffer->at)
-        return 0;
-    TRY(image_take(&operand->image, operand->view.memory.context, operand->bytes));
-    buffer->at = image_at(&operand->image);
-    job_lock();
-    record->charge += larger(operand->bytes, LEAST_CHARGE);
-    queue->bytes += larger(operand->bytes, LEAST_CHARGE);
-    job_unlock();
+    void *shared = role == RMA_SOURCE && sharing ? shared_source(record) : NULL;
+    if (shared)
+        buffer->at = shared;
+    record->needs_image[role] = !shared;
     return 0;
 }
 
-static int take_images(struct staged_access *record, const struct origin *origin, bool sharing)
+static int plan_images(struct staged_access *record, const struct origin *origin, bool sharing)
 {
     struct view views[RMA_ROLES];
     bool stage[RMA_ROLES];
@@ -319,7 +341,7 @@ static int take_images(struct staged_access *record, const struct origin *origin
         record->operands[role].view = views[role];
         if (error || !stage[role])
             continue;
-        error = take_image(record, role, sharing);
+        error = plan_image(record, role, sharing);
         report_transfer(origin, ROUTE_WHOLE, views[role].bytes);
         report_detour(origin, DETOUR_HOST_ACCESS, views[role].bytes);
     }
@@ -342,7 +364,11 @@ static int open_with_request(struct staged_access *record)
         return operands_rehearse(access, access->target.rank);
     rma_requests_issue(record->window);
     TRY(staged_issue(record));
-    return early ? BLOCKING(host.Win_flush_local(access->target.rank, access->win)) : 0;
+    if (!early)
+        return 0;
+    bool done;
+    TRY(BLOCKING(host.Win_flush_local(access->target.rank, access->win)));
+    return staged_test(record, &done);
 }
 
 static int open_without_request(struct staged_access *record, bool sharing)
@@ -365,7 +391,7 @@ static int open_without_request(struct staged_access *record, bool sharing)
 int staged_open(struct window *window, const struct origin *origin, const struct rma_access *access,
                 struct staged_access **opened)
 {
-    bool sharing = over_budget(&window->staged);
+    bool sharing = !access->has_request && exceeds_budget(&window->staged.bytes);
     *opened = NULL;
     if (sharing && window->host_locks) {
         TRY(complete_early(window));
@@ -379,7 +405,7 @@ int staged_open(struct window *window, const struct origin *origin, const struct
     *record = (struct staged_access){
         .has_owner = true, .window = window, .access = *access, .request = MPI_REQUEST_NULL};
 
-    int error = take_images(record, origin, sharing && !access->has_request);
+    int error = plan_images(record, origin, sharing);
     if (!error)
         error =
             access->has_request ? open_with_request(record) : open_without_request(record, sharing);

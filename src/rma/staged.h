@@ -15,20 +15,22 @@ struct staged_queue {
     struct staged_access *unseen; /* Those before it are known to be complete. */
     uint64_t issued;
     size_t bytes;
-    struct map sources; /* by device address: accesses whose source image later ones may share */
+    size_t request_bytes; /* the part of those that issued accesses with a request hold */
+    struct map sources;   /* by device address: accesses whose source image later ones may share */
 };
 
 struct window;
 
-/* Takes the images, and issues the access unless it has a request and that would mean waiting. Only
- * one with a request leaves a `*record`, for the four functions after this. */
+/* Issues the access, unless it has a request and that would mean waiting. Only one with a request
+ * leaves a `*record`, for the functions after this. */
 int staged_open(struct window *window, const struct origin *origin, const struct rma_access *access,
                 struct staged_access **record);
 
 bool staged_is_issued(const struct staged_access *record);
 
-/* Moves the downloads along, and says whether staged_issue would wait for nothing. */
-int staged_advance(struct staged_access *record, bool *ready);
+/* Takes the images when the window's budget allows, and moves the downloads along. Says whether
+ * staged_issue would wait for nothing. `is_next` means that all earlier ones have been issued. */
+int staged_advance(struct staged_access *record, bool is_next, bool *ready);
 int staged_issue(struct staged_access *record);
 
 /* Says whether an issued access has ended, with its result on the device. */

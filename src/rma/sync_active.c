@@ -57,7 +57,7 @@ static int tell_origins(struct window *window, MPI_Group group)
 {
     if (!window->direct && !window->notes)
         return 0;
-    TRY(rank_list_fill(&window->origins, group, window->handle));
+    TRY(epoch_group_fill(&window->origins, group, window->handle));
     if (window->notes)
         return notes_expect(window->notes, &window->origins);
     direct_post(window->direct, &window->origins);
@@ -83,7 +83,7 @@ static int start(struct window *window, MPI_Group group)
 {
     window->fenced = false;
     if (window->direct || window->notes)
-        TRY(rank_list_fill(&window->targets, group, window->handle));
+        TRY(epoch_group_fill(&window->targets, group, window->handle));
     if (window->direct)
         direct_start(window->direct, &window->targets);
     return 0;

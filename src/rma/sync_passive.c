@@ -31,20 +31,20 @@ static bool involves_direct(const struct window *window, int target)
     return direct_serves(window->direct, target);
 }
 
-enum completion {
+enum passive_sync {
     FLUSH_LOCAL,
     FLUSH,
     UNLOCK
 };
 
-static int host_complete_one(enum completion how, int rank, MPI_Win win)
+static int host_complete_one(enum passive_sync how, int rank, MPI_Win win)
 {
     if (how == UNLOCK)
         return BLOCKING(host.Win_unlock(rank, win));
     return BLOCKING((how == FLUSH ? host.Win_flush : host.Win_flush_local)(rank, win));
 }
 
-static int host_complete(enum completion how, int target, MPI_Win win)
+static int host_complete(enum passive_sync how, int target, MPI_Win win)
 {
     if (target != EVERY_TARGET)
         return host_complete_one(how, target, win);
@@ -53,7 +53,7 @@ static int host_complete(enum completion how, int target, MPI_Win win)
     return BLOCKING((how == FLUSH ? host.Win_flush_all : host.Win_flush_local_all)(win));
 }
 
-static int complete_in_host(struct window *window, enum completion how, int target)
+static int complete_in_host(struct window *window, enum passive_sync how, int target)
 {
     /* Read first: other threads may start more during the host's call. */
     bool refreshes = how != FLUSH_LOCAL && includes_self(window, target);
@@ -72,7 +72,7 @@ static int complete_in_host(struct window *window, enum completion how, int targ
     return refreshes ? exposure_refresh_own(window->exposure, own_updates) : 0;
 }
 
-static int flush(struct window *window, enum completion how, int target)
+static int flush(struct window *window, enum passive_sync how, int target)
 {
     if (target == EVERY_TARGET && involves_direct(window, target)) {
         /* These apply to whichever targets are locked, of either kind. */
@@ -101,7 +101,7 @@ static int unlock(struct window *window, int target)
     return error_first(error, release(window, target));
 }
 
-static int complete_passive(struct window *window, enum completion how, int target)
+static int complete_passive(struct window *window, enum passive_sync how, int target)
 {
     rma_requests_issue(window);
     return how == UNLOCK ? unlock(window, target) : flush(window, how, target);
@@ -163,7 +163,7 @@ int rma_win_lock_all(const struct origin *origin, int assertions, MPI_Win win)
     return error_raise(origin, lock(MPI_LOCK_SHARED, EVERY_TARGET, assertions, win));
 }
 
-static int complete_all(const struct origin *origin, enum completion how, MPI_Win win)
+static int complete_all(const struct origin *origin, enum passive_sync how, MPI_Win win)
 {
     struct window *window = window_find(win);
     if (!window)
@@ -171,7 +171,7 @@ static int complete_all(const struct origin *origin, enum completion how, MPI_Wi
     return error_raise(origin, complete_passive(window, how, EVERY_TARGET));
 }
 
-static int complete_one(const struct origin *origin, enum completion how, int rank, MPI_Win win)
+static int complete_one(const struct origin *origin, enum passive_sync how, int rank, MPI_Win win)
 {
     struct window *window = rank < 0 ? NULL : window_find(win);
     if (!window)

@@ -19,8 +19,8 @@ struct window {
     /* Every rank has the same one of these two, or none has either. */
     struct direct *direct;
     struct notes *notes;
-    struct rank_list origins, targets; /* of MPI_Win_post and MPI_Win_start, for those two */
-    bool is_shared;                    /* made by MPI_Win_allocate_shared */
+    struct epoch_group origins, targets; /* of MPI_Win_post and MPI_Win_start, for those two */
+    bool is_shared;                      /* made by MPI_Win_allocate_shared */
     struct allocated_memory allocated;
     atomic_int host_locks; /* passive-target epochs open in the host MPI */
     atomic_bool fenced;    /* The latest access epoch was opened by MPI_Win_fence. */

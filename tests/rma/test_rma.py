@@ -8,6 +8,8 @@ run("transfers", GPUMPI_STAGING="whole", cases="data_arrives*,derived*,*own_wind
 run("transfers", nodes="ab", cases="data_arrives*,requests*,each_flush*", smoke=True)
 run("transfers", GPUMPI_PINNED_LIMIT=0, GPUMPI_DEVICE_LIMIT=0, cases="data_arrives*,derived*")
 run("transfers", cases="very_many_puts_between_two_fences_all_arrive", GPUMPI_SYNC="none")
+run("transfers", cases="large_requests_start_without_waiting_and_need_bounded_memory")
+run("transfers", cases="many_requests*", GPUMPI_PINNED_LIMIT=0)
 run("accumulates", smoke=True)
 run("accumulates", ranks=3, cases="contended*")
 run("accumulates", nodes="ab", cases="contended_tickets*,operations*")

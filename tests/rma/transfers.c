@@ -218,6 +218,70 @@ static void requests_start_without_waiting_and_keep_their_order(void)
     }
 }
 
+/* Puts `count` pieces, each with a request, while the default stream is held. */
+static void check_held_puts(enum mem_kind window, int count, int bytes)
+{
+    struct exposed exposed = exposed_new(window, NULL, (size_t)count * bytes, bytes);
+    struct buffer own = buffer_new(MEM_DEVICE, exposed.memory.size);
+    MPI_Request *requests = test_alloc(count * sizeof(MPI_Request));
+    buffer_fill(&own, test_rank);
+    epoch_open(EPOCH_LOCK_ALL, exposed.win);
+    struct hold *hold = stream_hold(0, 10);
+    for (int i = 0; i < count; i++)
+        MPI_Rput(buffer_at(&own, (size_t)i * bytes), bytes, MPI_BYTE, next_rank(), i, bytes,
+                 MPI_BYTE, exposed.win, &requests[i]);
+    EXPECT(stream_release(hold));
+    MPI_Win_flush_all(exposed.win);
+    for (int i = 0; i < count; i++)
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    epoch_close(EPOCH_LOCK_ALL, exposed.win);
+    EXPECT_PATTERN(&exposed.memory, previous_rank(), own.size);
+    free(requests);
+    buffer_free(&own);
+    exposed_free(&exposed);
+}
+
+ROUTED_CASE(many_requests_start_without_waiting)
+{
+    if (!test_skip_if_bare())
+        check_held_puts(kind, 300, 100);
+}
+
+static void large_requests_start_without_waiting_and_need_bounded_memory(void)
+{
+    if (test_skip_if_bare())
+        return;
+    check_held_puts(MEM_HOST, 32, 4 * MIB);
+    EXPECT(test_counter("peak.pinned") < 80 * MIB);
+    EXPECT_EQ(test_counter("fallbacks.pinned_limit"), 0);
+}
+
+/* Its type is freed before it can be issued. */
+ROUTED_CASE(request_with_host_buffers_keeps_its_order_without_waiting)
+{
+    if (test_skip_if_bare())
+        return;
+    struct exposed exposed = exposed_new(kind, (int[]){1, 2}, 2 * sizeof(int), sizeof(int));
+    struct buffer own = buffer_from(MEM_DEVICE, (int[]){10, 20}, 2 * sizeof(int));
+    MPI_Datatype alternate = strided(2, 2, MPI_INT);
+    MPI_Request requests[2];
+    const int addends[] = {3, 0, 4};
+    epoch_open(EPOCH_LOCK_ALL, exposed.win);
+    struct hold *hold = stream_hold(0, 5);
+    MPI_Raccumulate(own.data, 2, MPI_INT, next_rank(), 0, 2, MPI_INT, MPI_REPLACE, exposed.win,
+                    &requests[0]);
+    MPI_Raccumulate(addends, 1, alternate, next_rank(), 0, 2, MPI_INT, MPI_SUM, exposed.win,
+                    &requests[1]);
+    MPI_Type_free(&alternate);
+    EXPECT(stream_release(hold));
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+    epoch_close(EPOCH_LOCK_ALL, exposed.win);
+    EXPECT_CONTENTS(&exposed.memory, ((int[]){13, 24}));
+    buffer_free(&own);
+    exposed_free(&exposed);
+}
+
 /* Each step reads what the next rank read into its own window in the step before. */
 static void result_in_own_window_is_exposed_by_the_same_fence(void)
 {
@@ -481,6 +545,9 @@ TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_a
           TEST_CASE(short_get_leaves_the_rest_of_its_buffer_alone),
           TEST_CASE(each_flush_delivers_a_get), TEST_CASE(requests_complete_by_wait_or_by_flush),
           TEST_CASE(requests_start_without_waiting_and_keep_their_order),
+          TEST_CASE(many_requests_start_without_waiting),
+          TEST_CASE_BY_NAME(large_requests_start_without_waiting_and_need_bounded_memory),
+          TEST_CASE(request_with_host_buffers_keeps_its_order_without_waiting),
           TEST_CASE_BY_NAME(very_many_puts_between_two_fences_all_arrive),
           TEST_CASE(flush_of_all_targets_completes_large_gets),
           TEST_CASE(many_large_puts_in_one_epoch_all_arrive),

@@ -1,10 +1,10 @@
-#include "rma/ranks.h"
+#include "rma/epoch_group.h"
 
 #include <stdlib.h>
 
 #include "core/error.h"
 
-static int translate(struct rank_list *list, MPI_Group group, int members, MPI_Group of_window)
+static int translate(struct epoch_group *list, MPI_Group group, int members, MPI_Group of_window)
 {
     for (int member = 0; member < members; member++) {
         int *rank = &list->ranks[list->count];
@@ -14,7 +14,7 @@ static int translate(struct rank_list *list, MPI_Group group, int members, MPI_G
     return 0;
 }
 
-int rank_list_fill(struct rank_list *list, MPI_Group group, MPI_Win win)
+int epoch_group_fill(struct epoch_group *list, MPI_Group group, MPI_Win win)
 {
     int members = 0;
     MPI_Group of_window;
