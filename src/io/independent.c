@@ -5,15 +5,14 @@
 #include "staging/admit.h"
 
 static int plan(const struct call *call, struct buffer_arg buffer, struct file_transfer *transfer,
-                bool *splits)
+                bool *serves)
 {
     TRY(view_open(&transfer->view, buffer.name, *buffer.pointer, buffer.count, *buffer.type));
-    size_t window_bytes = (size_t)FILE_LEAST_WINDOW * FILE_CHUNK_BYTES;
-    if (transfer->nonblocking ? !call->request : transfer->view.bytes <= window_bytes)
+    if (transfer->nonblocking ? !call->request : transfer->view.bytes <= FILE_MOST_WHOLE_BYTES)
         return 0;
     bool stage;
     TRY(admit(&call->origin, call->family, buffer.name, &transfer->view, &stage));
-    return stage ? file_transfer_can_split(transfer, splits) : 0;
+    return stage ? file_transfer_can_serve(transfer, serves) : 0;
 }
 
 static int run(struct file_transfer *transfer, MPI_Status *status)
@@ -34,11 +33,11 @@ void io_independent(struct call *call, enum io_direction direction, struct buffe
                                      .nonblocking = call->form == CALL_NONBLOCKING,
                                      .has_offset = offset != NULL,
                                      .offset = offset ? *offset : 0};
-    bool splits = false;
+    bool serves = false;
     if (family_cooperates(FAMILY_IO) && call->origin.file != MPI_FILE_NULL)
-        call->error = plan(call, buffer, &transfer, &splits);
+        call->error = plan(call, buffer, &transfer, &serves);
 
-    call->served = splits && !call->error;
+    call->served = serves && !call->error;
     if (!call->served)
         io_whole(call, direction, buffer);
     else if (transfer.nonblocking)

@@ -3,7 +3,6 @@
 #include "core/job.h"
 #include "core/map.h"
 #include "core/recycler.h"
-#include "core/report.h"
 #include "io/transfer.h"
 
 /* A file has at most one split collective under way. */
@@ -25,10 +24,7 @@ void io_whole(struct call *call, enum io_direction direction, struct buffer_arg 
     call_buffer(call, buffer, direction == IO_READ ? ACCESS_UPDATE : ACCESS_READ);
     if (call->staged && !call->error && buffer.count > 0)
         host.Type_size_x(type, &size);
-    size_t bytes = (size_t)size * (size_t)buffer.count;
-    if (bytes > (size_t)FILE_LEAST_WINDOW * FILE_CHUNK_BYTES)
-        report_detour(&call->origin,
-                      family_cooperates(FAMILY_IO) ? DETOUR_FILE_ACCESS : DETOUR_POLICY, bytes);
+    file_report_whole(&call->origin, (size_t)size * (size_t)buffer.count);
 }
 
 static int find_split(MPI_File file, struct split_access **split)

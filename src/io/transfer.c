@@ -24,14 +24,15 @@ static bool is_allowed(const struct file_transfer *transfer, int mode)
     return !(mode & (forbidding | MPI_MODE_SEQUENTIAL)) && transfer->offset >= 0;
 }
 
-int file_transfer_can_split(struct file_transfer *transfer, bool *can)
+int file_transfer_can_serve(struct file_transfer *transfer, bool *can)
 {
     MPI_File file = transfer->origin.file;
     int atomic, mode;
     *can = false;
     TRY(host.File_get_atomicity(file, &atomic));
     TRY(host.File_get_amode(file, &mode));
-    if (atomic || !is_allowed(transfer, mode))
+    transfer->atomic = atomic;
+    if ((atomic && !transfer->nonblocking) || !is_allowed(transfer, mode))
         return 0;
 
     MPI_Offset displacement;
@@ -46,8 +47,16 @@ int file_transfer_can_split(struct file_transfer *transfer, bool *can)
 
     size_t size = transfer->etype ? transfer->etype->size : 0;
     *can = size && !is_empty && transfer->view.bytes % size == 0 &&
+           (!atomic || transfer->view.bytes / size <= INT_MAX) &&
            strcmp(representation, "native") == 0;
     return *can ? datatype_gapless(transfer->etype, &transfer->unit) : 0;
+}
+
+void file_report_whole(const struct origin *origin, size_t bytes)
+{
+    if (bytes > FILE_MOST_WHOLE_BYTES)
+        report_detour(origin, family_cooperates(FAMILY_IO) ? DETOUR_FILE_ACCESS : DETOUR_POLICY,
+                      bytes);
 }
 
 static struct stream *stream_of(const struct file_transfer *transfer, enum stream_role role)
@@ -158,6 +167,10 @@ int file_transfer_start(struct file_transfer *transfer)
         TRY(claim_file_range(transfer));
     size_t size = transfer->etype->size;
     size_t step = smaller(view->bytes, larger(FILE_CHUNK_BYTES / size, 1) * size);
+    if (transfer->atomic) {
+        step = view->bytes;
+        file_report_whole(&transfer->origin, step);
+    }
     chunks_open(&transfer->chunks,
                 &(struct chunk_plan){
                     .stages = stages,

@@ -9,7 +9,8 @@
 
 enum {
     FILE_CHUNK_BYTES = 4 << 20, /* a whole number of stripes on most parallel file systems */
-    FILE_LEAST_WINDOW = 3
+    FILE_LEAST_WINDOW = 3,
+    FILE_MOST_WHOLE_BYTES = FILE_LEAST_WINDOW * FILE_CHUNK_BYTES /* Chunks would save nothing. */
 };
 
 /* The owner sets the first six fields and zeroes the rest. It must not be moved once started. */
@@ -22,14 +23,18 @@ struct file_transfer {
     struct view view;
     struct datatype *etype; /* Offsets count these, and every access is a whole number of them. */
     MPI_Datatype unit;      /* one etype as it lies in a chunk */
+    bool atomic;            /* The file is in atomic mode, so all of it is one chunk. */
     struct mark user_work;
     struct chunks chunks;
     size_t accessed; /* the bytes that the host MPI has reported */
     bool cut_short;
 };
 
-/* Finds whether several calls of the host MPI would do the same as the program's one. */
-int file_transfer_can_split(struct file_transfer *transfer, bool *can);
+/* Finds whether a call of the host MPI for each chunk would do the same as the program's one. */
+int file_transfer_can_serve(struct file_transfer *transfer, bool *can);
+
+/* Tells the report of an access that takes one image, if chunks would have needed less. */
+void file_report_whole(const struct origin *origin, size_t bytes);
 
 /* Opens `chunks`, without waiting for the GPU. A nonblocking one moves the file pointer now. */
 int file_transfer_start(struct file_transfer *transfer);

@@ -240,8 +240,10 @@ static void nonblocking_start_waits_for_nothing(void)
     if (test_skip_if_bare())
         return;
     static const size_t sizes[] = {1000, LARGE};
-    for (int index = 0; index < LENGTH(sizes); index++) {
-        size_t size = sizes[index];
+    for (int index = 0; index < 2 * LENGTH(sizes); index++) {
+        size_t size = sizes[index / 2];
+        bool atomic = index % 2;
+        test_context("%zu bytes, %s", size, atomic ? "atomic" : "not atomic");
         struct buffer out = buffer_new(MEM_DEVICE, size), in = buffer_new(MEM_DEVICE, 100);
         char *expected = memset(test_alloc(size + 100), 7, size + 100);
         MPI_Request requests[2];
@@ -251,6 +253,7 @@ static void nonblocking_start_waits_for_nothing(void)
         make_file(size + 100);
         pattern_write(expected + size, SEED, size, 100);
         MPI_File file = open_file(MPI_COMM_SELF);
+        MPI_File_set_atomicity(file, atomic);
         struct hold *hold = stream_hold(0, 5);
         CUDA_OK(cudaMemsetAsync(out.data, 7, size, 0));
         MPI_File_iwrite(file, out.data, (int)size, MPI_BYTE, &requests[0]);
