@@ -4,7 +4,7 @@
 static int run_once(struct proxy *proxy, struct task *task, MPI_Status *status)
 {
     int error = proxy_enqueue(proxy, SEQUENCE_STARTS | SEQUENCE_WAITS, 1,
-                              &(struct step_entry){task, status});
+                              &(struct sequence_entry){task, status});
     task_release(task);
     return error;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int prepare_copies(struct stream_collective *work, struct on_stream_copy *copies,
+static int prepare_copies(struct enqueued_collective *work, struct on_stream_copy *copies,
                           bool *ready)
 {
     on_stream_list_copies(work->execution, copies, work->copy_count);
@@ -17,10 +17,10 @@ static int prepare_copies(struct stream_collective *work, struct on_stream_copy 
     return 0;
 }
 
-int stream_collective_open(struct stream_collective *work, struct request *request,
-                           struct context *context)
+int enqueued_collective_open(struct enqueued_collective *work, struct request *request,
+                             struct context *context)
 {
-    *work = (struct stream_collective){.execution = on_stream_find(request, context)};
+    *work = (struct enqueued_collective){.execution = on_stream_find(request, context)};
     if (!work->execution)
         return 0;
     work->part_count = on_stream_count_parts(work->execution);
@@ -32,21 +32,21 @@ int stream_collective_open(struct stream_collective *work, struct request *reque
     int error = copies && work->copies ? prepare_copies(work, copies, &ready) : fail_no_memory();
     free(copies);
     if (error || !ready)
-        stream_collective_close(work);
+        enqueued_collective_close(work);
     else
         work->gates = memset(work->block.spot.at, 0, gate_bytes);
     return error;
 }
 
-void stream_collective_close(struct stream_collective *work)
+void enqueued_collective_close(struct enqueued_collective *work)
 {
     pool_give(&work->block, 0);
     free(work->copies);
-    *work = (struct stream_collective){0};
+    *work = (struct enqueued_collective){0};
 }
 
-int stream_collective_queue_copies(const struct stream_collective *work, enum direction direction,
-                                   const struct stream *stream)
+int enqueued_collective_queue_copies(const struct enqueued_collective *work,
+                                     enum direction direction, const struct stream *stream)
 {
     struct stream gated = *stream;
     if (work->execution && direction == UNPACK)
@@ -57,7 +57,8 @@ int stream_collective_queue_copies(const struct stream_collective *work, enum di
     return 0;
 }
 
-int stream_collective_queue_parts(const struct stream_collective *work, const struct stream *stream)
+int enqueued_collective_queue_parts(const struct enqueued_collective *work,
+                                    const struct stream *stream)
 {
     struct stream gated = *stream;
     for (int part = 0; part < work->part_count; part++) {

@@ -9,7 +9,7 @@
 #include "staging/pool.h"
 
 /* A zeroed one is closed, and has no work. */
-struct stream_collective {
+struct enqueued_collective {
     struct execution *execution;
     struct block block;
     uint32_t *gates; /* pinned: one for each part, and then that of the unpacks */
@@ -19,17 +19,18 @@ struct stream_collective {
 };
 
 /* Leaves it closed where the request is to be given to the proxy as it is. */
-int stream_collective_open(struct stream_collective *work, struct request *request,
-                           struct context *context);
-void stream_collective_close(struct stream_collective *work);
+int enqueued_collective_open(struct enqueued_collective *work, struct request *request,
+                             struct context *context);
+void enqueued_collective_close(struct enqueued_collective *work);
 
-int stream_collective_queue_copies(const struct stream_collective *work, enum direction direction,
-                                   const struct stream *stream);
-int stream_collective_queue_parts(const struct stream_collective *work,
-                                  const struct stream *stream);
+int enqueued_collective_queue_copies(const struct enqueued_collective *work,
+                                     enum direction direction, const struct stream *stream);
+int enqueued_collective_queue_parts(const struct enqueued_collective *work,
+                                    const struct stream *stream);
 
 /* For the proxy: says whether the unpacks that the stream comes to next have a result to move. */
-static inline void stream_collective_deliver(const struct stream_collective *work, bool has_result)
+static inline void enqueued_collective_deliver(const struct enqueued_collective *work,
+                                               bool has_result)
 {
     work->gates[work->part_count] = has_result;
 }

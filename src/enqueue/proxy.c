@@ -351,7 +351,7 @@ static int find_sequence(struct proxy *proxy, struct sequence **found)
 }
 
 static int append(struct proxy *proxy, struct sequence *sequence, unsigned actions, int count,
-                  const struct step_entry *entries)
+                  const struct sequence_entry *entries)
 {
     TRY(sequence_append(sequence, &proxy->stream, actions, count, entries));
     if (proxy->asleep) {
@@ -364,17 +364,17 @@ static int append(struct proxy *proxy, struct sequence *sequence, unsigned actio
 
 /* One collective at a time: a part that this rank has taken must not wait for anything else. */
 static int queue_parts(struct proxy *proxy, struct sequence *sequence,
-                       const struct step_entry *entry)
+                       const struct sequence_entry *entry)
 {
     if (!entry->task->collective.part_count)
         return 0;
     TRY(append(proxy, sequence, SEQUENCE_OPENS_GATES, 1, entry));
-    return stream_collective_queue_parts(&entry->task->collective, &proxy->stream);
+    return enqueued_collective_queue_parts(&entry->task->collective, &proxy->stream);
 }
 
 /* A further, empty step keeps the tasks' memory until the unpacks have read it. */
 static int queue_unpacks(struct proxy *proxy, struct sequence *sequence, int count,
-                         const struct step_entry *entries)
+                         const struct sequence_entry *entries)
 {
     const struct bounce_place place = {proxy_context(proxy), proxy, sequence->capture_id};
     bool any = false;
@@ -393,7 +393,7 @@ static int queue_unpacks(struct proxy *proxy, struct sequence *sequence, int cou
 }
 
 static int queue_step(struct proxy *proxy, unsigned actions, int count,
-                      const struct step_entry *entries)
+                      const struct sequence_entry *entries)
 {
     struct sequence *sequence;
     int error = 0;
@@ -424,7 +424,7 @@ int proxy_locate(struct proxy *proxy, struct bounce_place *place)
 }
 
 int proxy_enqueue(struct proxy *proxy, unsigned actions, int count,
-                  const struct step_entry *entries)
+                  const struct sequence_entry *entries)
 {
     TRY(check_alive(proxy));
     pthread_mutex_lock(&proxy->enqueuing);

@@ -24,6 +24,6 @@ int proxy_locate(struct proxy *proxy, struct bounce_place *place);
 /* Queues a step on the stream, with the packs that precede it and the unpacks that follow. Call
  * without the job lock. */
 int proxy_enqueue(struct proxy *proxy, unsigned actions, int count,
-                  const struct step_entry *entries);
+                  const struct sequence_entry *entries);
 
 #endif

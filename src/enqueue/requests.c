@@ -34,8 +34,9 @@ static void abandon(struct request *request)
 {
     struct task *task = (struct task *)request;
     if (task->awaits_wait && task->receives)
-        error_raise(&request->origin, proxy_enqueue(task->proxy, SEQUENCE_WAITS, 1,
-                                                    &(struct step_entry){task, MPI_STATUS_IGNORE}));
+        error_raise(&request->origin,
+                    proxy_enqueue(task->proxy, SEQUENCE_WAITS, 1,
+                                  &(struct sequence_entry){task, MPI_STATUS_IGNORE}));
     let_go(request);
 }
 
@@ -66,7 +67,7 @@ static int lend(struct proxy *proxy, struct task *task, MPI_Request *handle)
     int error = handle ? request_lend_handle(&task->request)
                        : fail(MPI_ERR_ARG, "request: is a null pointer");
     if (!error &&
-        (error = proxy_enqueue(proxy, SEQUENCE_STARTS, 1, &(struct step_entry){task, NULL})))
+        (error = proxy_enqueue(proxy, SEQUENCE_STARTS, 1, &(struct sequence_entry){task, NULL})))
         request_untrack(&task->request);
     if (error)
         let_go(&task->request);
@@ -121,7 +122,7 @@ static int adopt(const struct origin *origin, struct proxy *proxy, MPI_Request h
     return error;
 }
 
-static int new_entries(int count, const MPI_Request *requests, struct step_entry **entries)
+static int new_entries(int count, const MPI_Request *requests, struct sequence_entry **entries)
 {
     if (count < 0)
         return fail(MPI_ERR_COUNT, "count: %d is negative", count);
@@ -132,7 +133,7 @@ static int new_entries(int count, const MPI_Request *requests, struct step_entry
 }
 
 static int start_all(const struct origin *origin, struct proxy *proxy, int count,
-                     const MPI_Request *requests, struct step_entry *entries)
+                     const MPI_Request *requests, struct sequence_entry *entries)
 {
     for (int index = 0; index < count; index++) {
         TRY(adopt(origin, proxy, requests[index], &entries[index].task));
@@ -155,7 +156,7 @@ int enqueue_startall(const struct origin *origin, int count, MPI_Request *reques
                      MPIX_Stream handle)
 {
     struct proxy *proxy = NULL;
-    struct step_entry *entries = NULL;
+    struct sequence_entry *entries = NULL;
     int error = proxy_of_stream(handle, &proxy);
     if (!error)
         error = new_entries(count, requests, &entries);
@@ -176,7 +177,7 @@ static struct task *find_task(MPI_Request handle)
 
 /* Lists the tasks, and gives null requests their empty status. Holds the proxy, if there is one. */
 static int list_awaited(int count, MPI_Request *requests, MPI_Status *statuses,
-                        struct step_entry *entries, int *listed, struct proxy **proxy)
+                        struct sequence_entry *entries, int *listed, struct proxy **proxy)
 {
     for (int index = 0; index < count; index++) {
         MPI_Status *status =
@@ -194,12 +195,12 @@ static int list_awaited(int count, MPI_Request *requests, MPI_Status *statuses,
                                          "wait for those of each stream");
         if (!*proxy)
             proxy_hold(*proxy = task->proxy);
-        entries[(*listed)++] = (struct step_entry){task, status};
+        entries[(*listed)++] = (struct sequence_entry){task, status};
     }
     return 0;
 }
 
-static void note_awaited(MPI_Request *requests, int listed, const struct step_entry *entries)
+static void note_awaited(MPI_Request *requests, int listed, const struct sequence_entry *entries)
 {
     for (int index = 0; index < listed; index++, requests++) {
         struct task *task = entries[index].task;
@@ -215,7 +216,7 @@ int enqueue_waitall(const struct origin *origin, int count, MPI_Request *request
                     MPI_Status *statuses)
 {
     struct proxy *proxy = NULL;
-    struct step_entry *entries = NULL;
+    struct sequence_entry *entries = NULL;
     int listed = 0;
     int error = new_entries(count, requests, &entries);
     if (!error)

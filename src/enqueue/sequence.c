@@ -60,7 +60,7 @@ void sequence_destroy(struct sequence *sequence)
 /* Every captured step holds the stream. The proxy could not tell otherwise whether one graph's last
  * step came before or after what followed the graph. */
 int sequence_append(struct sequence *sequence, struct stream *stream, unsigned actions, int count,
-                    const struct step_entry *entries)
+                    const struct sequence_entry *entries)
 {
     struct sequence_step *step = malloc(sizeof *step + (size_t)count * sizeof *entries);
     if (!step)

@@ -28,7 +28,7 @@ struct sequence_step {
     unsigned actions;
     bool holds;
     int count;
-    struct step_entry {
+    struct sequence_entry {
         struct task *task;
         MPI_Status *status;
     } entries[];
@@ -68,7 +68,7 @@ void sequence_destroy(struct sequence *sequence);
 
 /* Adds a step that holds its tasks, and queues its announcement. One thread at a time. */
 int sequence_append(struct sequence *sequence, struct stream *stream, unsigned actions, int count,
-                    const struct step_entry *entries);
+                    const struct sequence_entry *entries);
 
 /* For the proxy: makes the next step current, if the stream has got there and none is current. */
 bool sequence_take(struct sequence *sequence);

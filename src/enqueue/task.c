@@ -39,7 +39,7 @@ void task_release(struct task *task)
 {
     if (--task->references)
         return;
-    stream_collective_close(&task->collective);
+    enqueued_collective_close(&task->collective);
     if (task->adopted != MPI_REQUEST_NULL && task->adopted != task->inner)
         completion_free(&task->adopted);
     if (task->inner != MPI_REQUEST_NULL)
@@ -139,7 +139,7 @@ static int plan_persistent(struct task *task, const struct bounce_place *place,
     enum send_mode mode = SEND_STANDARD;
     bool sends = request && p2p_is_send(request, &mode, &args);
     if (!sends && !(request && p2p_is_receive(request, &args)))
-        return request ? stream_collective_open(&task->collective, request, place->context) : 0;
+        return request ? enqueued_collective_open(&task->collective, request, place->context) : 0;
     TRY(name_message(task, sends, &args));
     return mode == SEND_BUFFERED ? 0 : bounce_message(task, place, sends, mode, args);
 }
@@ -215,14 +215,14 @@ int task_for_allreduce(const struct origin *origin, const struct bounce_place *p
 int task_queue_packs(const struct task *task, struct stream *stream)
 {
     TRY(bounce_queue(&task->source, stream));
-    return stream_collective_queue_copies(&task->collective, PACK, stream);
+    return enqueued_collective_queue_copies(&task->collective, PACK, stream);
 }
 
 int task_queue_unpacks(const struct task *task, struct stream *stream, bool *any)
 {
     *any = *any || task->target.at || task->collective.copy_count;
     TRY(bounce_queue(&task->target, stream));
-    return stream_collective_queue_copies(&task->collective, UNPACK, stream);
+    return enqueued_collective_queue_copies(&task->collective, UNPACK, stream);
 }
 
 void task_orphan(struct task *task)
@@ -354,7 +354,7 @@ void task_shut_gates(struct task *task)
 void task_conclude(struct task *task, MPI_Status *status)
 {
     if (task->collective.execution)
-        stream_collective_deliver(&task->collective, task->state == TASK_ENDED && !task->error);
+        enqueued_collective_deliver(&task->collective, task->state == TASK_ENDED && !task->error);
     if (task->state == TASK_IDLE) {
         empty_status(&task->status);
         task->error = MPI_SUCCESS;

@@ -29,7 +29,7 @@ struct task {
     bool receives; /* It is the receive of a message. */
     /* `source` is packed ahead of a start, and `target` is unpacked after a wait. */
     struct bounce source, target;
-    struct stream_collective collective; /* instead of those, for a persistent collective */
+    struct enqueued_collective collective; /* instead of those, for a persistent collective */
 
     /* What is run: `reduce` if that is set, else the persistent request `inner`. */
     MPI_Request inner;
