@@ -13,13 +13,6 @@ extern "C" {
 #include "support/bench.h"
 }
 
-/* gpumpi is preloaded, and the measures that need none also run without it. */
-#pragma weak MPIX_Info_set_hex
-#pragma weak MPIX_Stream_create
-#pragma weak MPIX_Stream_free
-#pragma weak MPIX_Startall_enqueue
-#pragma weak MPIX_Waitall_enqueue
-
 namespace
 {
 

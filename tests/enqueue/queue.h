@@ -7,22 +7,6 @@
 
 #include "../support/harness.h"
 
-/* The tests are not linked with gpumpi, which is preloaded. */
-#pragma weak MPIX_Info_set_hex
-#pragma weak MPIX_Stream_create
-#pragma weak MPIX_Stream_free
-#pragma weak MPIX_Stream_comm_create
-#pragma weak MPIX_Comm_get_stream
-#pragma weak MPIX_Send_enqueue
-#pragma weak MPIX_Recv_enqueue
-#pragma weak MPIX_Isend_enqueue
-#pragma weak MPIX_Irecv_enqueue
-#pragma weak MPIX_Allreduce_enqueue
-#pragma weak MPIX_Start_enqueue
-#pragma weak MPIX_Startall_enqueue
-#pragma weak MPIX_Wait_enqueue
-#pragma weak MPIX_Waitall_enqueue
-
 #if MPI_VERSION >= 4
 #define PERSISTENT(name) MPI_##name##_init
 #else

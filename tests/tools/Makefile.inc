@@ -21,4 +21,4 @@ EXTRA_DIST += tests/tools/test_tools.py tests/tools/test_bench.py \
     tests/tools/test_release.py tests/tools/release_functions.txt tests/tools/test_speed.py \
     tests/tools/test_manual.py tests/tools/test_advice.py \
     tests/tools/client/CMakeLists.txt tests/tools/client/hello.c tests/tools/client/hello.f90 \
-    tests/tools/client/aware.c
+    tests/tools/client/aware.c tests/tools/client/stream.c

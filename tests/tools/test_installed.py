@@ -154,6 +154,15 @@ def test_pkg_config_announces_cuda_support(tree):
     tree.expect_aware("a.out")
 
 
+def test_stream_calls_need_only_the_header_when_preloaded(tree):
+    headers = [flag for flag in tree.package_flags() if flag.startswith("-I")]
+    tree.run(tree.mpicc, SOURCE / "tests/tools/client/stream.c", "-fPIE", "-pie", *headers)
+    assert "gpumpi" not in tree.run("readelf", "-d", "a.out").stdout
+    preload = f"{tree.lib}/libgpumpi_wrap.so:{tree.simulated}"
+    assert "no stream calls" in tree.launch("./a.out", ranks=1).stdout
+    assert "refused the null stream" in tree.launch("./a.out", ranks=1, preload=preload).stdout
+
+
 def test_pkg_config_links_fortran(tree):
     need("gfortran")
     compiler = need(tree.mpicc.replace("mpicc", "mpifort"))
