@@ -39,6 +39,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/over_nccl.h \
     src/coll/own.c \
     src/coll/reduce_local.c \
+    src/coll/rounds.c \
+    src/coll/rounds.h \
     src/coll/shaped.c \
     src/coll/shaped.h \
     src/coll/side_data.c \

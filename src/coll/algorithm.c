@@ -61,9 +61,9 @@ static double mapped_cost(const struct coll_facts *facts)
            (double)facts->bytes / DEVICE_BYTES_PER_SECOND;
 }
 
-static bool fills_two_chunks(const struct coll_facts *facts)
+bool algorithm_fills_chunks(size_t bytes)
 {
-    return facts->bytes >= SMALLEST_MAPPED_ON_SHARED_GPU && facts->bytes / 2 >= settings.chunk_size;
+    return bytes >= SMALLEST_MAPPED_ON_SHARED_GPU && bytes / 2 >= settings.chunk_size;
 }
 
 static bool is_large(const struct coll_facts *facts)
@@ -118,7 +118,8 @@ static double node_legs_cost(const struct coll_facts *facts)
 
 static bool chunked_applies(const struct coll_facts *facts)
 {
-    return facts->divisible && (fills_two_chunks(facts) || (facts->by_rail && is_large(facts)));
+    return facts->divisible &&
+           (algorithm_fills_chunks(facts->bytes) || (facts->by_rail && is_large(facts)));
 }
 
 static double chunked_cost(const struct coll_facts *facts)
@@ -139,7 +140,7 @@ static bool may_share_nodes(const struct coll_facts *facts)
 static bool by_node_applies(const struct coll_facts *facts)
 {
     return facts->divisible && facts->has_legs && may_share_nodes(facts) &&
-           (is_large(facts) || fills_two_chunks(facts));
+           (is_large(facts) || algorithm_fills_chunks(facts->bytes));
 }
 
 static double by_node_cost(const struct coll_facts *facts)
@@ -182,8 +183,7 @@ static const struct {
 
 bool algorithm_finds_small(size_t bytes)
 {
-    const struct coll_facts facts = {.bytes = bytes, .reduces = true};
-    return !is_large(&facts) && !fills_two_chunks(&facts);
+    return bytes < SMALLEST_REDUCED_BY_NODE && !algorithm_fills_chunks(bytes);
 }
 
 bool algorithm_applies(enum algorithm algorithm, const struct coll_facts *facts)

@@ -36,6 +36,9 @@ struct coll_facts {
 
 enum algorithm algorithm_choose(const struct coll_facts *facts);
 
+/* Whether a call has the two chunks or more that ALGORITHM_CHUNKED needs. */
+bool algorithm_fills_chunks(size_t bytes);
+
 /* Whether a call across nodes is staged whole whatever the other facts are. */
 bool algorithm_finds_small(size_t bytes);
 

@@ -242,8 +242,7 @@ void by_node_run(const struct by_node *by_node, struct execution *e)
     user_work_choose(mode);
 
     int failed = e->plan.error != 0;
-    plan_note(&e->plan, BLOCKING(host.Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX,
-                                                e->c.comm->handle)));
+    execution_pool(e, &failed, 1, MPI_INT, MPI_MAX);
     if (failed && !e->plan.error)
         plan_note(&e->plan, execution_peer_failed());
     if (!e->plan.error)

@@ -31,19 +31,16 @@ static bool keep_agreement(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
     struct chunked_state *state = &e->chunked;
-    MPI_Comm comm = e->c.comm->handle;
     int too_many = private_communicators >= MOST_PRIVATE_COMMUNICATORS;
     if (e->call.form != CALL_PERSISTENT || e->restart)
         return true;
     mark_drop(&e->user_work);
     chunked_close(e);
-    int error = BLOCKING(host.Allreduce(MPI_IN_PLACE, &too_many, 1, MPI_INT, MPI_MAX, comm));
-    if (error || too_many) {
-        plan_note(plan, error);
+    if (!execution_pool(e, &too_many, 1, MPI_INT, MPI_MAX) || too_many) {
         e->detour = DETOUR_MANY_COMMUNICATORS;
         return plan_switch(plan, whole_prepared(e));
     }
-    error = BLOCKING(
+    int error = BLOCKING(
         communicator_copy(e->c.comm, collective_is_neighbourly(&e->c), &state->private_comm));
     plan_note(plan, error);
     if (!error) {

@@ -1,6 +1,8 @@
 /* What the plans of all algorithms share. */
 #include "coll/execution.h"
 
+#include "pipeline/progress.h"
+
 void execution_follow(struct execution *e, const struct view *view)
 {
     struct mark mark;
@@ -20,6 +22,13 @@ bool execution_await_user_work(struct plan *plan)
     e->copies_block = false;
     plan_note(plan, mark_poll(&e->user_work));
     return mark_passed(&e->user_work) && !pauses;
+}
+
+bool execution_pool(struct execution *e, void *values, int count, MPI_Datatype type, MPI_Op op)
+{
+    int error = BLOCKING(host.Allreduce(MPI_IN_PLACE, values, count, type, op, e->c.comm->handle));
+    plan_note(&e->plan, error);
+    return !error;
 }
 
 int execution_peer_failed(void)

@@ -108,6 +108,17 @@ bool execution_await_user_work(struct plan *plan);
 int execution_run_leg(const struct execution *whole_call, const struct coll_function *function,
                       const struct coll_args *args);
 
+/* The first reason stays. */
+static inline void execution_note_detour(struct execution *e, enum detour detour)
+{
+    if (e->detour == DETOUR_STAGED_WHOLE)
+        e->detour = detour;
+}
+
+/* Blocks until each of the values is what `op` makes of all ranks'. False after an error, which
+ * goes to the plan. */
+bool execution_pool(struct execution *e, void *values, int count, MPI_Datatype type, MPI_Op op);
+
 /* The error of a rank whose own part went well. */
 int execution_peer_failed(void);
 

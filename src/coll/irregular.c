@@ -53,7 +53,7 @@ struct batch {
 static int copy_slice(struct batch *batch, struct exchange_block slice, struct spot packed)
 {
     const struct view *view = slice.view;
-    if (!view_on_device(view) || view->memory.context != batch->stream->context)
+    if (!view_on_device(view) || !batch->stream || view->memory.context != batch->stream->context)
         return (batch->reads ? view_fetch : view_store)(view, slice.offset, slice.bytes,
                                                         (struct spot){packed.at, PLACE_PAGEABLE});
     struct placement placement, run = placement_of_run(packed.at);

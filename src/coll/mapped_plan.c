@@ -32,8 +32,7 @@ static struct stream *stream_of(const struct execution *e)
     return &e->mapped.buffers.context->streams[STREAM_LOCAL];
 }
 
-/* What the rank's entry says of the call's size. */
-static size_t own_bytes(const struct execution *e)
+static size_t bytes_for_entry(const struct execution *e)
 {
     const struct side_data *sides = e->mapped.buffers.sides;
     const struct collective *c = &e->c;
@@ -144,7 +143,7 @@ static bool join(struct plan *plan)
         atomic_store_explicit(&entry->listing, shared_name(buffers->block.at),
                               memory_order_relaxed);
         atomic_store_explicit(&entry->gpu, node_gpu_digest(buffers->context), memory_order_relaxed);
-        atomic_store_explicit(&entry->bytes, own_bytes(e), memory_order_relaxed);
+        atomic_store_explicit(&entry->bytes, bytes_for_entry(e), memory_order_relaxed);
         atomic_store_explicit(&entry->relays, relays, memory_order_relaxed);
     }
     ballot_join(e->vote.ballot, e->vote.number);
@@ -161,7 +160,7 @@ static bool has_lasted(double *since, double seconds)
 
 static bool cannot_wait_for_peers(struct execution *e)
 {
-    struct coll_facts facts = best_case(e, own_bytes(e));
+    struct coll_facts facts = best_case(e, bytes_for_entry(e));
     return execution_is_hurried(e) && !is_kept(e) &&
            has_lasted(&e->mapped.draining_since,
                       VOTE_PATIENCE + algorithm_cost(ALGORITHM_WHOLE, &facts));
@@ -211,6 +210,16 @@ static enum turnout watch_vote(struct execution *e)
     return turnout;
 }
 
+static void copy_relay(struct execution *e, enum half half)
+{
+    const struct listed_buffers *buffers = &e->mapped.buffers;
+    struct spot relay = {buffers->relays[half].relay.at, PLACE_DEVICE};
+    int error = (half == SENDING ? side_data_pack : side_data_unpack)(&buffers->sides[half], relay,
+                                                                      stream_of(e));
+    plan_note(&e->plan, error ? error_first(error, stream_wait(stream_of(e)))
+                              : stream_mark(stream_of(e), &e->mapped.relayed));
+}
+
 /* Filling a relay can cost a switch, so it waits for the others' entries unless it would pay even
  * if they all had relays too. */
 static bool fill_relay(struct plan *plan)
@@ -220,7 +229,7 @@ static bool fill_relay(struct plan *plan)
     if (!listing_has_relay(buffers, SENDING) || !buffers->mappable || only_agrees(e) ||
         e->mapped.on_stream)
         return true;
-    struct coll_facts worst = best_case(e, own_bytes(e));
+    struct coll_facts worst = best_case(e, bytes_for_entry(e));
     worst.shares_gpu = true;
     worst.switches = HALVES * (e->c.comm->size - 1);
     enum algorithm outcome;
@@ -231,10 +240,7 @@ static bool fill_relay(struct plan *plan)
     if (!e->mapped.facts_hold && algorithm_choose(&worst) != ALGORITHM_MAPPED)
         return false;
 
-    struct spot relay = {buffers->relays[SENDING].relay.at, PLACE_DEVICE};
-    int error = side_data_pack(&buffers->sides[SENDING], relay, stream_of(e));
-    plan_note(plan, error ? error_first(error, stream_wait(stream_of(e)))
-                          : stream_mark(stream_of(e), &e->mapped.relayed));
+    copy_relay(e, SENDING);
     return true;
 }
 
@@ -440,12 +446,8 @@ static bool empty_relay(struct plan *plan)
     const struct listed_buffers *buffers = &e->mapped.buffers;
     for (enum half half = 0; half < HALVES; half++)
         report_side(&e->call.origin, &buffers->sides[half], listing_has_relay(buffers, half));
-    if (plan->error || !listing_has_relay(buffers, RECEIVING) || e->mapped.on_stream)
-        return true;
-    struct spot relay = {buffers->relays[RECEIVING].relay.at, PLACE_DEVICE};
-    int error = side_data_unpack(&buffers->sides[RECEIVING], relay, stream_of(e));
-    plan_note(plan, error ? error_first(error, stream_wait(stream_of(e)))
-                          : stream_mark(stream_of(e), &e->mapped.relayed));
+    if (!plan->error && listing_has_relay(buffers, RECEIVING) && !e->mapped.on_stream)
+        copy_relay(e, RECEIVING);
     return true;
 }
 

@@ -2,11 +2,9 @@
 
 #include "coll/by_node.h"
 #include "coll/by_rail.h"
+#include "coll/rounds.h"
 #include "pipeline/progress.h"
 #include "topology/hierarchy.h"
-
-/* A program with small or host-only irregular calls pays for one agreement in so many. */
-#define CALLS_PER_AGREEMENT 32
 
 /* Each is the largest that any rank says. */
 enum fact {
@@ -46,14 +44,6 @@ static struct coll_facts best_case(const struct collective *c, enum call_form fo
                                .hierarchy = blocks ? hierarchy_find(c->comm) : NULL};
 }
 
-static bool is_time_to_agree(const struct order *order, enum call_form form)
-{
-    return form == CALL_PERSISTENT ||
-           (form == CALL_BLOCKING &&
-            (order->always_agrees || order->irregular_calls < CALLS_PER_AGREEMENT ||
-             order->irregular_calls % CALLS_PER_AGREEMENT == 0));
-}
-
 static bool is_large_enough(const struct collective *c)
 {
     if (algorithm_finds_small(collective_common_bytes(c)))
@@ -65,8 +55,9 @@ static bool is_large_enough(const struct collective *c)
 bool network_is_worthwhile(const struct order *order, const struct collective *c)
 {
     return family_cooperates(c->function->family) &&
-           (collective_has_common_sizes(c) ? is_large_enough(c)
-                                           : is_time_to_agree(order, c->function->form)) &&
+           (collective_has_common_sizes(c)
+                ? is_large_enough(c)
+                : rounds_are_agreed(&order->rounds, c->function->form)) &&
            collective_is_divisible(c) && communicator_is_in_world(c->comm);
 }
 
@@ -102,36 +93,16 @@ static enum detour find_detour(const struct execution *e)
     return collective_is_divisible(c) ? obstacle_to_legs(e) : DETOUR_DATATYPE;
 }
 
-static void note_detour(struct execution *e, enum detour detour)
-{
-    if (e->detour == DETOUR_STAGED_WHOLE)
-        e->detour = detour;
-}
-
-static bool fills_chunks(const struct collective *c, size_t bytes)
-{
-    struct coll_facts facts = {.bytes = bytes, .reduces = collective_reduces(c), .divisible = true};
-    return algorithm_choose(&facts) == ALGORITHM_CHUNKED;
-}
-
 void network_pass_by(struct execution *e)
 {
     const struct collective *c = &e->c;
     size_t bytes = c->on_device ? collective_own_bytes(c) : 0;
-    bool missed = !collective_has_common_sizes(c) && fills_chunks(c, bytes);
-    e->order->missed_agreement |= missed && e->call.form == CALL_BLOCKING;
+    bool missed = !collective_has_common_sizes(c) && algorithm_fills_chunks(bytes);
+    e->order->rounds.missed |= missed && e->call.form == CALL_BLOCKING;
     if (bytes >= LARGE_TRANSFER) {
         e->detour = find_detour(e);
-        note_detour(e, missed ? DETOUR_IRREGULAR : DETOUR_ONE_CHUNK);
+        execution_note_detour(e, missed ? DETOUR_IRREGULAR : DETOUR_ONE_CHUNK);
     }
-}
-
-/* Each of the values becomes what `op` makes of all ranks'. */
-static bool pool(struct execution *e, void *values, int count, MPI_Datatype type, MPI_Op op)
-{
-    int error = BLOCKING(host.Allreduce(MPI_IN_PLACE, values, count, type, op, e->c.comm->handle));
-    plan_note(&e->plan, error);
-    return !error;
 }
 
 /* Until the nodes are known, this says only whether they are worth finding. */
@@ -159,16 +130,16 @@ static enum algorithm pool_facts(struct execution *e, struct by_node *by_node)
         [FACT_BYTES] = (int64_t)facts.bytes,
         [FACT_MINUS_BYTES] = -(int64_t)facts.bytes,
     };
-    bool pooled = pool(e, most, FACT_COUNT, MPI_INT64_T, MPI_MAX);
+    bool pooled = execution_pool(e, most, FACT_COUNT, MPI_INT64_T, MPI_MAX);
     facts.divisible = pooled && most[FACT_ON_DEVICE] && !most[FACT_CANNOT_CHUNK] &&
                       most[FACT_BYTES] == -most[FACT_MINUS_BYTES];
     facts.has_legs = !most[FACT_CANNOT_GO_BY_NODE];
     facts.can_fold = !most[FACT_CANNOT_FOLD];
     enum algorithm algorithm = algorithm_choose(&facts);
     if (algorithm != best)
-        note_detour(e, most[FACT_ON_HOST]   ? DETOUR_HOST_PEER
-                       : most[FACT_CROWDED] ? DETOUR_CROWDED_NODE
-                                            : DETOUR_NO_RESOURCES);
+        execution_note_detour(e, most[FACT_ON_HOST]   ? DETOUR_HOST_PEER
+                                 : most[FACT_CROWDED] ? DETOUR_CROWDED_NODE
+                                                      : DETOUR_NO_RESOURCES);
     by_node->folds = algorithm == ALGORITHM_FOLDED;
     return algorithm;
 }
@@ -194,82 +165,8 @@ static bool agree(struct plan *plan)
     chunked_close(e);
     if (algorithm != ALGORITHM_WHOLE)
         return plan_switch(plan, &plan_nothing);
-    note_detour(e, DETOUR_ONE_CHUNK);
+    execution_note_detour(e, DETOUR_ONE_CHUNK);
     return plan_switch(plan, whole_prepared(e));
-}
-
-/* How many ranks get or give each block of a side. */
-static int side_count_peers(const struct collective *c, const struct side *side)
-{
-    int count = 0;
-    if (side->block == BLOCK_OF_PEER || side->peer != EVERY_PEER)
-        return 1;
-    if (!collective_is_neighbourly(c))
-        return c->comm->size - c->keeps_own;
-    for (int index = 0; index < c->comm->destinations.count; index++)
-        count += c->comm->destinations.ranks[index] != MPI_PROC_NULL;
-    return count;
-}
-
-/* Over all ranks this adds up to 0 if each block is as long where it is received as where it is
- * sent, and otherwise almost never. */
-static uint64_t imbalance(const struct collective *c)
-{
-    uint64_t sums[HALVES] = {0};
-    for (enum half half = 0; half < HALVES; half++) {
-        const struct side *side = collective_side(c, half);
-        for (int block = 0; block < side->length; block++) {
-            uint64_t bytes = side_bytes(c, side, block);
-            sums[half] += bytes * (2 * bytes + 1) * (uint64_t)side_count_peers(c, side);
-        }
-    }
-    return sums[SENDING] - sums[RECEIVING];
-}
-
-static bool can_chunk_here(struct execution *e)
-{
-    const struct collective *c = &e->c;
-    if (collective_is_mispaired(c))
-        return false;
-    return c->is_valid && !e->plan.error && chunked_prepare_lists(e) &&
-           (!c->comm->is_cartesian || c->comm->sources.count <= 2 * MOST_COPIED_DIMENSIONS);
-}
-
-/* Ranks whose lengths differ would cut a block differently, so such a call is left to the host. */
-static bool all_can_chunk(struct execution *e)
-{
-    uint64_t sums[] = {!can_chunk_here(e), imbalance(&e->c), collective_is_mispaired(&e->c)};
-    if (pool(e, sums, 3, MPI_UINT64_T, MPI_SUM) && !sums[0] && !sums[1])
-        return true;
-    note_detour(e, sums[2]   ? DETOUR_REPEATED_NEIGHBOUR
-                   : sums[1] ? DETOUR_IRREGULAR
-                             : DETOUR_NO_RESOURCES);
-    return false;
-}
-
-static bool agree_on_rounds(struct plan *plan)
-{
-    struct execution *e = execution_of(plan);
-    struct order *order = e->order;
-    enum {
-        BYTES,
-        ON_DEVICE,
-        MISSED,
-        COUNT
-    };
-    int64_t most[COUNT] = {(int64_t)collective_own_bytes(&e->c), e->c.on_device,
-                           order->missed_agreement};
-    bool pooled = pool(e, most, COUNT, MPI_INT64_T, MPI_MAX);
-    bool is_large = pooled && most[ON_DEVICE] && fills_chunks(&e->c, most[BYTES]);
-    order->always_agrees |= most[MISSED] || (is_large && e->call.form == CALL_BLOCKING &&
-                                             !collective_has_common_sizes(&e->c));
-    if (!is_large || !all_can_chunk(e)) {
-        note_detour(e, DETOUR_ONE_CHUNK);
-        return plan_switch(plan, whole_prepared(e));
-    }
-    e->chunked.most_bytes = most[BYTES];
-    chunked_open(e);
-    return plan_switch(plan, chunked_steps);
 }
 
 /* Some hosts accept one buffer for both sides, and only the root may know that it has. */
@@ -289,13 +186,12 @@ static const struct step *prepare_alone(struct execution *e)
 const struct step *network_prepare(struct execution *e)
 {
     static const struct step regular[] = {{agree, NULL}, {0}};
-    static const struct step irregular[] = {{agree_on_rounds, NULL}, {0}};
     if (e->c.on_device)
         e->detour = find_detour(e);
     if (e->call.form == CALL_NONBLOCKING)
         return prepare_alone(e);
     if (!collective_is_regular(&e->c))
-        return irregular;
+        return rounds_steps;
     if (e->c.is_valid)
         chunked_open(e);
     return regular;

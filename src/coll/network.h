@@ -2,11 +2,8 @@
  *
  * Those of a blocking or a persistent call pool their facts in one small reduction. A nonblocking
  * call cannot: a rank about to block elsewhere could neither wait for the answer nor go on without
- * it. So it goes by its size, its operation and the settings, which every rank knows.
- *
- * A rank of an Alltoallv, say, does not know the call's size. Its nonblocking form is therefore
- * staged whole, and its blocking form cannot tell whether to agree. It does so in a communicator's
- * first calls, then now and again, and always once any rank has had large device buffers.
+ * it. So it goes by its size, its operation and the settings, which every rank knows. For calls
+ * whose size not every rank knows, see coll/rounds.h.
  */
 #ifndef GPUMPI_COLL_NETWORK_H
 #define GPUMPI_COLL_NETWORK_H
@@ -25,7 +22,7 @@ static inline bool network_takes_part(struct order *order, const struct collecti
 /* Call once for each of the program's collectives, before that. */
 static inline void network_count_call(struct order *order, const struct collective *c)
 {
-    order->irregular_calls += c->function->form == CALL_BLOCKING && !collective_has_common_sizes(c);
+    order->rounds.calls += c->function->form == CALL_BLOCKING && !collective_has_common_sizes(c);
 }
 
 /* The plan to start with, for a call that takes part. */

@@ -12,6 +12,7 @@
 
 #include "coll/ballot.h"
 #include "coll/coll.h"
+#include "coll/rounds.h"
 
 /* A call's place among the unsettled. A zeroed one is settled. */
 struct turn {
@@ -26,9 +27,7 @@ struct order {
     bool cooperates;
     struct ballot ballot; /* open where the ranks share a node */
     bool knows_nodes;     /* Its ranks have tried to make a topology/hierarchy.h. */
-    /* For blocking calls without common sizes, where there is no ballot: see coll/network.h. */
-    unsigned irregular_calls;
-    bool always_agrees, missed_agreement;
+    struct rounds_history rounds;
     atomic_bool is_forced; /* during order_force */
     /* Private. */
     atomic_bool is_opening; /* After MPI_Comm_idup, the ballot's name is on its way. */

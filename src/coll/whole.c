@@ -10,7 +10,7 @@
 #define LARGEST_DOUBTFUL_STAND_IN ((size_t)1 << 30)
 
 /* One buffer argument: a side, or in place or aliased both. */
-struct staging {
+struct staged_argument {
     const struct collective *c;
     struct call *call;
     const struct side *sides[2];
@@ -19,20 +19,20 @@ struct staging {
 };
 
 /* Consecutive blocks that adjoin in memory and are treated alike, so that one view covers them. */
-struct run {
+struct block_run {
     int first, end;
     MPI_Count count;
 };
 
 /* Moves on to the next run that the call touches. Start with a zeroed one. False at the end. */
-static bool next_run(const struct collective *c, const struct side *side, struct run *run)
+static bool next_run(const struct collective *c, const struct side *side, struct block_run *run)
 {
     int first = run->end;
     while (first < side->length && !side_has_data(c, side, first))
         first++;
     if (first >= side->length)
         return false;
-    *run = (struct run){first, first + 1, side_count(side, first)};
+    *run = (struct block_run){first, first + 1, side_count(side, first)};
     for (; !side->types && run->end < side->length; run->end++) {
         MPI_Count count = side_count(side, run->end);
         if (count > 0 &&
@@ -49,25 +49,25 @@ static int open_blocks(const struct side *side, int first, MPI_Count count, stru
     return view_open_as(view, side->name, side_address(side, first), count, side_type(side, first));
 }
 
-static struct blocks *argument_of(const struct staging *staging, const struct side *side)
+static struct blocks *argument_of(const struct staged_argument *staged, const struct side *side)
 {
-    return side->in_recv ? &staging->args->recv : &staging->args->send;
+    return side->in_recv ? &staged->args->recv : &staged->args->send;
 }
 
-static enum access access_of(const struct staging *staging, const struct side *side)
+static enum access access_of(const struct staged_argument *staged, const struct side *side)
 {
-    return side == &staging->c->send ? ACCESS_READ : ACCESS_WRITE;
+    return side == &staged->c->send ? ACCESS_READ : ACCESS_WRITE;
 }
 
 /* Sets `*context` to that of the first block which the policy wants staged, if there is one. A
  * block that stays in place counts: host MPIs read it and write it back. */
-static int find_staged_context(const struct staging *staging, const struct side *side,
+static int find_staged_context(const struct staged_argument *staged, const struct side *side,
                                struct context **context)
 {
-    struct call *call = staging->call;
+    struct call *call = staged->call;
     for (int block = 0; !*context && block < side->length; block++) {
         if (side_count(side, block) == 0 ||
-            (side->neighbours && !side_uses(staging->c, side, block)))
+            (side->neighbours && !side_uses(staged->c, side, block)))
             continue;
         struct view view;
         bool stage = false;
@@ -161,24 +161,25 @@ struct destination {
     struct spot at;
 };
 
-static int bind_blocks(const struct staging *staging, const struct side *side, int first,
+static int bind_blocks(const struct staged_argument *staged, const struct side *side, int first,
                        MPI_Count count, struct destination to)
 {
     struct view view;
-    enum access access = access_of(staging, side);
+    enum access access = access_of(staged, side);
     TRY(open_blocks(side, first, count, &view));
     if (to.packing)
-        call_bind(staging->call, &view, spot_plus(to.at, to.packing->offsets[first]), access);
+        call_bind(staged->call, &view, spot_plus(to.at, to.packing->offsets[first]), access);
     else
-        call_bind_shaped(staging->call, &view,
+        call_bind_shaped(staged->call, &view,
                          shaped_translate(to.at.at, side->blocks.buffer, view.base), access);
-    return staging->call->error;
+    return staged->call->error;
 }
 
-static int bind_side(const struct staging *staging, const struct side *side, struct destination to)
+static int bind_side(const struct staged_argument *staged, const struct side *side,
+                     struct destination to)
 {
-    for (struct run run = {0}; next_run(staging->c, side, &run);) {
-        int error = bind_blocks(staging, side, run.first, run.count, to);
+    for (struct block_run run = {0}; next_run(staged->c, side, &run);) {
+        int error = bind_blocks(staged, side, run.first, run.count, to);
         if (error != -MPI_ERR_BUFFER || !side_varies(side)) {
             TRY(error);
             continue;
@@ -186,15 +187,15 @@ static int bind_side(const struct staging *staging, const struct side *side, str
         /* Displacements can lead from one allocation into another that happens to adjoin it. */
         for (int block = run.first; block < run.end; block++)
             if (side_count(side, block) > 0)
-                TRY(bind_blocks(staging, side, block, side_count(side, block), to));
+                TRY(bind_blocks(staged, side, block, side_count(side, block), to));
     }
     return 0;
 }
 
-static int stage_packed(const struct staging *staging, struct context *context)
+static int stage_packed(const struct staged_argument *staged, struct context *context)
 {
-    struct call *call = staging->call;
-    const struct side *side = staging->sides[0];
+    struct call *call = staged->call;
+    const struct side *side = staged->sides[0];
     size_t length = side->length;
     size_t entry = sizeof(size_t) + sizeof(MPI_Aint) + sizeof(MPI_Datatype);
     struct packing packing = {.offsets = (size_t *)call_scratch(call, NULL, length * entry).at};
@@ -205,10 +206,10 @@ static int stage_packed(const struct staging *staging, struct context *context)
 
     struct destination to = {&packing, call_scratch(call, context, packing.bytes)};
     TRY(call->error);
-    for (int index = 0; index < staging->side_count; index++)
-        TRY(bind_side(staging, staging->sides[index], to));
+    for (int index = 0; index < staged->side_count; index++)
+        TRY(bind_side(staged, staged->sides[index], to));
 
-    struct blocks *argument = argument_of(staging, side);
+    struct blocks *argument = argument_of(staged, side);
     argument->buffer = to.at.at;
     if (side_varies(side))
         argument->displs = packing.displs;
@@ -221,85 +222,85 @@ static int stage_packed(const struct staging *staging, struct context *context)
 
 /* Takes memory that has room for every block in its own layout, and returns what stands there for
  * the first side's buffer. */
-static char *take_shaped(const struct staging *staging, struct context *context, size_t most,
+static char *take_shaped(const struct staged_argument *staged, struct context *context, size_t most,
                          bool fill)
 {
     struct extent extent = {0};
-    const char *buffer = staging->sides[0]->blocks.buffer;
-    for (int index = 0; index < staging->side_count; index++) {
-        const struct side *side = staging->sides[index];
+    const char *buffer = staged->sides[0]->blocks.buffer;
+    for (int index = 0; index < staged->side_count; index++) {
+        const struct side *side = staged->sides[index];
         for (int block = 0; block < side->length; block++)
             if (side_count(side, block) > 0)
                 extent_add(&extent, side_address(side, block) - buffer, side_count(side, block),
                            side_type(side, block));
     }
-    return extent_bytes(&extent) > most ? NULL : shaped_take(staging->call, context, &extent, fill);
+    return extent_bytes(&extent) > most ? NULL : shaped_take(staged->call, context, &extent, fill);
 }
 
 /* One pointer for both arguments stays one, so that a host MPI which refuses that still does. */
-static void point_at_shaped(const struct staging *staging, char *base)
+static void point_at_shaped(const struct staged_argument *staged, char *base)
 {
-    struct coll_args *args = staging->args;
-    const char *buffer = staging->sides[0]->blocks.buffer;
-    bool same = args->send.buffer == args->recv.buffer && collective_reduces(staging->c);
-    for (int index = 0; index < staging->side_count; index++) {
-        const struct side *side = staging->sides[index];
-        argument_of(staging, side)->buffer = shaped_translate(base, buffer, side->blocks.buffer);
+    struct coll_args *args = staged->args;
+    const char *buffer = staged->sides[0]->blocks.buffer;
+    bool same = args->send.buffer == args->recv.buffer && collective_reduces(staged->c);
+    for (int index = 0; index < staged->side_count; index++) {
+        const struct side *side = staged->sides[index];
+        argument_of(staged, side)->buffer = shaped_translate(base, buffer, side->blocks.buffer);
     }
     if (same && buffer != MPI_BOTTOM)
         args->send.buffer = args->recv.buffer = base;
 }
 
-static int stage_shaped(const struct staging *staging, struct context *context)
+static int stage_shaped(const struct staged_argument *staged, struct context *context)
 {
-    const struct side *first = staging->sides[0];
+    const struct side *first = staged->sides[0];
     bool is_packed = first->type && (MPI_Count)first->type->size == first->type->extent;
-    char *base = take_shaped(staging, is_packed ? context : NULL, SIZE_MAX, false);
-    TRY(staging->call->error);
-    for (int index = 0; index < staging->side_count; index++) {
-        const struct side *side = staging->sides[index];
+    char *base = take_shaped(staged, is_packed ? context : NULL, SIZE_MAX, false);
+    TRY(staged->call->error);
+    for (int index = 0; index < staged->side_count; index++) {
+        const struct side *side = staged->sides[index];
         struct spot at = {.at = shaped_translate(base, first->blocks.buffer, side->blocks.buffer)};
-        TRY(bind_side(staging, side, (struct destination){NULL, at}));
+        TRY(bind_side(staged, side, (struct destination){NULL, at}));
     }
-    point_at_shaped(staging, base);
+    point_at_shaped(staged, base);
     return 0;
 }
 
-static int stage(const struct staging *staging)
+static int stage(const struct staged_argument *staged)
 {
     struct context *context = NULL;
-    TRY(find_staged_context(staging, staging->sides[0], &context));
-    if (staging->c->aliased && staging->side_count > 1)
-        TRY(find_staged_context(staging, staging->sides[1], &context));
+    TRY(find_staged_context(staged, staged->sides[0], &context));
+    if (staged->c->aliased && staged->side_count > 1)
+        TRY(find_staged_context(staged, staged->sides[1], &context));
     if (!context)
         return 0;
-    return collective_reduces(staging->c) || staging->c->aliased ? stage_shaped(staging, context)
-                                                                 : stage_packed(staging, context);
+    return collective_reduces(staged->c) || staged->c->aliased ? stage_shaped(staged, context)
+                                                               : stage_packed(staged, context);
 }
 
 /* After a failure this rank still takes part, or the others would wait for it. */
-static enum loss stage_or_stand_in(const struct staging *staging, int *first_error)
+static enum loss stage_or_stand_in(const struct staged_argument *staged, int *first_error)
 {
-    struct call *call = staging->call;
-    int error = staging->side_count ? stage(staging) : 0;
+    struct call *call = staged->call;
+    int error = staged->side_count ? stage(staged) : 0;
     if (!error)
         return LOSS_NONE;
     error_keep(&call->origin, first_error, error);
     call->error = 0;
-    bool is_input = staging->sides[0] == &staging->c->send;
+    bool is_input = staged->sides[0] == &staged->c->send;
     size_t most = error == -MPI_ERR_BUFFER ? LARGEST_DOUBTFUL_STAND_IN : SIZE_MAX;
-    char *base = error == -MPI_ERR_COUNT ? NULL : take_shaped(staging, NULL, most, is_input);
+    char *base = error == -MPI_ERR_COUNT ? NULL : take_shaped(staged, NULL, most, is_input);
     call->error = 0;
     if (!base)
         return LOSS_CALL;
-    point_at_shaped(staging, base);
+    point_at_shaped(staged, base);
     return is_input ? LOSS_INPUT : LOSS_OUTPUT;
 }
 
 enum loss whole_lay_out(const struct collective *c, struct call *call, struct coll_args *args)
 {
-    struct staging first = {.c = c, .call = call, .args = args}, second = first;
-    struct staging *with_recv = c->in_place || c->aliased ? &first : &second;
+    struct staged_argument first = {.c = c, .call = call, .args = args}, second = first;
+    struct staged_argument *with_recv = c->in_place || c->aliased ? &first : &second;
     if (c->send.syntax)
         first.sides[first.side_count++] = &c->send;
     if (c->recv.syntax)
