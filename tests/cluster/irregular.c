@@ -180,6 +180,64 @@ static void long_doubles_are_reduced_in_chunks(void)
     free(values);
 }
 
+/* Rank 1's send buffer ends too soon. */
+static void a_rank_that_cannot_give_its_blocks_tells_all(void)
+{
+    int counts[MAX_RANKS], displs[MAX_RANKS];
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int rank = 0; rank < test_ranks; rank++) {
+        counts[rank] = 3 * MIB;
+        displs[rank] = rank * counts[0];
+    }
+    struct buffer recv = buffer_new(MEM_DEVICE, (size_t)test_ranks * counts[0]);
+    struct buffer send = buffer_new(MEM_DEVICE, test_rank == 1 ? 16 : recv.size);
+    EXPECT_CLASS(MPI_Alltoallv(send.data, counts, displs, MPI_BYTE, recv.data, counts, displs,
+                               MPI_BYTE, comm),
+                 test_rank == 1 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+    struct trial trial = on_device(ALLTOALLV, comm);
+    expect_chunks(&trial, true);
+    buffer_free(&send);
+    buffer_free(&recv);
+    MPI_Comm_free(&comm);
+}
+
+/* Each of the first 128 takes a private communicator. */
+static void the_report_names_one_persistent_request_too_many(void)
+{
+    MPI_Request requests[128];
+    struct buffer buffer = buffer_new(MEM_DEVICE, 32 * KIB);
+    struct trial trial = on_device(BCAST, MPI_COMM_WORLD);
+    struct argument data = {buffer.data, (int)buffer.size, .type = MPI_BYTE};
+    trial.form = PERSISTENT;
+    trial.ints = MIB / sizeof(int);
+    for (int i = 0; i < LENGTH(requests); i++)
+        trial_invoke(&trial, &data, &data, MPI_OP_NULL, &requests[i]);
+    expect_chunks(&trial, false);
+    EXPECT(test_counter("detours.many_communicators") > 0);
+    for (int i = 0; i < LENGTH(requests); i++)
+        MPI_Request_free(&requests[i]);
+    expect_chunks(&trial, true);
+    buffer_free(&buffer);
+}
+
+/* On a ring of two, a rank's neighbours are one and the same. */
+static void the_report_names_a_repeated_neighbour(void)
+{
+    int dimensions[] = {2, test_ranks / 2}, periodic[] = {true, false};
+    MPI_Comm grid;
+    MPI_Cart_create(MPI_COMM_WORLD, 2, dimensions, periodic, false, &grid);
+    struct buffer send = buffer_new(MEM_DEVICE, 4 * MIB), recv = buffer_new(MEM_DEVICE, 4 * MIB);
+    unsigned long long before = test_counter("transfers.whole");
+    MPI_Neighbor_alltoall(send.data, MIB, MPI_BYTE, recv.data, MIB, MPI_BYTE, grid);
+    EXPECT_EQ(test_counter("transfers.whole") > before, test_mpi_is("MPICH 4"));
+    EXPECT_EQ(test_counter("detours.repeated_neighbour") > 0, test_mpi_is("MPICH 4"));
+    buffer_free(&send);
+    buffer_free(&recv);
+    MPI_Comm_free(&grid);
+}
+
 static long long driver_calls(const char *name)
 {
     long long (*count)(const char *);
@@ -223,4 +281,7 @@ TEST_MAIN(TEST_CASE(staging_memory_is_bounded),
           TEST_CASE(small_calls_seldom_agree_until_a_large_one_has_come),
           TEST_CASE(a_block_may_be_shorter_than_its_room),
           TEST_CASE(long_doubles_are_reduced_in_chunks),
+          TEST_CASE(a_rank_that_cannot_give_its_blocks_tells_all),
+          TEST_CASE(the_report_names_one_persistent_request_too_many),
+          TEST_CASE(the_report_names_a_repeated_neighbour),
           TEST_CASE_BY_NAME(a_crowded_node_copies_many_blocks_in_one_launch))
