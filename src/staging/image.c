@@ -53,7 +53,7 @@ static struct stream *stream_of(const struct view *view, enum image_direction di
 
 /* A copy of managed memory runs on the compute engine, and so costs a shared GPU a switch. Up to
  * this size the CPU is quicker, even counting the page faults of the program's next kernel. */
-#define LARGEST_MANAGED_BY_CPU ((size_t)64 << 10)
+#define LARGEST_MANAGED_BY_CPU ((size_t)256 << 10)
 
 static bool is_for_the_cpu(const struct image *image, const struct view *view)
 {

@@ -293,6 +293,18 @@ static void one_rank_of_each_gpu_does_the_work(void)
     EXPECT_EQ(driver_calls("cuIpcOpenMemHandle") > 0, test_rank < 2);
 }
 
+static void the_cpu_copies_small_managed_buffers_on_a_shared_gpu(void)
+{
+    struct buffer buffer = buffer_new(MEM_MANAGED, 256 * KIB);
+    buffer_fill(&buffer, test_rank);
+    long long copies = driver_calls("cuMemcpyDtoHAsync") + driver_calls("cuMemcpyHtoDAsync");
+    MPI_Bcast(buffer.data, (int)buffer.size, MPI_BYTE, 0, MPI_COMM_WORLD);
+    EXPECT_EQ(driver_calls("cuMemcpyDtoHAsync") + driver_calls("cuMemcpyHtoDAsync"), copies);
+    EXPECT_EQ(test_counter("transfers.whole"), 1);
+    EXPECT_PATTERN(&buffer, 0, buffer.size);
+    buffer_free(&buffer);
+}
+
 static long long costly_driver_calls(void)
 {
     return driver_calls("cuMemAlloc") + driver_calls("cuMemHostRegister") +
@@ -533,6 +545,7 @@ TEST_MAIN(TEST_CASE(node_payload_stays_on_the_gpu), TEST_CASE(node_reads_and_wri
           TEST_CASE(node_tells_every_rank_why_a_call_is_staged_whole),
           TEST_CASE_BY_NAME(network_says_why_a_call_is_staged_whole),
           TEST_CASE_BY_NAME(one_rank_of_each_gpu_does_the_work),
+          TEST_CASE_BY_NAME(the_cpu_copies_small_managed_buffers_on_a_shared_gpu),
           TEST_CASE_BY_NAME(steady_state_allocates_and_maps_nothing),
           TEST_CASE_BY_NAME(only_own_buffers_are_exported), TEST_CASE_BY_NAME(all_is_staged_whole),
           TEST_CASE_BY_NAME(all_goes_in_chunks),

@@ -31,6 +31,7 @@ run("routes", ranks=4, smoke=True)
 run("routes", ranks=9, only="sim", cases="node_moves_blocks_at_any_address")
 run("routes", ranks=3, only="sim", GPUMPI_SIM_GPU="peer",
     cases="node_payload*,node_reads*,node_moves_between*,node_relays_what_peers_cannot_map")
+run("routes", ranks=3, only="sim", cases="the_cpu_copies_small_managed_buffers_on_a_shared_gpu")
 run("routes", ranks=4, only="sim", cases="one_rank_of_each_gpu_does_the_work")
 run("routes", ranks=3, nodes=["aaa", "aab"], only="sim", GPUMPI_CHUNK_SIZE="16K",
     cases="steady_state_allocates_and_maps_nothing")
