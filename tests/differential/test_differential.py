@@ -19,6 +19,8 @@ run("random", compare=True, SEED=900, PROGRAMS=6, GPUMPI_SIM_SEED=9, nodes="aa",
     GPUMPI_PINNED_LIMIT="2M")
 run("random", compare=True, SEED=1000, PROGRAMS=6, GPUMPI_SIM_SEED=10, nodes="aaa",
     GPUMPI_SIM_GPU="peer", GPUMPI_SIM_DELAY=400, only="sim")
+run("random", compare=True, SEED=1400, PROGRAMS=6, GPUMPI_SIM_SEED=21, nodes="abab",
+    GPUMPI_CHUNK_SIZE="4K")
 run("random", compare=True, SEED=1300, PROGRAMS=1, ONLY_WINDOWS=1, nodes=["aa", "ab"])
 run("random", compare=True, SEED=1100, PROGRAMS=4, ENQUEUED=1, nodes=["aa", "aab"], timeout=60)
 run("random", compare=True, SEED=1200, PROGRAMS=3, ENQUEUED=1, GPUMPI_KERNELS="off",
