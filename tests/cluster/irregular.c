@@ -183,15 +183,16 @@ static void long_doubles_are_reduced_in_chunks(void)
 /* Rank 1's send buffer ends too soon. */
 static void a_rank_that_cannot_give_its_blocks_tells_all(void)
 {
+    const int block = 3 * MIB;
     int counts[MAX_RANKS], displs[MAX_RANKS];
     MPI_Comm comm;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     for (int rank = 0; rank < test_ranks; rank++) {
-        counts[rank] = 3 * MIB;
-        displs[rank] = rank * counts[0];
+        counts[rank] = block;
+        displs[rank] = rank * block;
     }
-    struct buffer recv = buffer_new(MEM_DEVICE, (size_t)test_ranks * counts[0]);
+    struct buffer recv = buffer_new(MEM_DEVICE, (size_t)test_ranks * block);
     struct buffer send = buffer_new(MEM_DEVICE, test_rank == 1 ? 16 : recv.size);
     EXPECT_CLASS(MPI_Alltoallv(send.data, counts, displs, MPI_BYTE, recv.data, counts, displs,
                                MPI_BYTE, comm),
