@@ -143,19 +143,20 @@ void mark_drop(struct mark *mark)
         drop_first_part(mark);
 }
 
-/* A later mark on a legacy stream covers an earlier one. */
-void mark_join(struct mark *mark, struct mark *later)
+/* A later mark on a legacy stream covers an earlier one. Threads may join theirs in any order. */
+void mark_join(struct mark *mark, struct mark *other)
 {
-    if (mark_passed(later))
+    if (mark_passed(other))
         return;
     while (!mark_passed(mark)) {
-        if (mark->stream == later->stream && later->stream == &later->stream->context->legacy)
+        if (mark->stream == other->stream && other->stream == &other->stream->context->legacy &&
+            mark->number < other->number)
             drop_first_part(mark);
         else
             mark = &mark->event->rest;
     }
-    *mark = *later;
-    *later = (struct mark){0};
+    *mark = *other;
+    *other = (struct mark){0};
 }
 
 static CUresult ask(struct stream *stream, const struct event *event)

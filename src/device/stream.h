@@ -60,8 +60,8 @@ int stream_mark(struct stream *stream, struct mark *mark);
 int mark_user_work(struct context *context, struct mark *mark);
 
 /* For two marks of mark_user_work, in any contexts: makes `mark` pass only when both have. It takes
- * `later` over. */
-void mark_join(struct mark *mark, struct mark *later);
+ * `other` over. */
+void mark_join(struct mark *mark, struct mark *other);
 
 /* Replaces GPUMPI_SYNC for this thread, until it is called with SYNC_UNSET. Returns the old choice.
  */
