@@ -24,6 +24,8 @@ _Thread_local bool job_pauses_allowed;
 
 static void (*finishers[MAX_FINISHERS])(void);
 static int finisher_count;
+static atomic_int pauses; /* under way */
+static bool has_own_handler;
 
 void job_share(void)
 {
@@ -36,9 +38,10 @@ void job_share(void)
 
 bool job_pause(void)
 {
-    if (!job_pauses_allowed || job_lock_depth != 1)
+    if (!job_pauses_allowed || job_lock_depth != 1 || has_own_handler)
         return false;
     job_pauses_allowed = false;
+    pauses++;
     job_unlock();
     return true;
 }
@@ -49,6 +52,18 @@ void job_resume(bool paused)
         return;
     job_lock();
     job_pauses_allowed = true;
+    pauses--;
+}
+
+void job_note_handler(MPI_Errhandler handler)
+{
+    if (handler == MPI_ERRORS_ARE_FATAL || handler == MPI_ERRORS_RETURN)
+        return;
+    job_lock();
+    has_own_handler = true;
+    job_unlock();
+    for (unsigned turns = 0; pauses;)
+        job_relax(&turns);
 }
 
 void job_on_finalize(void (*finish)(void))

@@ -76,6 +76,10 @@ static inline bool job_allow_pauses(bool allow)
 bool job_pause(void);
 void job_resume(bool paused);
 
+/* Call before an object gets an error handler. The host runs one of the program's own inside calls
+ * that are made under the lock, where it could wait for a paused operation. So that ends pauses. */
+void job_note_handler(MPI_Errhandler handler);
+
 /* Makes the lock a real one, before a second thread can enter the library. It may be held. */
 void job_share(void);
 

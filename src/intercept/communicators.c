@@ -5,6 +5,16 @@
 #include "pipeline/progress.h"
 #include "topology/communicator.h"
 
+static void note_handler_of(MPI_Comm comm)
+{
+    MPI_Errhandler handler;
+    host.Comm_get_errhandler(comm, &handler);
+    job_note_handler(handler);
+    if (handler != MPI_ERRORS_ARE_FATAL)
+        p2p_expect_handlers();
+    host.Errhandler_free(&handler);
+}
+
 int communicators_made(const struct origin *origin, int result, MPI_Comm parent,
                        const MPI_Comm *made)
 {
@@ -12,8 +22,8 @@ int communicators_made(const struct origin *origin, int result, MPI_Comm parent,
     if (result != MPI_SUCCESS || !made || *made == MPI_COMM_NULL)
         return result;
     /* It may have been given a handler at birth. */
-    if (parent == MPI_COMM_NULL && !error_is_fatal_on(*made))
-        p2p_expect_handlers();
+    if (parent == MPI_COMM_NULL)
+        note_handler_of(*made);
     int error = communicator_create(*made, parent, false, &record);
     if (!error)
         error = BLOCKING(communicator_look_for_outsiders(record));

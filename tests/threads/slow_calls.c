@@ -140,5 +140,60 @@ static void collectives_set_up_beside_other_threads(void)
     beside_a_bystander(sum_at_two_sizes, false);
 }
 
-TEST_MAIN_THREADED(TEST_CASE_BY_NAME(messages_set_up_beside_other_threads),
+// NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature.
+static void barrier_on_error(MPI_Comm *comm, int *code, ...)
+{
+    (void)comm, (void)code;
+    MPI_Barrier(MPI_COMM_SELF);
+    answered++;
+}
+
+static void linger_in_slow_call(const char *name)
+{
+    for (int call = 0; call < SLOW_CALLS && !is_bystander; call++)
+        if (strncmp(name, names[call], strlen(names[call])) == 0)
+            test_sleep(0.05);
+}
+
+static void *truncate_messages(void *unused)
+{
+    struct buffer in = buffer_new(MEM_DEVICE, SMALL / 2);
+    char out[SMALL] = {0};
+    MPI_Request request;
+    is_bystander = true;
+    do {
+        MPI_Irecv(in.data, SMALL / 2, MPI_BYTE, 0, TAG, MPI_COMM_SELF, &request);
+        MPI_Send(out, SMALL, MPI_BYTE, 0, TAG, MPI_COMM_SELF);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        asked++;
+        test_sleep(NAP_SECONDS);
+    } while (!finished);
+    buffer_free(&in);
+    return unused;
+}
+
+/* The barrier first settles the other thread's collective. Hosts differ in whose handler runs. */
+static void error_handler_may_block_during_a_slow_call(void)
+{
+    void (*observe)(void (*)(const char *)) = dlsym(RTLD_DEFAULT, "gpumpi_sim_observe_calls");
+    MPI_Errhandler handler;
+    pthread_t bystander;
+    if (test_skip_if_bare())
+        return;
+    MPI_Comm_create_errhandler(barrier_on_error, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+    MPI_Comm_set_errhandler(WORLD, handler);
+    MPI_Errhandler_free(&handler);
+    observe(linger_in_slow_call);
+    if (!EXPECT_EQ(pthread_create(&bystander, NULL, truncate_messages, NULL), 0))
+        return;
+    sum_at_two_sizes();
+    finished = true;
+    pthread_join(bystander, NULL);
+    observe(NULL);
+    EXPECT_EQ(answered, asked);
+}
+
+TEST_MAIN_THREADED(TEST_CASE_BY_NAME(error_handler_may_block_during_a_slow_call),
+                   TEST_CASE_BY_NAME(messages_set_up_beside_other_threads),
                    TEST_CASE_BY_NAME(collectives_set_up_beside_other_threads))
