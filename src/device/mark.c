@@ -229,6 +229,16 @@ int mark_poll(struct mark *mark)
     return mark->event ? poll_events(mark) : poll_counter(mark);
 }
 
+int mark_poll_briefly(struct mark *mark)
+{
+    double deadline = job_clock() + IDLE_GPU_SECONDS;
+    for (bool late = false; !late && !mark_passed(mark);) {
+        late = job_clock() > deadline;
+        TRY(mark_poll(mark));
+    }
+    return 0;
+}
+
 int mark_wait(struct mark *mark)
 {
     for (unsigned turns = 0; !mark_passed(mark); job_relax(&turns))

@@ -80,6 +80,12 @@ static inline bool mark_passed(const struct mark *mark)
 
 int mark_wait(struct mark *mark);
 
+/* An idle GPU passes a mark within this time. */
+#define IDLE_GPU_SECONDS 15e-6
+
+/* mark_poll, repeated for that long. */
+int mark_poll_briefly(struct mark *mark);
+
 /* stream_wait, but quicker for short work that has only just been queued, and slower for none. */
 int stream_finish(struct stream *stream);
 

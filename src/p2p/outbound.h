@@ -7,9 +7,6 @@
 #include "p2p/p2p_request.h"
 #include "p2p/send_queue.h"
 
-/* An idle GPU passes a mark within this time. */
-#define IDLE_GPU_SECONDS 15e-6
-
 /* The host's function for a send mode. */
 #define HOST_SEND(mode, standard, buffered, synchronous, ready)                                    \
     ((mode) == SEND_STANDARD      ? HOST_LARGE(standard)                                           \

@@ -383,11 +383,7 @@ static int ready_in_host(struct partitioned *parts, int low, int high)
         return hand_to_host(parts, low, high);
     }
     TRY(mark_work(parts, &user_work));
-    double deadline = job_clock() + IDLE_GPU_SECONDS;
-    for (bool late = !is_small; !late && !mark_passed(&user_work);) {
-        late = job_clock() > deadline;
-        TRY(mark_poll(&user_work));
-    }
+    TRY(is_small ? mark_poll_briefly(&user_work) : 0);
     if (!is_small || !mark_passed(&user_work))
         return download_later(parts, low, high, &user_work);
     TRY(copy_partitions(parts, low, count, IMAGE_DOWNLOAD));
