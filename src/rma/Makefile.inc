@@ -14,7 +14,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/operand_image.c src/rma/operand_image.h \
     src/rma/operands.c src/rma/operands.h \
     src/rma/epoch_group.c src/rma/epoch_group.h \
-    src/rma/request.c src/rma/request.h \
+    src/rma/deferred.c src/rma/deferred.h \
     src/rma/shadow.c src/rma/shadow.h \
     src/rma/staged.c src/rma/staged.h \
     src/rma/update.c src/rma/update.h \

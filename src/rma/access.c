@@ -1,7 +1,6 @@
 /* Chooses the route of one access. */
-#include "pipeline/progress.h"
+#include "rma/deferred.h"
 #include "rma/operands.h"
-#include "rma/request.h"
 
 static bool uses_only_host_buffers(const struct rma_access *access)
 {
@@ -14,21 +13,13 @@ static bool uses_only_host_buffers(const struct rma_access *access)
     return true;
 }
 
-/* MPI orders accumulates and atomics, so none may overtake a request that has not been issued.
- * Returns the window if this access would. */
-static struct window *would_overtake(const struct rma_access *access)
+/* MPI orders accumulates and atomics, so none may overtake an access that has not been issued. */
+static bool would_overtake(const struct rma_access *access)
 {
-    if (!rma_requests_exist() || access->verb == RMA_PUT || access->verb == RMA_GET)
-        return NULL;
-    struct window *window = window_find(access->win);
-    return window && rma_requests_await_issue(window) ? window : NULL;
-}
-
-static void keep_order(const struct rma_access *access)
-{
-    struct window *window = would_overtake(access);
-    if (window)
-        rma_requests_issue(window);
+    if (!deferred_any() || access->verb == RMA_PUT || access->verb == RMA_GET)
+        return false;
+    const struct window *window = window_find(access->win);
+    return window && deferred_any_in(window);
 }
 
 static int access_in_host(struct window *window, const struct origin *origin,
@@ -37,10 +28,7 @@ static int access_in_host(struct window *window, const struct origin *origin,
     if (access->target.rank == MPI_PROC_NULL || access->win == MPI_WIN_NULL ||
         (access->has_request && !access->request))
         return operands_forward(access);
-    if (!access->has_request)
-        keep_order(access);
-    bool must_queue = access->has_request && would_overtake(access);
-    if (!must_queue && uses_only_host_buffers(access)) {
+    if (uses_only_host_buffers(access) && !would_overtake(access)) {
         TRY(operands_forward(access));
         return window ? window_note_access(window, access) : 0;
     }
@@ -48,18 +36,26 @@ static int access_in_host(struct window *window, const struct origin *origin,
     if (!window)
         TRY(window_get(access->win, &window));
     TRY(staged_open(window, origin, access, &record));
-    return record ? rma_request_staged(window, origin, record, access->request) : 0;
+    return record ? deferred_add_staged(window, origin, record, access->request) : 0;
 }
 
-static int start_now(struct direct *direct, const struct origin *origin, struct direct_call *call)
+/* Starts the call, or sets `*defers` and leaves the mark that it has to wait for. */
+static int start_direct(struct window *window, const struct origin *origin, bool has_request,
+                        struct direct_call *call, struct mark *user_work, bool *defers)
 {
-    bool started;
-    TRY(direct_call_try_start(direct, origin, call, &started));
+    struct direct *direct = window->direct;
+    bool started = false;
+    /* An earlier access would otherwise queue behind the later GPU work that this one follows. */
+    if (!deferred_any_in(window))
+        TRY(direct_call_try_start(direct, origin, call, &started));
     if (started)
         return 0;
-    struct mark user_work;
-    TRY(operands_mark_user_work(call->views, direct_call_own_target(direct, call), &user_work));
-    TRY(progress_await(&user_work));
+    TRY(operands_mark_user_work(call->views, direct_call_own_target(direct, call), user_work));
+    *defers = true;
+    if (!has_request)
+        TRY(deferred_choose(window, user_work, defers));
+    if (*defers)
+        return 0;
     /* It would otherwise wait under the job lock, perhaps for a copy behind the program's kernel.
      */
     if (call->verb != RMA_PUT && call->verb != RMA_GET)
@@ -76,10 +72,14 @@ static int route(const struct origin *origin, const struct rma_access *access)
         TRY(direct_call_open(window->direct, origin, access, &call, &is_direct));
     if (!is_direct)
         return access_in_host(window, origin, access);
-    if (access->has_request)
-        return rma_request_direct(window, origin, &call, access->request);
-    keep_order(access);
-    int error = start_now(window->direct, origin, &call);
+
+    struct mark user_work = {0};
+    bool defers = false;
+    int error = start_direct(window, origin, access->has_request, &call, &user_work, &defers);
+    if (!error && (defers || access->has_request))
+        return deferred_add_direct(window, origin, &call, defers ? &user_work : NULL,
+                                   access->request);
+    mark_drop(&user_work);
     return error_first(error, direct_call_close(window->direct, &call));
 }
 

@@ -1,13 +1,17 @@
-#include "rma/request.h"
+#include "rma/deferred.h"
 
 #include "pipeline/one_shot.h"
 #include "pipeline/progress.h"
-#include "rma/operands.h"
 
-struct rma_request {
+enum {
+    MOST_DEFERRED = 1024 /* for one window; a further access without a request waits */
+};
+
+struct deferred_access {
     struct one_shot shot;
     struct window *window; /* NULL once it has been issued */
     uint64_t turn;
+    bool has_request;
     int error;
     struct staged_access *staged; /* NULL on the direct route */
     struct direct_call call;
@@ -16,17 +20,17 @@ struct rma_request {
 
 static atomic_int unissued;
 
-static void keep_error(struct rma_request *record, int error)
+static void keep_error(struct deferred_access *record, int error)
 {
     error_keep(&record->shot.operation.origin, &record->error, error);
 }
 
-static bool is_next(const struct rma_request *record)
+static bool is_next(const struct deferred_access *record)
 {
-    return record->turn == record->window->requests_issued;
+    return record->turn == record->window->deferred_issued;
 }
 
-static bool is_ready(struct rma_request *record)
+static bool is_ready(struct deferred_access *record)
 {
     bool ready = false;
     if (record->staged)
@@ -37,14 +41,14 @@ static bool is_ready(struct rma_request *record)
 }
 
 /* After the direct call has started, or has failed. */
-static void close_call(struct rma_request *record, struct direct *direct)
+static void close_call(struct deferred_access *record, struct direct *direct)
 {
     mark_drop(&record->mark);
     keep_error(record, direct_mark(direct, &record->mark));
     keep_error(record, direct_call_close(direct, &record->call));
 }
 
-static void issue(struct rma_request *record)
+static void issue(struct deferred_access *record)
 {
     struct window *window = record->window;
     if (!record->error)
@@ -54,16 +58,20 @@ static void issue(struct rma_request *record)
                                                    &record->call));
     if (!record->staged)
         close_call(record, window->direct);
-    else if (record->error)
+    else if (record->error || !record->has_request)
         staged_drop(&record->staged);
+    if (!record->has_request) {
+        mark_drop(&record->mark);
+        atomic_compare_exchange_strong(&window->deferred_error, &(int){0}, record->error);
+    }
     record->window = NULL;
-    window->requests_issued++;
+    window->deferred_issued++;
     unissued--;
 }
 
 static bool advance(struct one_shot *shot)
 {
-    struct rma_request *record = (struct rma_request *)shot;
+    struct deferred_access *record = (struct deferred_access *)shot;
     if (record->window) {
         if (!is_ready(record) || !is_next(record))
             return false;
@@ -81,48 +89,63 @@ static bool advance(struct one_shot *shot)
     return true;
 }
 
-static struct one_shot_kind kind = {.bytes = sizeof(struct rma_request), .advance = advance};
+static struct one_shot_kind kind = {.bytes = sizeof(struct deferred_access), .advance = advance};
 
 /* A NULL window says that it has been issued. */
-static void launch(struct rma_request *record, struct window *window, MPI_Request *handle)
+static void launch(struct deferred_access *record, struct window *window, MPI_Request *handle)
 {
+    MPI_Request unused;
     job_lock();
     record->window = window;
+    record->has_request = handle != NULL;
     if (window) {
-        record->turn = window->requests_started++;
+        record->turn = window->deferred_added++;
         unissued++;
     }
-    one_shot_launch(&record->shot, handle);
+    one_shot_launch(&record->shot, handle ? handle : &unused);
+    if (!handle)
+        one_shot_discard(&record->shot);
     job_unlock();
 }
 
-int rma_request_direct(struct window *window, const struct origin *origin, struct direct_call *call,
-                       MPI_Request *handle)
+int deferred_choose(struct window *window, struct mark *user_work, bool *defers)
 {
-    struct direct *direct = window->direct;
-    struct rma_request *record;
-    bool started = false;
-    int error = one_shot_create(&kind, origin, (void **)&record);
-    if (error)
-        return error_first(error, direct_call_close(direct, call));
-    record->call = *call;
-    /* An earlier one would otherwise queue behind the later GPU work that this one waits for. */
-    if (!rma_requests_await_issue(window))
-        keep_error(record, direct_call_try_start(direct, origin, &record->call, &started));
-    if (started)
-        close_call(record, direct);
-    else
-        keep_error(record, operands_mark_user_work(record->call.views,
-                                                   direct_call_own_target(direct, &record->call),
-                                                   &record->mark));
-    launch(record, started ? NULL : window, handle);
+    *defers = deferred_any_in(window);
+    if (!*defers) {
+        TRY(mark_poll_briefly(user_work));
+        *defers = !mark_passed(user_work);
+    }
+    if (*defers && window->deferred_added - window->deferred_issued >= MOST_DEFERRED) {
+        *defers = false;
+        deferred_issue(window);
+        return progress_await(user_work);
+    }
     return 0;
 }
 
-int rma_request_staged(struct window *window, const struct origin *origin,
-                       struct staged_access *staged, MPI_Request *handle)
+int deferred_add_direct(struct window *window, const struct origin *origin,
+                        struct direct_call *call, struct mark *user_work, MPI_Request *handle)
 {
-    struct rma_request *record;
+    struct deferred_access *record;
+    int error = one_shot_create(&kind, origin, (void **)&record);
+    if (error) {
+        if (user_work)
+            mark_drop(user_work);
+        return error_first(error, direct_call_close(window->direct, call));
+    }
+    record->call = *call;
+    if (user_work)
+        record->mark = *user_work;
+    else
+        close_call(record, window->direct);
+    launch(record, user_work ? window : NULL, handle);
+    return 0;
+}
+
+int deferred_add_staged(struct window *window, const struct origin *origin,
+                        struct staged_access *staged, MPI_Request *handle)
+{
+    struct deferred_access *record;
     int error = one_shot_create(&kind, origin, (void **)&record);
     if (error) {
         staged_drop(&staged);
@@ -133,19 +156,27 @@ int rma_request_staged(struct window *window, const struct origin *origin,
     return 0;
 }
 
-bool rma_requests_exist(void)
+bool deferred_any(void)
 {
     return atomic_load_explicit(&unissued, memory_order_relaxed) != 0;
 }
 
-bool rma_requests_await_issue(const struct window *window)
+bool deferred_any_in(const struct window *window)
 {
-    return window->requests_issued < window->requests_started;
+    return window->deferred_issued < window->deferred_added;
 }
 
-void rma_requests_issue(struct window *window)
+void deferred_issue(struct window *window)
 {
-    uint64_t started = window->requests_started;
-    for (unsigned turns = 0; window->requests_issued < started;)
+    uint64_t added = window->deferred_added;
+    for (unsigned turns = 0; window->deferred_issued < added;)
         progress_turn(&turns);
+}
+
+int deferred_finish(struct window *window)
+{
+    deferred_issue(window);
+    int error = window->deferred_error ? atomic_exchange(&window->deferred_error, 0) : 0;
+    struct origin origin = {.kind = ORIGIN_WIN, .win = window->handle};
+    return error < 0 ? error_deliver(&origin, error) : error;
 }

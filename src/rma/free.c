@@ -2,12 +2,11 @@
  * So the memory is made final before the host's call, and the record outlasts that call.
  */
 #include "pipeline/progress.h"
-#include "rma/request.h"
+#include "rma/deferred.h"
 
 /* With notes, every rank's accesses have ended once it has come here. */
 static int settle_memory(struct window *window)
 {
-    rma_requests_issue(window);
     if (window->direct)
         return direct_leave(window->direct, window->handle);
     if (!window->notes)
@@ -20,7 +19,8 @@ static int free_recorded(struct window *window, MPI_Win *win)
 {
     if (window->direct ? direct_holds_a_lock(window->direct) : window->notes && window->host_locks)
         return fail(MPI_ERR_RMA_SYNC, "win: this rank still holds a lock on it; unlock it first");
-    int error = settle_memory(window);
+    int error = deferred_finish(window);
+    error = error_first(error, settle_memory(window));
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     window_set_dying(window, true);
     exposure_delist(window->exposure);

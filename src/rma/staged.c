@@ -6,9 +6,9 @@
 #include "core/settings.h"
 #include "core/sizes.h"
 #include "pipeline/progress.h"
+#include "rma/deferred.h"
 #include "rma/operand_image.h"
 #include "rma/operands.h"
-#include "rma/request.h"
 
 enum {
     BUDGET_BYTES = 16 << 20, /* for one window */
@@ -209,11 +209,18 @@ static int take_image(struct staged_access *record, enum rma_role role)
     return 0;
 }
 
+static int take_images(struct staged_access *record)
+{
+    for (int role = 0; role < RMA_ROLES; role++)
+        if (record->needs_image[role] && !image_exists(&record->operands[role].image))
+            TRY(take_image(record, role));
+    return 0;
+}
+
 static int start_downloads(struct staged_access *record)
 {
     record->phase = STAGED_DOWNLOADING;
-    for (int role = 0; role < RMA_ROLES; role++)
-        TRY(record->needs_image[role] ? take_image(record, role) : 0);
+    TRY(take_images(record));
     TRY(operand_start_download(&record->operands[RMA_SOURCE]));
     return operand_start_download(&record->operands[RMA_COMPARE]);
 }
@@ -222,10 +229,11 @@ static int start_downloads(struct staged_access *record)
 static bool may_take_images(const struct staged_access *record, bool is_next)
 {
     const struct staged_queue *queue = &record->window->staged;
-    return !exceeds_budget(is_next ? &queue->request_bytes : &queue->bytes);
+    return !record->access.has_request ||
+           !exceeds_budget(is_next ? &queue->request_bytes : &queue->bytes);
 }
 
-/* Request-based accesses have no buffer to compare. */
+/* A buffer to compare is a single item, whose download follows that of the source. */
 int staged_advance(struct staged_access *record, bool is_next, bool *ready)
 {
     struct image *source = &record->operands[RMA_SOURCE].image;
@@ -266,7 +274,7 @@ int staged_issue(struct staged_access *record)
 /* In a passive-target epoch, accesses can be completed early. */
 static int complete_early(struct window *window)
 {
-    rma_requests_issue(window);
+    deferred_issue(window);
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     TRY(BLOCKING(host.Win_flush_local_all(window->handle)));
     return staged_deliver(&window->staged, EVERY_TARGET, issued);
@@ -362,7 +370,7 @@ static int open_with_request(struct staged_access *record)
     bool early = would_complete_early(record);
     if (record->window->host_locks && !early)
         return operands_rehearse(access, access->target.rank);
-    rma_requests_issue(record->window);
+    deferred_issue(record->window);
     TRY(staged_issue(record));
     if (!early)
         return 0;
@@ -371,10 +379,18 @@ static int open_with_request(struct staged_access *record)
     return staged_test(record, &done);
 }
 
-static int open_without_request(struct staged_access *record, bool sharing)
+/* Its images count against the budget at once. Past that it waits, since it may be sharing one. */
+static int open_without_request(struct staged_access *record, bool sharing, bool *defers)
 {
     struct staged_queue *queue = &record->window->staged;
     const struct operand_image *source = &record->operands[RMA_SOURCE];
+    TRY(take_images(record));
+    if (sharing)
+        deferred_issue(record->window);
+    else
+        TRY(deferred_choose(record->window, &record->user_work, defers));
+    if (*defers)
+        return operands_rehearse(&record->access, record->access.target.rank);
     TRY(staged_issue(record));
     job_lock();
     bool crowded = record->request != MPI_REQUEST_NULL && queue->unseen &&
@@ -405,11 +421,12 @@ int staged_open(struct window *window, const struct origin *origin, const struct
     *record = (struct staged_access){
         .has_owner = true, .window = window, .access = *access, .request = MPI_REQUEST_NULL};
 
+    bool defers = false;
     int error = plan_images(record, origin, sharing);
     if (!error)
-        error =
-            access->has_request ? open_with_request(record) : open_without_request(record, sharing);
-    if (!error && access->has_request)
+        error = access->has_request ? open_with_request(record)
+                                    : open_without_request(record, sharing, &defers);
+    if (!error && (access->has_request || defers))
         *opened = record;
     else
         staged_drop(&record);

@@ -21,8 +21,8 @@ struct staged_queue {
 
 struct window;
 
-/* Issues the access, unless it has a request and that would mean waiting. Only one with a request
- * leaves a `*record`, for the functions after this. */
+/* Issues the access, unless that would mean waiting. One that is not issued, or has a request,
+ * leaves a `*record` for the functions after this. */
 int staged_open(struct window *window, const struct origin *origin, const struct rma_access *access,
                 struct staged_access **record);
 

@@ -1,10 +1,10 @@
 /* Fences, post and start, and barriers. Around the host MPI's call, each does what applies of
  *
- *   before: publish this rank's memory; issue its requests; finish its copies to direct targets
- *   after:  deliver staged results; refresh this rank's memory
+ *   before: publish this rank's memory; issue what it has deferred; finish its copies to direct
+ * targets after:  deliver staged results; refresh this rank's memory
  */
 #include "pipeline/progress.h"
-#include "rma/request.h"
+#include "rma/deferred.h"
 
 /* The host's fence need not hold other ranks back, so on these two routes a barrier of gpumpi's
  * does, until this rank's memory is ready, staged results included. */
@@ -28,7 +28,6 @@ static int reopen_with_notes(struct window *window, int error)
 static int fence(struct window *window, int assertions)
 {
     int error = 0;
-    rma_requests_issue(window);
     if (window->direct)
         error = direct_finish(window->direct);
     else if (!window->notes)
@@ -50,7 +49,8 @@ int rma_win_fence(const struct origin *origin, int assertions, MPI_Win win)
     struct window *window = window_find(win);
     if (!window)
         return BLOCKING(host.Win_fence(assertions, win));
-    return error_raise(origin, fence(window, assertions));
+    int earlier = deferred_finish(window);
+    return error_first(earlier, error_raise(origin, fence(window, assertions)));
 }
 
 static int tell_origins(struct window *window, MPI_Group group)
@@ -99,7 +99,6 @@ int rma_win_start(const struct origin *origin, MPI_Group group, int assertions, 
 static int complete(struct window *window)
 {
     int error = 0;
-    rma_requests_issue(window);
     if (window->direct)
         error = direct_complete(window->direct);
     else if (window->notes)
@@ -113,7 +112,10 @@ static int complete(struct window *window)
 int rma_win_complete(const struct origin *origin, MPI_Win win)
 {
     struct window *window = window_find(win);
-    return window ? error_raise(origin, complete(window)) : BLOCKING(host.Win_complete(win));
+    if (!window)
+        return BLOCKING(host.Win_complete(win));
+    int earlier = deferred_finish(window);
+    return error_first(earlier, error_raise(origin, complete(window)));
 }
 
 static int end_exposure(const struct origin *origin, MPI_Win win)

@@ -2,7 +2,7 @@
  * for EVERY_TARGET may involve both. A call that includes this rank also merges its own memory.
  */
 #include "pipeline/progress.h"
-#include "rma/request.h"
+#include "rma/deferred.h"
 
 static int merge(struct window *window)
 {
@@ -101,10 +101,12 @@ static int unlock(struct window *window, int target)
     return error_first(error, release(window, target));
 }
 
-static int complete_passive(struct window *window, enum passive_sync how, int target)
+static int complete_passive(const struct origin *origin, struct window *window,
+                            enum passive_sync how, int target)
 {
-    rma_requests_issue(window);
-    return how == UNLOCK ? unlock(window, target) : flush(window, how, target);
+    int earlier = deferred_finish(window);
+    int error = how == UNLOCK ? unlock(window, target) : flush(window, how, target);
+    return error_first(earlier, error_raise(origin, error));
 }
 
 static int host_lock(int lock_type, int target, int assertions, MPI_Win win)
@@ -168,7 +170,7 @@ static int complete_all(const struct origin *origin, enum passive_sync how, MPI_
     struct window *window = window_find(win);
     if (!window)
         return host_complete(how, EVERY_TARGET, win);
-    return error_raise(origin, complete_passive(window, how, EVERY_TARGET));
+    return complete_passive(origin, window, how, EVERY_TARGET);
 }
 
 static int complete_one(const struct origin *origin, enum passive_sync how, int rank, MPI_Win win)
@@ -176,7 +178,7 @@ static int complete_one(const struct origin *origin, enum passive_sync how, int 
     struct window *window = rank < 0 ? NULL : window_find(win);
     if (!window)
         return host_complete_one(how, rank, win);
-    return error_raise(origin, complete_passive(window, how, rank));
+    return complete_passive(origin, window, how, rank);
 }
 
 int rma_win_unlock(const struct origin *origin, int rank, MPI_Win win)

@@ -25,7 +25,8 @@ struct window {
     atomic_int host_locks; /* passive-target epochs open in the host MPI */
     atomic_bool fenced;    /* The latest access epoch was opened by MPI_Win_fence. */
     struct staged_queue staged;
-    _Atomic uint64_t requests_started, requests_issued; /* see rma/request.h */
+    _Atomic uint64_t deferred_added, deferred_issued; /* see rma/deferred.h */
+    atomic_int deferred_error;                        /* printed, and not raised yet */
     /* Private to window.c. */
     bool adopted, dying;
     pthread_t freer;

@@ -75,6 +75,24 @@ static void creation_without_a_shadow_fails_on_every_rank(void)
 
 #define EXPECT_ONLY_FAULTY_FAILS(call) EXPECT_EQ((call) != MPI_SUCCESS, test_rank == FAULTY)
 
+/* With the faulty rank's downloads made to fail. The error is reported once. */
+static void deferred_put_fails_the_call_that_completes_it(void)
+{
+    struct exposed exposed = exposed_new(MEM_HOST, NULL, BYTES, 1);
+    void *own;
+    CUDA_OK(cudaMalloc(&own, BYTES));
+    MPI_Win_set_errhandler(exposed.win, MPI_ERRORS_RETURN);
+    MPI_Win_fence(0, exposed.win);
+    struct hold *hold = stream_hold(0, 5);
+    EXPECT_EQ(MPI_Put(own, BYTES, MPI_BYTE, next_rank(), 0, BYTES, MPI_BYTE, exposed.win),
+              MPI_SUCCESS);
+    EXPECT(stream_release(hold));
+    EXPECT_ONLY_FAULTY_FAILS(MPI_Win_fence(0, exposed.win));
+    EXPECT_EQ(MPI_Win_fence(MPI_MODE_NOSUCCEED, exposed.win), MPI_SUCCESS);
+    CUDA_OK(cudaFree(own));
+    exposed_free(&exposed);
+}
+
 /* Each barrier waits for the GPU, which takes the faulty rank past its last good wait. */
 static void wear_out_the_gpu(void)
 {
@@ -164,4 +182,5 @@ static void synchronisation_goes_on_after_a_gpu_fault(void)
 TEST_MAIN(TEST_CASE(creation_fails_on_every_rank),
           TEST_CASE_BY_NAME(creation_leaves_an_empty_window_to_free),
           TEST_CASE_BY_NAME(creation_without_a_shadow_fails_on_every_rank),
+          TEST_CASE_BY_NAME(deferred_put_fails_the_call_that_completes_it),
           TEST_CASE_BY_NAME(synchronisation_goes_on_after_a_gpu_fault))

@@ -24,6 +24,8 @@ run("failures", cases="creation_without_a_shadow_fails_on_every_rank", only="sim
     GPUMPI_SIM_FAIL={1: "cuMemcpyDtoHAsync:all"})
 run("failures", cases="synchronisation_goes_on_after_a_gpu_fault", only="sim",
     GPUMPI_SIM_FAIL={1: "cuEventRecord:20+,cuStreamSynchronize:5+,cuStreamBatchMemOp:all"})
+run("failures", cases="deferred_put_fails_the_call_that_completes_it", only="sim",
+    GPUMPI_SIM_FAIL={1: "cuMemcpyDtoHAsync:all"}, output="rank 1: MPI_Put")
 run("flavors", smoke=True)
 run("flavors", ranks=3, cases="shared*,one_lock*")
 run("flavors", nodes="ab", cases="managed*,allocated*")
@@ -36,6 +38,7 @@ run("shadow", only="sim", cases="idle_window_is_not_downloaded")
 run("shadow", cases="every*,store*",
     each=[dict(GPUMPI_KERNELS="off"), dict(GPUMPI_STAGING="whole")])
 run("threads")
+run("threads", cases="own_update_is_seen_though_another_thread_flushed_first", GPUMPI_SYNC="device")
 run("windows")
 run("windows", cases="rank_without_cuda_reaches_a_device_window")
 run("windows", cases="device_memory_is_shadowed", GPUMPI_IPC=["own", "off"])

@@ -70,7 +70,8 @@ static void *put_to_self(void *argument)
     return NULL;
 }
 
-/* The held default stream keeps the thread inside its MPI_Put during the other's flush. */
+/* With GPUMPI_SYNC=device, the held stream keeps the thread inside its MPI_Put during the other's
+ * flush. */
 static void own_update_is_seen_though_another_thread_flushed_first(void)
 {
     if (test_skip_if_bare() || skip_without_threaded_windows())
@@ -91,5 +92,27 @@ static void own_update_is_seen_though_another_thread_flushed_first(void)
     exposed_free(&exposed);
 }
 
-TEST_MAIN_THREADED(TEST_CASE(each_threads_flush_delivers_its_result),
-                   TEST_CASE(own_update_is_seen_though_another_thread_flushed_first))
+/* Here the thread's MPI_Put has returned, and both flushes wait for the GPU to issue it. */
+static void two_threads_flush_one_deferred_put(void)
+{
+    if (test_skip_if_bare() || skip_without_threaded_windows())
+        return;
+    struct exposed exposed = exposed_new(MEM_POOL, &(int){0}, sizeof(int), sizeof(int));
+    struct worker worker = {.win = exposed.win,
+                            .words = buffer_from(MEM_DEVICE, &(int){0}, sizeof(int))};
+    epoch_open(EPOCH_LOCK_ALL, exposed.win);
+    stream_delay(0, 0.3);
+    CUDA_OK(cudaMemsetAsync(worker.words.data, 1, sizeof(int), 0));
+    EXPECT_EQ(pthread_create(&worker.thread, NULL, put_to_self, &worker), 0);
+    test_sleep(0.1);
+    MPI_Win_flush(test_rank, exposed.win);
+    pthread_join(worker.thread, NULL);
+    EXPECT_CONTENTS(&exposed.memory, &(int){0x01010101});
+    epoch_close(EPOCH_LOCK_ALL, exposed.win);
+    buffer_free(&worker.words);
+    exposed_free(&exposed);
+}
+
+TEST_MAIN_THREADED(TEST_CASE(two_threads_flush_one_deferred_put),
+                   TEST_CASE(each_threads_flush_delivers_its_result),
+                   TEST_CASE_BY_NAME(own_update_is_seen_though_another_thread_flushed_first))

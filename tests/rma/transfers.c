@@ -218,6 +218,62 @@ static void requests_start_without_waiting_and_keep_their_order(void)
     }
 }
 
+/* Each kind of access starts while the default stream is held. The last has host buffers only. */
+static void accesses_start_without_waiting_in_every_epoch(void)
+{
+    if (test_skip_if_bare())
+        return;
+    for (int variant = 0; variant < MIXES * EPOCHS; variant++) {
+        enum epoch epoch = variant % EPOCHS;
+        test_context("mix %d, epoch %d", variant / EPOCHS, (int)epoch);
+        struct exposed exposed =
+            exposed_new(mix_kind(variant / EPOCHS), (int[]){1, 2, 3, 4, 5}, 20, sizeof(int));
+        struct buffer own = buffer_new(MEM_DEVICE, 5 * sizeof(int));
+        MPI_Datatype alternate = strided(2, 2, MPI_INT);
+        MPI_Win win = exposed.win;
+        int to = next_rank(), three = 3, filled = 0x01010101;
+        epoch_open(epoch, win);
+        struct hold *hold = stream_hold(0, 5);
+        CUDA_OK(cudaMemsetAsync(own.data, 1, own.size, 0));
+        MPI_Put(own.data, 2, MPI_INT, to, 0, 1, alternate, win);
+        MPI_Type_free(&alternate);
+        MPI_Get(buffer_at(&own, 8), 1, MPI_INT, to, 1, 1, MPI_INT, win);
+        MPI_Compare_and_swap(own.data, own.data, buffer_at(&own, 16), MPI_INT, to, 4, win);
+        MPI_Fetch_and_op(own.data, buffer_at(&own, 12), MPI_INT, to, 3, MPI_REPLACE, win);
+        MPI_Accumulate(&three, 1, MPI_INT, to, 3, 1, MPI_INT, MPI_REPLACE, win);
+        EXPECT(stream_release(hold));
+        epoch_close(epoch, win);
+        EXPECT_CONTENTS(&own, ((int[]){filled, filled, 2, 4, 5}));
+        EXPECT_CONTENTS(&exposed.memory, ((int[]){filled, 2, filled, 3, 5}));
+        buffer_free(&own);
+        exposed_free(&exposed);
+    }
+}
+
+/* There are more of them than a window queues, or keeps images for. */
+ROUTED_CASE(many_accumulates_behind_a_busy_gpu_all_count)
+{
+    enum {
+        ACCESSES = 1500
+    };
+    if (test_skip_if_bare())
+        return;
+    struct exposed exposed = exposed_new(kind, &(int){0}, sizeof(int), 1);
+    struct buffer own = buffer_new(MEM_DEVICE, sizeof(int));
+    static const int two = 2;
+    CUDA_OK(cudaMemset(own.data, 0, own.size));
+    epoch_open(EPOCH_FENCE, exposed.win);
+    stream_delay(0, 0.2);
+    CUDA_OK(cudaMemsetAsync(own.data, 1, 1, 0));
+    for (int i = 0; i < ACCESSES; i++)
+        MPI_Accumulate(i % 5 ? own.data : &two, 1, MPI_INT, next_rank(), 0, 1, MPI_INT, MPI_SUM,
+                       exposed.win);
+    epoch_close(EPOCH_FENCE, exposed.win);
+    EXPECT_CONTENTS(&exposed.memory, &(int){ACCESSES + ACCESSES / 5});
+    buffer_free(&own);
+    exposed_free(&exposed);
+}
+
 /* Puts `count` pieces, each with a request, while the default stream is held. */
 static void check_held_puts(enum mem_kind window, int count, int bytes)
 {
@@ -545,6 +601,8 @@ TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_a
           TEST_CASE(short_get_leaves_the_rest_of_its_buffer_alone),
           TEST_CASE(each_flush_delivers_a_get), TEST_CASE(requests_complete_by_wait_or_by_flush),
           TEST_CASE(requests_start_without_waiting_and_keep_their_order),
+          TEST_CASE(accesses_start_without_waiting_in_every_epoch),
+          TEST_CASE(many_accumulates_behind_a_busy_gpu_all_count),
           TEST_CASE(many_requests_start_without_waiting),
           TEST_CASE_BY_NAME(large_requests_start_without_waiting_and_need_bounded_memory),
           TEST_CASE(request_with_host_buffers_keeps_its_order_without_waiting),
