@@ -13,7 +13,8 @@ module_DATA = packaging/gpumpi
 PACKAGING_TEMPLATES = packaging/gpumpi.pc.in packaging/gpumpi-config.cmake.in \
     packaging/gpumpi-config-version.cmake.in packaging/modulefile.in
 EXTRA_DIST += $(PACKAGING_TEMPLATES) packaging/spack/package.py pyproject.toml \
-    packaging/wheel/archive.py packaging/wheel/backend.py packaging/wheel/tree.py
+    packaging/wheel/archive.py packaging/wheel/backend.py packaging/wheel/licenses.py \
+    packaging/wheel/tree.py
 CLEANFILES += $(pkgconfig_DATA) $(cmake_DATA) $(module_DATA)
 
 # Installed files know only the ways between installed folders, so that the tree can be moved.

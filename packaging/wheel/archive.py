@@ -13,6 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import licenses
 from tree import LIBRARIES
 
 # Each gets a name of its own, so that the program can load another copy.
@@ -43,8 +44,8 @@ def remove_links(prefix: Path) -> None:
         path.chmod(0o755)
 
 
-def bring_libraries(binary: Path, folder: Path) -> None:
-    """Copies what the binary needs beyond the C and C++ libraries into `folder`."""
+def bring_libraries(binary: Path, folder: Path, texts: Path) -> None:
+    """Copies what the binary needs beyond the C and C++ libraries, and its licences to `texts`."""
     found = dict(re.findall(r"(\S+) => (/.*) \(0x", output_of("ldd", binary)))
     run_path = output_of("patchelf", "--print-rpath", binary).strip()
     folders = [entry for entry in run_path.split(":") if entry.startswith("$ORIGIN")]
@@ -55,9 +56,10 @@ def bring_libraries(binary: Path, folder: Path) -> None:
         copy = folder / (needed.replace("lib", "libgpumpi-", 1) if private else needed)
         if not copy.exists():
             shutil.copyfile(found[needed], copy)
+            licenses.copy(Path(found[needed]), texts / f"{needed.partition('.')[0]}.txt")
             if private:
                 output_of("patchelf", "--set-soname", copy.name, copy)
-                bring_libraries(copy, folder)
+                bring_libraries(copy, folder, texts)
         if private:
             output_of("patchelf", "--replace-needed", needed, copy.name, binary)
         folders.append(f"$ORIGIN/{os.path.relpath(folder, binary.parent)}")
@@ -74,15 +76,16 @@ def platform_tag(prefix: Path) -> str:
 
 def pack(prefix: Path, version: str, metadata: str, destination: Path) -> str:
     """Consumes the tree, and returns the name of the wheel."""
-    remove_links(prefix)
-    for binary in binaries(prefix):
-        bring_libraries(binary, prefix / LIBRARIES / "gpumpi")
-    tag = f"py3-none-{platform_tag(prefix)}"
-
     root = prefix.with_name("wheel")
     data, info = root / f"gpumpi-{version}.data", root / f"gpumpi-{version}.dist-info"
     data.mkdir(parents=True)
     info.mkdir()
+
+    remove_links(prefix)
+    for binary in binaries(prefix):
+        bring_libraries(binary, prefix / LIBRARIES / "gpumpi", info / "licenses")
+    tag = f"py3-none-{platform_tag(prefix)}"
+
     (prefix / LIBRARIES / "gpumpi/python/gpumpi").rename(root / "gpumpi")
     (prefix / "bin").rename(data / "scripts")
     prefix.rename(data / "data")

@@ -10,6 +10,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -235,6 +236,23 @@ def test_binaries_need_only_the_c_and_cxx_libraries_and_the_driver():
         for name in re.findall(r"NEEDED.*\[(.*)\]", dynamic):
             assert re.fullmatch(outside, name) or found[name].startswith(str(root)), binary
         assert not re.search(r"PATH.*[\[:]/", dynamic), binary
+
+
+def test_each_bundled_library_comes_with_its_licence():
+    phrases = {
+        "libcudart": "NVIDIA CUDA Toolkit",
+        "libunwind": "Permission is hereby granted",
+        "liblzma": "XZ Utils",
+        "libz": "Jean-loup Gailly",
+    }
+    with zipfile.ZipFile(WHEEL) as wheel:
+        names = "\n".join(wheel.namelist())
+        bundled = re.findall(r"/lib/gpumpi/lib(?:gpumpi-)?(\w+)\.so", names)
+        assert {"cudart", "unwind"} <= set(bundled)
+        for name in bundled:
+            path = re.search(rf".*\.dist-info/licenses/lib{name}\.txt", names)
+            assert path, f"lib{name} has no licence"
+            assert phrases[f"lib{name}"] in wheel.read(path[0]).decode(), name
 
 
 def test_installs_into_a_target_folder():
