@@ -75,6 +75,8 @@ static void load_mpi(void)
 int main(int argc, char **argv)
 {
     struct abi_library library = {.abi = HOST_ABI};
+    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+        return puts(TOOL " " PACKAGE_VERSION) < 0;
     if (!loaded_definer(MPI_LIBRARY_SYMBOL))
         load_mpi();
     bool has_mpi = abi_find_library(&library);
@@ -85,8 +87,14 @@ int main(int argc, char **argv)
     void *module = dlopen(name, has_mpi ? RTLD_LAZY : RTLD_NOW);
     if (!module && !has_mpi)
         errx(2, "found no MPI library; put its mpiexec on PATH, or name it in LD_PRELOAD");
+    const char *reason = module ? "" : dlerror();
+    if (strncmp(reason, name, strlen(name)) == 0)
+        errx(2,
+             "%s; if gpumpi was not installed for the %s ABI, add that or use another MPI's "
+             "launcher",
+             reason, library.abi);
     if (!module)
-        errx(2, "%s", dlerror());
+        errx(2, "%s", reason);
     int (*run)(int, char **) = dlsym(module, "main");
     return run(argc, argv);
 }

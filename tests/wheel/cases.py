@@ -263,6 +263,14 @@ def test_installs_into_a_target_folder():
     assert run("site/bin/gpumpi-run", "printenv", "LD_PRELOAD") == found
 
 
+def test_tool_explains_an_abi_that_was_not_installed():
+    run(sys.executable, "-m", "pip", "install", "--target", "partial", WHEEL)
+    (WORK / "partial/libexec/gpumpi/gpumpi-info-openmpi.so").unlink(missing_ok=True)
+    info, host = WORK / "partial/bin/gpumpi-info", HOSTS["debian-openmpi"]
+    assert "not installed for the openmpi ABI" in host.launch(info, status=2)
+    assert re.match(r"gpumpi-info \d", host.launch(info, "--version"))
+
+
 def test_heat_is_switched_in_every_module_that_copied_its_flag():
     (WORK / "heat").mkdir(exist_ok=True)
     (WORK / "heat/__init__.py").write_text("from . import communication")
