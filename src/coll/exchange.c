@@ -194,9 +194,9 @@ static int call_with_types(const struct exchange *x, struct chunk *chunk)
     if (!result)
         result = call_regular(x, out, in, &chunk->request);
     if (out.type != x->element)
-        host.Type_free(&out.type);
+        datatype_free(&out.type);
     if (in.type != x->element)
-        host.Type_free(&in.type);
+        datatype_free(&in.type);
     return result;
 }
 

@@ -24,8 +24,6 @@ static _Thread_local struct dying_type {
     struct dying_type *outer;
 } * dying_types;
 
-/* gpumpi may have passed a handle that it owns to its own calls, which recorded it again. So those
- * handles too are freed by datatype_free. */
 static void forget_analysis(struct datatype *type)
 {
     tables_retire(&type->tables);
@@ -34,7 +32,7 @@ static void forget_analysis(struct datatype *type)
         datatype_free(&type->gapless);
     MPI_Datatype bytewise = atomic_exchange(&type->bytewise, MPI_DATATYPE_NULL);
     if (bytewise != MPI_DATATYPE_NULL && bytewise != type->handle)
-        host.Type_free(&bytewise);
+        datatype_free(&bytewise);
 }
 
 static int free_in_host(MPI_Datatype *handle)

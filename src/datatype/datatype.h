@@ -59,7 +59,8 @@ void datatype_hold(struct datatype *type);
 void datatype_release(struct datatype *type); /* NULL is allowed */
 
 /* MPI_Type_free. Like the hosts, it deletes the attributes of a type that a request uses when that
- * request ends. */
+ * request ends. Use it too for a type of gpumpi's own that has served in a call: the host may have
+ * passed that back to a wrapper, whose record would be found by the next type to get the handle. */
 int datatype_free(MPI_Datatype *handle);
 
 /* Frees the types whose last reference was released under the job lock. That runs the program's

@@ -182,7 +182,7 @@ static int post_as_bytes(struct inbound *receive, const struct p2p_request *p2p,
         return post_into(receive, p2p, message, image, (MPI_Count)bytes, MPI_BYTE);
     TRY(truncation_bytes_type(bytes, guarded, &type));
     int error = post_into(receive, p2p, message, image, 1, type);
-    host.Type_free(&type);
+    datatype_free(&type);
     return error;
 }
 

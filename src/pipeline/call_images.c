@@ -36,7 +36,7 @@ void images_release(struct staged *staged)
         view_close(&binding->shape);
     }
     while (staged->type_count)
-        host.Type_free(&staged->types[--staged->type_count]);
+        datatype_free(&staged->types[--staged->type_count]);
     staged->filled = false;
     job_lock();
     staged->next_spare = spares;

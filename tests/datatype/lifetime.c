@@ -189,7 +189,35 @@ static void freeing_a_type_from_get_contents_spares_the_original(void)
     buffer_free(&buffer);
 }
 
-TEST_MAIN(TEST_CASE(type_may_be_freed_while_a_message_uses_it),
+/* The host gets a type of gpumpi's own for a receive of mixed members, and Open MPI passes that on
+ * to the exported MPI_Sendrecv if a peer is null. Its handle then goes to one of the next types. */
+static void type_that_the_host_passes_back_leaves_no_record(void)
+{
+    struct {
+        double real;
+        int whole;
+    } records[100] = {{0, test_rank}};
+    struct sample successors[16];
+    for (int round = 0; round < 4; round++) {
+        MPI_Datatype type;
+        MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, sizeof(double)},
+                               (MPI_Datatype[]){MPI_DOUBLE, MPI_INT}, &type);
+        MPI_Type_commit(&type);
+        MPI_Sendrecv_replace(records, LENGTH(records), type, test_rank ? MPI_PROC_NULL : 1, 0,
+                             test_rank ? 0 : MPI_PROC_NULL, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        EXPECT_EQ(records[0].whole, 0);
+        MPI_Type_free(&type);
+        for (int i = 0; i < LENGTH(successors); i++)
+            successors[i] = irregular(10, i);
+        for (int i = 0; i < LENGTH(successors); i++) {
+            sample_expect_packs(&successors[i], MEM_DEVICE, MEM_DEVICE, 0);
+            sample_free(&successors[i]);
+        }
+    }
+}
+
+TEST_MAIN(TEST_CASE(type_that_the_host_passes_back_leaves_no_record),
+          TEST_CASE(type_may_be_freed_while_a_message_uses_it),
           TEST_CASE(each_new_type_has_its_own_layout_and_memory_levels_off),
           TEST_CASE(attributes_are_not_copied_and_are_deleted_at_free),
           TEST_CASE(callback_runs_with_the_last_request_and_may_communicate),
