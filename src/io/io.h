@@ -32,6 +32,14 @@ void io_whole(struct call *call, enum io_direction direction, struct buffer_arg 
 void io_independent(struct call *call, enum io_direction direction, struct buffer_arg buffer,
                     const MPI_Offset *offset, MPI_Status *status);
 
+/* The same for a nonblocking collective, which is one chunk. */
+void io_collective(struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                   const MPI_Offset *offset);
+
+/* Gives the host MPI the nonblocking collectives that still wait for their downloads: those of one
+ * file, or with MPI_FILE_NULL all. Every blocking file call begins with that, after IO_CALL. */
+void io_post_collectives(MPI_File file);
+
 /* The two halves of a split collective. The image is kept with the file in between. */
 void io_begin(struct call *call, enum io_direction direction, struct buffer_arg buffer);
 void io_end(struct call *call, void **buffer);

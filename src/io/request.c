@@ -7,15 +7,46 @@
 struct file_request {
     struct one_shot call;
     struct file_transfer transfer;
+    bool is_unposted; /* It is collective, and the host MPI has not been given it yet. */
     LIST_ENTRY(file_request) link;
 };
 
-static LIST_HEAD(, file_request) file_requests; /* under the job lock */
+static LIST_HEAD(, file_request) file_requests; /* newest first; under the job lock */
+static atomic_int unposted_count;
 
-static bool advance(struct one_shot *call)
+/* Looks at `first` and the older ones: those of one file, or with MPI_FILE_NULL of any. */
+static bool any_unposted(const struct file_request *first, MPI_File file)
 {
-    struct file_transfer *transfer = &((struct file_request *)call)->transfer;
-    if (!chunks_advance(&transfer->chunks))
+    for (; first && unposted_count; first = LIST_NEXT(first, link))
+        if (first->is_unposted && (file == MPI_FILE_NULL || first->transfer.origin.file == file))
+            return true;
+    return false;
+}
+
+/* The host sees a file's collective calls, and the tests that drive them, in the program's order.
+ * A thread that is inside a file call cannot post one, and so must not wait for that. */
+static bool advance_collective(struct file_request *record, bool draining)
+{
+    struct file_transfer *transfer = &record->transfer;
+    MPI_File file = transfer->origin.file;
+    transfer->may_post = !any_unposted(LIST_NEXT(record, link), file);
+    transfer->may_test =
+        record->call.request.awaited && !any_unposted(LIST_FIRST(&file_requests), file);
+    bool ended = chunks_advance(&transfer->chunks);
+    if (record->is_unposted && file_transfer_is_posted(transfer)) {
+        record->is_unposted = false;
+        unposted_count--;
+    }
+    engine_set_depended_on(&record->call.operation, record->is_unposted && !(draining && io_depth));
+    return ended;
+}
+
+static bool advance(struct one_shot *call, bool draining)
+{
+    struct file_request *record = (struct file_request *)call;
+    struct file_transfer *transfer = &record->transfer;
+    if (transfer->collective ? !advance_collective(record, draining)
+                             : !chunks_advance(&transfer->chunks))
         return false;
     MPI_Status status = {0};
     int error = file_transfer_end(transfer, &status);
@@ -50,7 +81,10 @@ int file_request_start(struct file_transfer *transfer, MPI_Request *handle)
         one_shot_discard(&record->call);
         return error;
     }
+    job_lock();
+    unposted_count += record->is_unposted = record->transfer.collective;
     one_shot_launch(&record->call, handle);
+    job_unlock();
     engine_advance_request(&record->call.request);
     return 0;
 }
@@ -64,6 +98,7 @@ static bool any_under_way(MPI_File file, bool closing)
         if (each->call.request.origin.file != file)
             continue;
         any |= !each->call.request.done;
+        each->call.request.awaited = true;
         if (closing && each->call.request.done)
             each->call.request.origin.file = MPI_FILE_NULL;
     }
@@ -76,6 +111,22 @@ void io_finish_requests(MPI_File file, bool closing)
     /* The wrapper has counted itself, but has not entered the host MPI yet. */
     io_depth--;
     for (unsigned turns = 0; io_depth == 0 && any_under_way(file, closing);)
+        progress_turn(&turns);
+    io_depth++;
+}
+
+static bool has_unposted(MPI_File file)
+{
+    job_lock();
+    bool any = any_unposted(LIST_FIRST(&file_requests), file);
+    job_unlock();
+    return any;
+}
+
+void io_post_collectives(MPI_File file)
+{
+    io_depth--;
+    for (unsigned turns = 0; unposted_count && io_depth == 0 && has_unposted(file);)
         progress_turn(&turns);
     io_depth++;
 }

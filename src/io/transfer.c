@@ -7,7 +7,8 @@
 #include "core/sizes.h"
 
 enum {
-    MOST_NONBLOCKING_WINDOW = 16
+    MOST_NONBLOCKING_WINDOW = 16,
+    STAGE_ACCESS = 1
 };
 
 /* Takes a reference to a type that MPI_File_get_view returned, and frees the handle. */
@@ -31,8 +32,7 @@ int file_transfer_can_serve(struct file_transfer *transfer, bool *can)
     *can = false;
     TRY(host.File_get_atomicity(file, &atomic));
     TRY(host.File_get_amode(file, &mode));
-    transfer->atomic = atomic;
-    if ((atomic && !transfer->nonblocking) || !is_allowed(transfer, mode))
+    if (!is_allowed(transfer, mode))
         return 0;
 
     MPI_Offset displacement;
@@ -46,10 +46,17 @@ int file_transfer_can_serve(struct file_transfer *transfer, bool *can)
     TRY(error_first(error, adopt(etype, &transfer->etype)));
 
     size_t size = transfer->etype ? transfer->etype->size : 0;
-    *can = size && !is_empty && transfer->view.bytes % size == 0 &&
-           (!atomic || transfer->view.bytes / size <= INT_MAX) &&
-           strcmp(representation, "native") == 0;
-    return *can ? datatype_gapless(transfer->etype, &transfer->unit) : 0;
+    transfer->converts = strcmp(representation, "native") != 0;
+    transfer->indivisible = atomic || transfer->converts || transfer->collective;
+    if (!size || is_empty || transfer->view.bytes % size != 0)
+        return 0;
+    /* Only the host knows how far converted data moves the file pointer. */
+    struct datatype *unit = transfer->converts ? transfer->view.type : transfer->etype;
+    transfer->unit_bytes = unit->size;
+    *can = !transfer->indivisible ||
+           (transfer->nonblocking && transfer->view.bytes / unit->size <= INT_MAX &&
+            (transfer->has_offset || !transfer->converts));
+    return *can ? datatype_gapless(unit, &transfer->unit) : 0;
 }
 
 void file_report_whole(const struct origin *origin, size_t bytes)
@@ -75,14 +82,17 @@ static int download(void *user, struct chunk *chunk)
     return stream_mark(stream, &chunk->mark);
 }
 
-static int call_host(const struct file_transfer *transfer, struct chunk *chunk)
+static int call_host(struct file_transfer *transfer, struct chunk *chunk)
 {
     MPI_File file = transfer->origin.file;
     MPI_Offset offset = transfer->offset + (MPI_Offset)(chunk->offset / transfer->etype->size);
     char *at = chunk->out.spot.at;
-    int count = (int)(chunk->bytes / transfer->etype->size);
+    int count = (int)(chunk->bytes / transfer->unit_bytes);
     MPI_Datatype unit = transfer->unit;
     bool reads = transfer->direction == IO_READ;
+    if (transfer->collective)
+        return reads ? host.File_iread_at_all(file, offset, at, count, unit, &transfer->in_host)
+                     : host.File_iwrite_at_all(file, offset, at, count, unit, &transfer->in_host);
     if (transfer->nonblocking)
         return reads ? host.File_iread_at(file, offset, at, count, unit, &chunk->request)
                      : host.File_iwrite_at(file, offset, at, count, unit, &chunk->request);
@@ -95,13 +105,13 @@ static int call_host(const struct file_transfer *transfer, struct chunk *chunk)
 
 static int access_file(void *user, struct chunk *chunk)
 {
-    const struct file_transfer *transfer = user;
+    struct file_transfer *transfer = user;
     chunk->status = (MPI_Status){0};
     if (transfer->cut_short)
         return 0;
     if (!transfer->nonblocking)
         return call_host(transfer, chunk);
-    if (io_depth)
+    if (io_depth || (transfer->collective && !transfer->may_post))
         return CHUNK_NOT_YET;
     /* The engine's lock: the call may wait for another thread's file access, which may need it. */
     IO_CALL;
@@ -109,6 +119,22 @@ static int access_file(void *user, struct chunk *chunk)
     int error = call_host(transfer, chunk);
     job_lock();
     return error;
+}
+
+/* ROMIO does a collective's communication inside this test, through gpumpi's wrappers. */
+static int await_collective(void *user, struct chunk *chunk)
+{
+    struct file_transfer *transfer = user;
+    int done = 0;
+    if (!transfer->collective)
+        return 0;
+    if (io_depth || !transfer->may_test)
+        return CHUNK_NOT_YET;
+    IO_CALL;
+    job_unlock();
+    int error = host.Test(&transfer->in_host, &done, &chunk->status);
+    job_lock();
+    return error || done ? error : CHUNK_NOT_YET;
 }
 
 /* A short write ends the transfer. A short read does not, so that the file pointer ends up where
@@ -129,6 +155,9 @@ static int take_result(void *user, struct chunk *chunk)
     }
     if (transfer->direction == IO_WRITE || bytes == 0)
         return 0;
+    /* Hosts may count converted data as it is in the file. The chunk began as the buffer's copy. */
+    if (transfer->converts)
+        bytes = chunk->bytes;
     TRY(view_write(&transfer->view, chunk->offset, bytes, chunk->out.spot, stream));
     return stream_mark(stream, &chunk->mark);
 }
@@ -159,6 +188,7 @@ int file_transfer_start(struct file_transfer *transfer)
 {
     static const struct chunk_stage stages[] = {{.begin = download},
                                                 {.begin = access_file, .calls_host = true},
+                                                {.begin = await_collective, .calls_host = true},
                                                 {.begin = take_result, .calls_host = true},
                                                 {0}};
     const struct view *view = &transfer->view;
@@ -167,7 +197,7 @@ int file_transfer_start(struct file_transfer *transfer)
         TRY(claim_file_range(transfer));
     size_t size = transfer->etype->size;
     size_t step = smaller(view->bytes, larger(FILE_CHUNK_BYTES / size, 1) * size);
-    if (transfer->atomic) {
+    if (transfer->indivisible) {
         step = view->bytes;
         file_report_whole(&transfer->origin, step);
     }
@@ -182,6 +212,11 @@ int file_transfer_start(struct file_transfer *transfer)
                     .streams = {stream_of(transfer, STREAM_DOWN), stream_of(transfer, STREAM_UP)},
                     .origin = transfer->nonblocking ? &transfer->origin : NULL});
     return 0;
+}
+
+bool file_transfer_is_posted(const struct file_transfer *transfer)
+{
+    return chunks_have_begun(&transfer->chunks, STAGE_ACCESS);
 }
 
 int file_transfer_end(struct file_transfer *transfer, MPI_Status *status)

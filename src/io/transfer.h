@@ -1,5 +1,5 @@
-/* An independent file access of device memory, in chunks. While the host MPI reads or writes one,
- * the GPU copies the next ones out and, for a read, the previous ones back. Private to src/io.
+/* A file access of device memory, in chunks. While the host MPI reads or writes one, the GPU copies
+ * the next ones out and, for a read, the previous ones back. Private to src/io.
  */
 #ifndef GPUMPI_IO_TRANSFER_H
 #define GPUMPI_IO_TRANSFER_H
@@ -13,17 +13,23 @@ enum {
     FILE_MOST_WHOLE_BYTES = FILE_LEAST_WINDOW * FILE_CHUNK_BYTES /* Chunks would save nothing. */
 };
 
-/* The owner sets the first six fields and zeroes the rest. It must not be moved once started. */
+/* The owner sets the first seven fields and zeroes the rest. It must not be moved once started. */
 struct file_transfer {
     struct origin origin; /* names the file */
     enum io_direction direction;
     bool nonblocking;
+    bool collective; /* only if nonblocking */
     bool has_offset; /* If not, it uses the individual file pointer. */
     MPI_Offset offset;
     struct view view;
     struct datatype *etype; /* Offsets count these, and every access is a whole number of them. */
-    MPI_Datatype unit;      /* one etype as it lies in a chunk */
-    bool atomic;            /* The file is in atomic mode, so all of it is one chunk. */
+    MPI_Datatype unit;      /* what the host MPI is told that a chunk is made of */
+    size_t unit_bytes;
+    bool converts;    /* The file's representation is not `native`. */
+    bool indivisible; /* All of it is one chunk. */
+    /* Collective. The owner says when the host may be given the call, and asked about it. */
+    bool may_post, may_test;
+    MPI_Request in_host;
     struct mark user_work;
     struct chunks chunks;
     size_t accessed; /* the bytes that the host MPI has reported */
@@ -38,6 +44,9 @@ void file_report_whole(const struct origin *origin, size_t bytes);
 
 /* Opens `chunks`, without waiting for the GPU. A nonblocking one moves the file pointer now. */
 int file_transfer_start(struct file_transfer *transfer);
+
+/* Whether the host MPI has been given all of it, or never will be. */
+bool file_transfer_is_posted(const struct file_transfer *transfer);
 
 /* Once the chunks have ended: fills the status and returns the transfer's error. */
 int file_transfer_end(struct file_transfer *transfer, MPI_Status *status);

@@ -24,10 +24,9 @@ static void release(struct request *request)
 /* These share the state of their window or file, so the lock is never paused. */
 static bool advance(struct operation *operation, bool draining)
 {
-    (void)draining;
-    job_lock();
-    bool ended = of_operation(operation)->kind->advance(of_operation(operation));
-    job_unlock();
+    bool allowed = job_allow_pauses(false);
+    bool ended = of_operation(operation)->kind->advance(of_operation(operation), draining);
+    job_allow_pauses(allowed);
     return ended;
 }
 

@@ -13,7 +13,7 @@ struct one_shot;
 struct one_shot_kind {
     size_t bytes; /* of the owner's record */
     /* As an operation's. It calls engine_report before it returns true. */
-    bool (*advance)(struct one_shot *call);
+    bool (*advance)(struct one_shot *call, bool draining);
     /* Called with the lock held, just before the record is reused. May be NULL. */
     void (*forget)(struct one_shot *call);
     /* MPI_Request_free waits for the end, and raises any error. Otherwise the operation goes on. */

@@ -69,8 +69,9 @@ static void issue(struct deferred_access *record)
     unissued--;
 }
 
-static bool advance(struct one_shot *shot)
+static bool advance(struct one_shot *shot, bool draining)
 {
+    (void)draining;
     struct deferred_access *record = (struct deferred_access *)shot;
     if (record->window) {
         if (!is_ready(record) || !is_next(record))

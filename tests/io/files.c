@@ -276,6 +276,88 @@ static void nonblocking_start_waits_for_nothing(void)
     }
 }
 
+/* Rank 1 has host buffers. Each rank owns every so-manieth int of the file, so ROMIO exchanges. */
+static void collective_starts_wait_for_nothing_and_keep_their_order(void)
+{
+    enum {
+        INTS = 3000,
+        BYTES = INTS * sizeof(int)
+    };
+    if (test_skip_if_bare())
+        return;
+    struct buffer out = buffer_new(test_rank == 1 ? MEM_HOST : MEM_DEVICE, BYTES);
+    struct buffer in = buffer_new(test_rank == 1 ? MEM_HOST : MEM_DEVICE, 2 * (size_t)BYTES);
+    int expected[2 * INTS], small[2] = {test_rank, test_rank};
+    MPI_Datatype own;
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Offset position;
+    if (test_rank == 0)
+        make_file(0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_File file = open_file(MPI_COMM_WORLD);
+    MPI_Type_create_resized(MPI_INT, 0, test_ranks * (MPI_Aint)sizeof(int), &own);
+    MPI_Type_commit(&own);
+    MPI_File_set_view(file, test_rank * (MPI_Offset)sizeof(int), MPI_INT, own, "native",
+                      MPI_INFO_NULL);
+    for (int round = 0; round < 2; round++) {
+        struct hold *hold = stream_hold(0, 5);
+        memset(expected + (size_t)round * INTS, 1 + round + 2 * test_rank, BYTES);
+        if (test_rank == 1)
+            memcpy(out.data, expected + (size_t)round * INTS, BYTES);
+        else
+            CUDA_OK(cudaMemsetAsync(out.data, 1 + round + 2 * test_rank, BYTES, 0));
+        MPI_File_iwrite_all(file, out.data, INTS, MPI_INT, &request);
+        MPI_File_get_position(file, &position);
+        EXPECT_EQ(position, (round + 1) * INTS);
+        EXPECT(stream_release(hold));
+        /* Rank 1 cannot finish unless the others post theirs before they block. */
+        if (round == 1)
+            MPI_File_write_at_all(file, 2 * (MPI_Offset)INTS, small, 0, MPI_INT, &status);
+        MPI_Wait(&request, &status);
+        expect_count(&status, MPI_INT, INTS);
+    }
+    MPI_File_sync(file);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_File_sync(file);
+    struct hold *hold = stream_hold(0, 5);
+    MPI_File_iread_at_all(file, 0, in.data, 2 * INTS, MPI_INT, &request);
+    EXPECT(stream_release(hold));
+    for (int done = 0; !done;)
+        MPI_Testall(1, &request, &done, &status);
+    EXPECT_CONTENTS(&in, expected);
+    MPI_File_close(&file);
+    MPI_Type_free(&own);
+    buffer_free(&in);
+    buffer_free(&out);
+}
+
+static void converting_start_waits_for_nothing(void)
+{
+    const int values[] = {0x01020304, 0x05060708};
+    if (test_skip_if_bare())
+        return;
+    struct buffer out = buffer_from(MEM_DEVICE, values, sizeof values);
+    struct buffer in = buffer_new(MEM_DEVICE, sizeof values);
+    MPI_Request request;
+    make_file(0);
+    MPI_File file = open_file(MPI_COMM_SELF);
+    MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "external32", MPI_INFO_NULL);
+    for (int step = 0; step < 2; step++) {
+        struct hold *hold = stream_hold(0, 5);
+        if (step == 0)
+            MPI_File_iwrite_at(file, 0, out.data, LENGTH(values), MPI_INT, &request);
+        else
+            MPI_File_iread_at(file, 0, in.data, LENGTH(values), MPI_INT, &request);
+        EXPECT(stream_release(hold));
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    MPI_File_close(&file);
+    EXPECT_CONTENTS(&in, values);
+    buffer_free(&in);
+    buffer_free(&out);
+}
+
 static int handled_errors;
 
 static void count_error(MPI_File *file, int *code, ...)
@@ -486,6 +568,8 @@ TEST_MAIN(TEST_CASE(large_transfer_needs_bounded_memory),
           TEST_CASE(write_waits_for_the_default_stream), TEST_CASE(failed_write_reaches_the_caller),
           TEST_CASE(refused_read_leaves_the_buffer_alone), TEST_CASE(freed_read_still_delivers),
           TEST_CASE(nonblocking_start_waits_for_nothing),
+          TEST_CASE(converting_start_waits_for_nothing),
+          TEST_CASE(collective_starts_wait_for_nothing_and_keep_their_order),
           TEST_CASE(erroneous_access_gets_the_class_and_handler_of_a_host_buffer),
           TEST_CASE_BY_NAME(nonblocking_transfer_past_the_pinned_limit_needs_bounded_memory),
           TEST_CASE_BY_NAME(forbidden_write_is_an_error_of_the_file))

@@ -3,7 +3,7 @@ from runner.runs import Runs
 run = Runs(__file__)
 
 run("files", ranks=1, timeout=60, smoke=True)
-run("files", ranks=3, cases="every_call*", timeout=60)
+run("files", ranks=3, cases="every_call*,collective_starts*", timeout=60)
 run("files", ranks=1, cases="short*", GPUMPI_STAGING="auto,io=whole", timeout=60)
 run("files", ranks=1, cases="views*", GPUMPI_PINNED_LIMIT=0, timeout=60)
 run("files", ranks=1, cases="forbidden_write_is_an_error_of_the_file",

@@ -96,6 +96,8 @@ class Wrapper:
         yield f"TRACE_CALL({', '.join(fields)});"
         if self.row.family == "io":
             yield "IO_CALL;"
+            if self.form() == "CALL_BLOCKING":
+                yield "io_post_collectives(MPI_FILE_NULL);"
 
     def descriptions(self) -> Iterator[str]:
         for parameter, argument in self.pointers:

@@ -1,4 +1,4 @@
-/* Chooses how an independent file access is made. */
+/* Chooses whether a file access goes in chunks or is staged whole. */
 #include "io/transfer.h"
 
 #include "pipeline/progress.h"
@@ -23,14 +23,15 @@ static int run(struct file_transfer *transfer, MPI_Status *status)
     return file_transfer_end(transfer, status == MPI_STATUS_IGNORE ? &ignored : status);
 }
 
-void io_independent(struct call *call, enum io_direction direction, struct buffer_arg buffer,
-                    const MPI_Offset *offset, MPI_Status *status)
+static void serve_or_stage(struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                           const MPI_Offset *offset, bool collective, MPI_Status *status)
 {
     if (view_would_be_host(*buffer.pointer, buffer.count, *buffer.type))
         return;
     struct file_transfer transfer = {.origin = call->origin,
                                      .direction = direction,
                                      .nonblocking = call->form == CALL_NONBLOCKING,
+                                     .collective = collective,
                                      .has_offset = offset != NULL,
                                      .offset = offset ? *offset : 0};
     bool serves = false;
@@ -45,4 +46,18 @@ void io_independent(struct call *call, enum io_direction direction, struct buffe
     else
         call->error = run(&transfer, status);
     file_transfer_close(&transfer);
+}
+
+void io_independent(struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                    const MPI_Offset *offset, MPI_Status *status)
+{
+    serve_or_stage(call, direction, buffer, offset, false, status);
+}
+
+void io_collective(struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                   const MPI_Offset *offset)
+{
+    serve_or_stage(call, direction, buffer, offset, true, NULL);
+    if (!call->served)
+        io_post_collectives(call->origin.file);
 }
