@@ -21,13 +21,9 @@ static void release(struct request *request)
     job_unlock();
 }
 
-/* These share the state of their window or file, so the lock is never paused. */
 static bool advance(struct operation *operation, bool draining)
 {
-    bool allowed = job_allow_pauses(false);
-    bool ended = of_operation(operation)->kind->advance(of_operation(operation), draining);
-    job_allow_pauses(allowed);
-    return ended;
+    return of_operation(operation)->kind->advance(of_operation(operation), draining);
 }
 
 static void destroy(struct operation *operation)

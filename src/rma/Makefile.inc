@@ -18,7 +18,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/shadow.c src/rma/shadow.h \
     src/rma/staged.c src/rma/staged.h \
     src/rma/update.c src/rma/update.h \
-    src/rma/window.c src/rma/window.h \
+    src/rma/lock.c src/rma/lock.h src/rma/window.c src/rma/window.h \
     src/rma/digest_args.h src/rma/note.h src/rma/patch_args.h src/rma/shadow_refresh.c
 
 EXTRA_DIST += src/rma/digest.cu src/rma/patch.cu

@@ -69,10 +69,8 @@ static void issue(struct deferred_access *record)
     unissued--;
 }
 
-static bool advance(struct one_shot *shot, bool draining)
+static bool advance_locked(struct deferred_access *record)
 {
-    (void)draining;
-    struct deferred_access *record = (struct deferred_access *)shot;
     if (record->window) {
         if (!is_ready(record) || !is_next(record))
             return false;
@@ -86,8 +84,18 @@ static bool advance(struct one_shot *shot, bool draining)
         return false;
     staged_drop(&record->staged);
     MPI_Status status = {.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG};
-    engine_report(&shot->operation, &status, record->error);
+    engine_report(&record->shot.operation, &status, record->error);
     return true;
+}
+
+static bool advance(struct one_shot *shot, bool draining)
+{
+    (void)draining;
+    if (!rma_try_lock())
+        return false;
+    bool ended = advance_locked((struct deferred_access *)shot);
+    rma_unlock();
+    return ended;
 }
 
 static struct one_shot_kind kind = {.bytes = sizeof(struct deferred_access), .advance = advance};

@@ -37,13 +37,13 @@ static int locate_in_window(const struct direct *direct, const struct rma_target
 /* The context for a dynamic window's accesses, or NULL if this rank has none. */
 static struct context *context_for_regions(struct direct *direct)
 {
-    job_lock();
+    rma_lock();
     struct context *context = direct->queue.stream ? direct->queue.stream->context : NULL;
     if (!context || !context_is_alive(context))
         context = context_of_thread();
     if (context)
         direct_use_context(direct, context);
-    job_unlock();
+    rma_unlock();
     return context;
 }
 
@@ -119,9 +119,9 @@ static int open_operands(struct direct *direct, const struct origin *origin,
     if (only_copies(call) || !call->target.bytes)
         return 0;
     call->update.op = access->verb == RMA_COMPARE_AND_SWAP ? MPI_REPLACE : access->op;
-    job_lock();
+    rma_lock();
     int error = update_check(update_of(call), &direct->checked);
-    job_unlock();
+    rma_unlock();
     return error;
 }
 
@@ -183,9 +183,9 @@ int direct_call_close(struct direct *direct, struct direct_call *call)
     view_close(&call->target);
     if (!call->import)
         return 0;
-    job_lock();
+    rma_lock();
     int error = gpu_queue_keep_import(&direct->queue, call->import);
-    job_unlock();
+    rma_unlock();
     call->import = NULL;
     return error;
 }
@@ -230,9 +230,9 @@ int direct_call_start(struct direct *direct, const struct origin *origin, struct
 {
     if (!call->target.bytes)
         return 0;
-    job_lock();
+    rma_lock();
     int error = perform(direct, call);
-    job_unlock();
+    rma_unlock();
     report_transfer(origin, ROUTE_IPC, call->target.bytes);
     return error;
 }
@@ -261,8 +261,8 @@ const struct view *direct_call_own_target(const struct direct *direct,
 int direct_mark(struct direct *direct, struct mark *mark)
 {
     struct gpu_queue *queue = &direct->queue;
-    job_lock();
+    rma_lock();
     int error = queue->ended < queue->queued ? stream_mark(queue->stream, mark) : 0;
-    job_unlock();
+    rma_unlock();
     return error;
 }

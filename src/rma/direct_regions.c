@@ -42,11 +42,11 @@ int direct_attach(struct direct *direct, MPI_Win win, const struct view *device)
         return fail(MPI_ERR_RMA_ATTACH,
                     "base: other ranks cannot map this device memory; take it from cudaMalloc and "
                     "leave GPUMPI_IPC on, or expose it with MPI_Win_create");
-    job_lock();
+    rma_lock();
     int error = words->anchor ? 0 : attach_anchor(words, win);
     direct_use_context(direct, direct->queue.stream ? direct->queue.stream->context
                                                     : device->memory.context);
-    job_unlock();
+    rma_unlock();
     TRY(error);
     struct shared_block block;
     if (!shared_take(sizeof(struct region_entry), &block))

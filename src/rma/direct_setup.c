@@ -93,10 +93,10 @@ static int connect_ranks(struct direct *direct, MPI_Comm comm, const struct dire
     if (!direct->team.words)
         return 0;
     *connected = team_barrier(&direct->team, !map_targets(direct, share, hellos, context)) == 0;
-    job_lock();
+    rma_lock();
     if (*connected && context)
         direct_use_context(direct, context);
-    job_unlock();
+    rma_unlock();
     return 0;
 }
 

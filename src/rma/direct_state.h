@@ -49,7 +49,7 @@ struct direct {
     bool left;
     atomic_bool fenced;
     bool locked_all;
-    struct gpu_queue queue;    /* guarded by the job lock */
+    struct gpu_queue queue;    /* guarded by rma_lock */
     struct checked_op checked; /* likewise */
     struct shared_block own_words;
     struct direct_target targets[];
@@ -62,7 +62,7 @@ static inline void direct_seize(atomic_bool *lock)
         job_relax(&turns);
 }
 
-/* Has the GPU queue work in this context. Hold the job lock. */
+/* Has the GPU queue work in this context. Hold rma_lock. */
 void direct_use_context(struct direct *direct, struct context *context);
 
 /* Waits until this rank's epoch on the target has been granted; an error if it has none. */

@@ -47,19 +47,19 @@ int gpu_queue_finish(struct gpu_queue *queue)
 int gpu_queue_await(struct gpu_queue *queue)
 {
     struct mark mark = {0};
-    job_lock();
+    rma_lock();
     uint64_t queued = queue->queued;
     int error = queue->ended < queued ? stream_mark(queue->stream, &mark) : 0;
-    job_unlock();
+    rma_unlock();
     if (!error)
         error = progress_await(&mark);
-    job_lock();
+    rma_lock();
     if (!error)
         queue->ended = larger(queue->ended, queued);
     /* Otherwise another thread has queued more, and will wait for it. */
     if (error || queue->ended == queue->queued)
         error = error_first(error, gpu_queue_finish(queue));
-    job_unlock();
+    rma_unlock();
     return error;
 }
 

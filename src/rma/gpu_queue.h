@@ -1,11 +1,12 @@
 /* The GPU work of one window's direct accesses, in order on one stream, and what that work has
- * borrowed. The caller holds the job lock, and orders the work after the program's own.
+ * borrowed. The caller holds rma_lock, and orders the work after the program's own.
  */
 #ifndef GPUMPI_RMA_GPU_QUEUE_H
 #define GPUMPI_RMA_GPU_QUEUE_H
 
 #include "datatype/view.h"
 #include "device/heap.h"
+#include "rma/lock.h"
 #include "staging/import.h"
 #include "staging/pool.h"
 

@@ -38,7 +38,7 @@ struct staged_access {
     bool needs_image[RMA_ROLES];
 };
 
-static struct recycler spare_records; /* under the job lock */
+static struct recycler spare_records; /* under rma_lock */
 
 /* Call with the lock held. */
 static void end(struct staged_access *record)
@@ -114,14 +114,14 @@ static void pass_complete(struct staged_queue *queue, uint64_t issued)
 
 static bool are_seen_complete(struct staged_queue *queue, int target, uint64_t issued)
 {
-    job_lock();
+    rma_lock();
     pass_complete(queue, issued);
     struct staged_access *record = queue->unseen;
     while (record && record->serial < issued &&
            (!goes_to(record, target) || is_seen_complete(record)))
         record = record->next;
     bool all = !record || record->serial >= issued;
-    job_unlock();
+    rma_unlock();
     return all;
 }
 
@@ -134,9 +134,9 @@ static void outwait_early_flush(struct staged_queue *queue, int target, uint64_t
 
 uint64_t staged_prepare(struct staged_queue *queue, int target)
 {
-    job_lock();
+    rma_lock();
     uint64_t issued = queue->issued;
-    job_unlock();
+    rma_unlock();
     outwait_early_flush(queue, target, issued);
     return issued;
 }
@@ -144,7 +144,7 @@ uint64_t staged_prepare(struct staged_queue *queue, int target)
 int staged_deliver(struct staged_queue *queue, int target, uint64_t issued)
 {
     int error = 0;
-    job_lock();
+    rma_lock();
     struct staged_access *next = NULL;
     for (struct staged_access *record = queue->first; record && record->serial < issued;
          record = next) {
@@ -152,7 +152,7 @@ int staged_deliver(struct staged_queue *queue, int target, uint64_t issued)
         if (goes_to(record, target))
             error = error_first(error, deliver(record));
     }
-    job_unlock();
+    rma_unlock();
     datatype_reap();
     return error;
 }
@@ -165,10 +165,10 @@ void staged_close(struct staged_queue *queue)
 /* A flush or an unlock may have delivered it already. */
 int staged_test(struct staged_access *record, bool *done)
 {
-    job_lock();
+    rma_lock();
     *done = is_seen_complete(record);
     int error = *done && record->phase == STAGED_QUEUED ? deliver(record) : 0;
-    job_unlock();
+    rma_unlock();
     return error_first(record->error, error);
 }
 
@@ -176,11 +176,11 @@ void staged_drop(struct staged_access **record)
 {
     if (!*record)
         return;
-    job_lock();
+    rma_lock();
     (*record)->has_owner = false;
     if ((*record)->phase != STAGED_QUEUED)
         end(*record);
-    job_unlock();
+    rma_unlock();
     *record = NULL;
 }
 
@@ -191,9 +191,9 @@ bool staged_is_issued(const struct staged_access *record)
 
 static bool exceeds_budget(const size_t *bytes)
 {
-    job_lock();
+    rma_lock();
     bool exceeds = *bytes > BUDGET_BYTES || *bytes > settings.pinned_limit / 2;
-    job_unlock();
+    rma_unlock();
     return exceeds;
 }
 
@@ -202,10 +202,10 @@ static int take_image(struct staged_access *record, enum rma_role role)
     struct operand_image *operand = &record->operands[role];
     TRY(image_take(&operand->image, operand->view.memory.context, operand->bytes));
     record->access.buffers[role].at = image_at(&operand->image);
-    job_lock();
+    rma_lock();
     record->charge += larger(operand->bytes, LEAST_CHARGE);
     record->window->staged.bytes += larger(operand->bytes, LEAST_CHARGE);
-    job_unlock();
+    rma_unlock();
     return 0;
 }
 
@@ -264,10 +264,10 @@ int staged_issue(struct staged_access *record)
         quirks.flush_returns_early && (access.verb == RMA_PUT || access.verb == RMA_GET);
     access.request = &record->request;
     TRY(operands_forward(&access));
-    job_lock();
+    rma_lock();
     if (record->charge || access.has_request)
         enqueue(&record->window->staged, record);
-    job_unlock();
+    rma_unlock();
     return window_note_access(record->window, &access);
 }
 
@@ -286,13 +286,13 @@ static void *shared_source(const struct staged_access *record)
 {
     const struct staged_queue *queue = &record->window->staged;
     const struct view *view = &record->operands[RMA_SOURCE].view;
-    job_lock();
+    rma_lock();
     const struct staged_access *earlier = map_get(&queue->sources, MAP_KEY(view->base));
     const struct operand_image *source = earlier ? &earlier->operands[RMA_SOURCE] : NULL;
     bool same = source && earlier->access.verb == record->access.verb &&
                 source->view.type == view->type && source->view.count == view->count;
     void *at = same ? image_at(&source->image) : NULL;
-    job_unlock();
+    rma_unlock();
     return at;
 }
 
@@ -392,13 +392,13 @@ static int open_without_request(struct staged_access *record, bool sharing, bool
     if (*defers)
         return operands_rehearse(&record->access, record->access.target.rank);
     TRY(staged_issue(record));
-    job_lock();
+    rma_lock();
     bool crowded = record->request != MPI_REQUEST_NULL && queue->unseen &&
                    record->serial >= queue->unseen->serial + MOST_UNSEEN;
     /* Without room in the map, the image is just not shared. */
     if (sharing && image_exists(&source->image) && source->view.base)
         (void)map_put(&queue->sources, MAP_KEY(source->view.base), record);
-    job_unlock();
+    rma_unlock();
     if (crowded)
         outwait_early_flush(queue, EVERY_TARGET, record->serial - MOST_UNSEEN / 2);
     return 0;
@@ -413,9 +413,9 @@ int staged_open(struct window *window, const struct origin *origin, const struct
         TRY(complete_early(window));
         sharing = false;
     }
-    job_lock();
+    rma_lock();
     struct staged_access *record = recycler_take(&spare_records, sizeof *record);
-    job_unlock();
+    rma_unlock();
     if (!record)
         return fail(MPI_ERR_NO_MEM, "origin_addr: no memory to stage the operation");
     *record = (struct staged_access){

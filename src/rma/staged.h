@@ -1,5 +1,5 @@
 /* Accesses that the host MPI performs on host images of this rank's device buffers. Once issued,
- * the images wait in a queue for whichever call completes the access. The job lock guards it.
+ * the images wait in a queue for whichever call completes the access. rma_lock guards it.
  */
 #ifndef GPUMPI_RMA_STAGED_H
 #define GPUMPI_RMA_STAGED_H

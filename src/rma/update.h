@@ -20,7 +20,7 @@ struct checked_op {
 };
 
 /* Refuses an operation that does not apply to the target's type. `checked` starts zeroed, and
- * remembers the last pairing that was found valid. Call with the job lock held. */
+ * remembers the last pairing that was found valid. Call with rma_lock held. */
 int update_check(struct update *update, struct checked_op *checked);
 
 int update_apply(struct gpu_queue *queue, const struct update *update);

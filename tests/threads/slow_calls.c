@@ -140,6 +140,49 @@ static void collectives_set_up_beside_other_threads(void)
     beside_a_bystander(sum_at_two_sizes, false);
 }
 
+/* Each rank adds to every other int of its peer's, and fetches them again. Without a request, the
+ * access is made in the call. */
+static void access_a_window(void)
+{
+    enum {
+        INTS = 100000
+    };
+    int *values = test_alloc(2 * sizeof(int) * INTS);
+    for (int i = 0; i < 2 * INTS; i += 2)
+        values[i] = i;
+    struct buffer source = buffer_from(MEM_DEVICE, values, 2 * sizeof(int) * INTS);
+    struct buffer exposed = buffer_from(MEM_DEVICE, values, source.size);
+    MPI_Datatype gaps;
+    MPI_Request request;
+    MPI_Win window;
+    int peer = 1 - test_rank;
+    MPI_Type_vector(INTS, 1, 2, MPI_INT, &gaps);
+    MPI_Type_commit(&gaps);
+    MPI_Win_create(exposed.data, (MPI_Aint)exposed.size, sizeof(int), MPI_INFO_NULL, WORLD,
+                   &window);
+    MPI_Win_lock(MPI_LOCK_SHARED, peer, 0, window);
+    MPI_Accumulate(source.data, 10, MPI_INT, peer, 0, 10, MPI_INT, MPI_MAX, window);
+    MPI_Raccumulate(source.data, 2 * INTS, MPI_INT, peer, 0, 2 * INTS, MPI_INT, MPI_SUM, window,
+                    &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Win_flush(peer, window);
+    MPI_Get(source.data, 1, gaps, peer, 0, 1, gaps, window);
+    MPI_Win_unlock(peer, window);
+    MPI_Win_free(&window);
+    MPI_Type_free(&gaps);
+    for (int i = 0; i < 2 * INTS; i += 2)
+        values[i] = 2 * i;
+    EXPECT_CONTENTS(&source, values);
+    buffer_free(&exposed);
+    buffer_free(&source);
+    free(values);
+}
+
+static void windows_set_up_beside_other_threads(void)
+{
+    beside_a_bystander(access_a_window, true);
+}
+
 // NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature.
 static void barrier_on_error(MPI_Comm *comm, int *code, ...)
 {
@@ -194,6 +237,7 @@ static void error_handler_may_block_during_a_slow_call(void)
     EXPECT_EQ(answered, asked);
 }
 
-TEST_MAIN_THREADED(TEST_CASE_BY_NAME(error_handler_may_block_during_a_slow_call),
+TEST_MAIN_THREADED(TEST_CASE_BY_NAME(windows_set_up_beside_other_threads),
+                   TEST_CASE_BY_NAME(error_handler_may_block_during_a_slow_call),
                    TEST_CASE_BY_NAME(messages_set_up_beside_other_threads),
                    TEST_CASE_BY_NAME(collectives_set_up_beside_other_threads))
