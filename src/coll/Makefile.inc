@@ -27,8 +27,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/listing.c \
     src/coll/listing.h \
     src/coll/mapped_plan.c \
-    src/coll/network.c \
-    src/coll/network.h \
+    src/coll/internode.c \
+    src/coll/internode.h \
     src/coll/node_legs.c \
     src/coll/node_legs.h \
     src/coll/on_stream.c \

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "coll/forward.h"
-#include "coll/network.h"
+#include "coll/internode.h"
 #include "coll/over_nccl.h"
 #include "core/recycler.h"
 #include "pipeline/call_images.h"
@@ -37,7 +37,7 @@ static bool may_keep_on_gpu(struct execution *e)
     if (!family_cooperates(e->call.family))
         e->detour = DETOUR_POLICY;
     else if (!e->vote.ballot)
-        network_pass_by(e);
+        internode_pass_by(e);
     else if (c->on_host)
         e->detour = DETOUR_HOST_PEER;
     else
@@ -67,7 +67,7 @@ static const struct step *prepare(struct execution *e, bool surveyed)
     if (!surveyed && !e->call.error)
         collective_survey(c);
     bool over_nccl = !e->is_leg && over_nccl_takes_part(e->order, c);
-    bool over_network = network_takes_part(e->order, c);
+    bool over_network = internode_takes_part(e->order, c);
     collective_own(c, &e->call, &e->args);
     if (collective_is_neighbourly(c))
         replace_unused_types(c->comm, &e->args);
@@ -78,7 +78,7 @@ static const struct step *prepare(struct execution *e, bool surveyed)
     if (over_nccl && over_nccl_serve(e))
         return &plan_nothing;
     if (over_network && (c->is_valid || c->aliased || e->call.form != CALL_NONBLOCKING))
-        return network_prepare(e);
+        return internode_prepare(e);
     /* The host MPI must get a call that may be invalid at once, so that the call returns its error.
      */
     if (e->call.form == CALL_NONBLOCKING && !c->is_valid)
@@ -291,12 +291,12 @@ int coll_call(const struct origin *origin, const struct coll_function *function,
     if (order && function->form != CALL_NONBLOCKING && !order_is_settled(order))
         order_await(order);
     if (order)
-        network_count_call(order, &c);
+        internode_count_call(order, &c);
     bool surveyed = collective_arrays_are_host(&c);
     if (surveyed)
         collective_survey(&c);
     if (surveyed && !looks_like_device_call(&c) && (!order || order_is_settled(order)) &&
-        !network_takes_part(order, &c) && !over_nccl_takes_part(order, &c))
+        !internode_takes_part(order, &c) && !over_nccl_takes_part(order, &c))
         return forward_to_host(origin, function, args, request, order ? order_ballot(order) : NULL);
     return execute(origin, &c, surveyed, args, request);
 }

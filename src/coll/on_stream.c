@@ -24,7 +24,7 @@ static bool is_mapped(const struct execution *e)
     return e->restart == mapped_steps;
 }
 
-static struct spot image_of(const struct staged *staged, const struct binding *binding)
+static struct spot image_of(const struct images *staged, const struct binding *binding)
 {
     return spot_plus(staged->images[binding->image].block.spot, binding->at);
 }
@@ -79,7 +79,7 @@ static bool take_chunked_image(struct execution *e, enum half half, struct conte
     return image->at != NULL;
 }
 
-static bool images_suit(const struct staged *staged, const struct context *context)
+static bool images_suit(const struct images *staged, const struct context *context)
 {
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
@@ -108,7 +108,7 @@ struct execution *on_stream_find(struct request *request, struct context *contex
     return is_whole && images_suit(e->call.staged, context) ? e : NULL;
 }
 
-static void list_images(const struct staged *staged, struct copy_list *list)
+static void list_images(const struct images *staged, struct copy_list *list)
 {
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];

@@ -16,7 +16,7 @@ static void lay_out_images(struct execution *e)
 
 static void follow_bindings(struct execution *e)
 {
-    const struct staged *images = e->call.staged;
+    const struct images *images = e->call.staged;
     for (size_t index = 0; images && index < images->binding_count; index++) {
         const struct binding *binding = &images->bindings[index];
         if (binding->is_array)
@@ -66,7 +66,7 @@ static bool lay_out(struct plan *plan)
 
 static void report_reason(const struct execution *e)
 {
-    const struct staged *images = e->call.staged;
+    const struct images *images = e->call.staged;
     size_t bytes = 0;
     for (size_t index = 0; index < images->binding_count; index++)
         if (images->bindings[index].access && view_on_device(&images->bindings[index].view))

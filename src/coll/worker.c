@@ -157,7 +157,7 @@ static struct placement place(const struct part_work *work, int rank, const stru
     placement.origin += owner->shifts[listed->data];
     if (listed->table >= 0) {
         uintptr_t shift = owner->shifts[listed->table];
-        placement.nodes = (const struct node *)((uintptr_t)placement.nodes + shift);
+        placement.nodes = (const struct layout_node *)((uintptr_t)placement.nodes + shift);
         placement.entries = (const struct entry *)((uintptr_t)placement.entries + shift);
     }
     return placement;

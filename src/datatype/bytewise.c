@@ -108,7 +108,7 @@ static int make_bytewise(const struct datatype *type, const struct layout *layou
     size_t made = 0;
     int error = nodes ? 0 : fail_no_memory();
     for (; !error && made < layout->node_count; made += !error) {
-        const struct node *node = &layout->nodes[made];
+        const struct layout_node *node = &layout->nodes[made];
         error = make_type(layout, nodes, &layout->entries[node->first_entry], node->entry_count,
                           (struct span){0, node->stride}, &nodes[made]);
     }

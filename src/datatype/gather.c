@@ -63,7 +63,7 @@ static bool suits_copy_engine(const struct transfer *transfer)
     if (piece.node == NO_NODE || transfer->packed.place == PLACE_DEVICE ||
         transfer->view->scattered)
         return false;
-    const struct node *node = &layout->nodes[piece.node];
+    const struct layout_node *node = &layout->nodes[piece.node];
     if (node->runs > 1 || node->stride < (ptrdiff_t)node->size)
         return false;
     return node->size >= LONG_ROW_BYTES || (transfer->stream->context->gpu_is_shared &&
@@ -86,7 +86,7 @@ int view_place(const struct view *view, struct stream *stream, struct placement 
     placement->node = piece.node;
     while (placement->node != NO_NODE && layout->nodes[placement->node].entry_count == 1 &&
            placement->dimension_count < PLACEMENT_DIMENSIONS) {
-        const struct node *node = &layout->nodes[placement->node];
+        const struct layout_node *node = &layout->nodes[placement->node];
         placement->dimensions[placement->dimension_count].size = node->size;
         placement->dimensions[placement->dimension_count++].stride = node->stride;
         placement->node = layout->entries[node->first_entry].piece.node;

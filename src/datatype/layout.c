@@ -29,7 +29,7 @@ static int build_block(struct builder *builder, const struct recipe_step *step, 
 static int add_at(struct builder *builder, struct piece piece, MPI_Count displacement)
 {
     piece.displacement += displacement;
-    return sequence_add(builder->layout, &builder->sequence, piece);
+    return piece_sequence_add(builder->layout, &builder->sequence, piece);
 }
 
 /* Of the predefined types, only a pair whose value is narrower than its index has a gap inside. */
@@ -41,7 +41,7 @@ static int build_predefined(struct builder *builder, const struct recipe_step *s
         return 0;
     TRY(add_at(builder, (struct piece){0, sizeof(short), NO_NODE}, 0));
     TRY(add_at(builder, (struct piece){0, sizeof(int), NO_NODE}, _Alignof(int)));
-    return sequence_join(builder->layout, &builder->sequence, piece);
+    return piece_sequence_join(builder->layout, &builder->sequence, piece);
 }
 
 /* Arguments: count, block length, stride. */
@@ -70,7 +70,7 @@ static int build_list(struct builder *builder, const struct recipe_step *step, s
                         lengths[one_length ? 0 : i], &block));
         TRY(add_at(builder, block, displacements[i] * unit));
     }
-    return sequence_join(builder->layout, &builder->sequence, piece);
+    return piece_sequence_join(builder->layout, &builder->sequence, piece);
 }
 
 /* The dimension that varies `rank`th fastest. */
@@ -117,7 +117,7 @@ static int build_deal(struct builder *builder, struct deal deal, struct piece *p
     TRY(piece_repeat(builder->layout, &last, rest, deal.stride));
     TRY(add_at(builder, blocks, first * deal.stride));
     TRY(add_at(builder, last, (first + whole_blocks * round) * deal.stride));
-    return sequence_join(builder->layout, &builder->sequence, piece);
+    return piece_sequence_join(builder->layout, &builder->sequence, piece);
 }
 
 /* Arguments: processes, rank, dimensions, sizes, distributions, block lengths, grid, order. */

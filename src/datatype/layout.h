@@ -8,7 +8,7 @@
 #include "datatype/shape.h"
 
 struct layout {
-    struct node *nodes;
+    struct layout_node *nodes;
     struct entry *entries;
     size_t node_count, entry_count;
     struct piece one;     /* one of the type */
@@ -69,7 +69,7 @@ struct cursor {
     size_t offset, end;
     /* The list being walked: the next entry, the origin of the current copy, and the offset at
      * which the last copy ends. */
-    const struct node *list;
+    const struct layout_node *list;
     const struct entry *entry;
     ptrdiff_t origin;
     size_t list_end;

@@ -13,7 +13,8 @@ static bool same_shape(struct piece a, struct piece b)
     return a.bytes == b.bytes && a.node == b.node;
 }
 
-static bool same_node(const struct layout *layout, const struct node *a, const struct node *b)
+static bool same_node(const struct layout *layout, const struct layout_node *a,
+                      const struct layout_node *b)
 {
     if (a->stride != b->stride || a->entry_count != b->entry_count)
         return false;
@@ -23,7 +24,7 @@ static bool same_node(const struct layout *layout, const struct node *a, const s
 }
 
 /* The blocks of an indexed type ask for the same node again and again. */
-static int add_node(struct layout *layout, struct node node, size_t *index)
+static int add_node(struct layout *layout, struct layout_node node, size_t *index)
 {
     if (layout->node_count && same_node(layout, &layout->nodes[layout->node_count - 1], &node)) {
         *index = layout->node_count - 1;
@@ -40,12 +41,12 @@ static int make_node(struct layout *layout, const struct piece *pieces, size_t c
                      ptrdiff_t stride, struct piece *copy)
 {
     ptrdiff_t origin = pieces[0].displacement;
-    struct node node = {.stride = stride,
-                        .first_entry = layout->entry_count,
-                        .entry_count = count,
-                        .entry_bytes = pieces[0].bytes,
-                        .low = PTRDIFF_MAX,
-                        .high = PTRDIFF_MIN};
+    struct layout_node node = {.stride = stride,
+                               .first_entry = layout->entry_count,
+                               .entry_count = count,
+                               .entry_bytes = pieces[0].bytes,
+                               .low = PTRDIFF_MAX,
+                               .high = PTRDIFF_MIN};
     for (size_t i = 0; i < count; i++) {
         struct piece piece = pieces[i];
         piece.displacement -= origin;
@@ -73,7 +74,7 @@ static ptrdiff_t natural_stride(const struct layout *layout, struct piece piece)
 {
     if (piece.node == NO_NODE)
         return (ptrdiff_t)piece.bytes;
-    const struct node *node = &layout->nodes[piece.node];
+    const struct layout_node *node = &layout->nodes[piece.node];
     return (ptrdiff_t)(piece.bytes / node->size) * node->stride;
 }
 
@@ -85,7 +86,7 @@ int piece_repeat(struct layout *layout, struct piece *piece, MPI_Count count, MP
     }
     if (count > 1 && stride != natural_stride(layout, *piece)) {
         if (piece->node != NO_NODE && piece->bytes == layout->nodes[piece->node].size) {
-            struct node respaced = layout->nodes[piece->node];
+            struct layout_node respaced = layout->nodes[piece->node];
             respaced.stride = stride;
             TRY(add_node(layout, respaced, &piece->node));
         } else {
@@ -111,7 +112,8 @@ static int append(struct piece_sequence *sequence, struct piece piece)
     return 0;
 }
 
-int sequence_add(const struct layout *layout, struct piece_sequence *sequence, struct piece piece)
+int piece_sequence_add(const struct layout *layout, struct piece_sequence *sequence,
+                       struct piece piece)
 {
     if (piece_runs(layout, piece) > INLINE_RUNS)
         return append(sequence, piece);
@@ -154,7 +156,8 @@ static bool is_grid(const struct piece *pieces, size_t count)
     return step != 0;
 }
 
-int sequence_join(struct layout *layout, struct piece_sequence *sequence, struct piece *joined)
+int piece_sequence_join(struct layout *layout, struct piece_sequence *sequence,
+                        struct piece *joined)
 {
     const struct piece *pieces = sequence->pieces;
     size_t count = sequence->count;

@@ -17,9 +17,11 @@ struct piece_sequence {
     size_t count, capacity;
 };
 
-int sequence_add(const struct layout *layout, struct piece_sequence *sequence, struct piece piece);
+int piece_sequence_add(const struct layout *layout, struct piece_sequence *sequence,
+                       struct piece piece);
 
 /* Leaves the sequence empty and ready for more. */
-int sequence_join(struct layout *layout, struct piece_sequence *sequence, struct piece *joined);
+int piece_sequence_join(struct layout *layout, struct piece_sequence *sequence,
+                        struct piece *joined);
 
 #endif

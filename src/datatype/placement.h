@@ -23,7 +23,7 @@ struct placement {
     } dimensions[PLACEMENT_DIMENSIONS];
     /* What lies within them: NO_NODE, or a node of a table in device memory. */
     size_t node;
-    const struct node *nodes;
+    const struct layout_node *nodes;
     const struct entry *entries;
 };
 
@@ -37,7 +37,7 @@ SHAPE_FUNCTION uintptr_t placement_locate(const struct placement *placement, siz
         address += copy * placement->dimensions[i].stride;
     }
     for (size_t index = placement->node; index != NO_NODE;) {
-        const struct node *list = &placement->nodes[index];
+        const struct layout_node *list = &placement->nodes[index];
         size_t copy = shape_divide(offset, list->size);
         offset -= copy * list->size;
         const struct entry *found = node_find(list, placement->entries, offset);

@@ -26,7 +26,7 @@ static int add_probe(struct search *search, ptrdiff_t displacement)
     return 0;
 }
 
-static int add_entries(struct search *search, const struct node *node, ptrdiff_t origin)
+static int add_entries(struct search *search, const struct layout_node *node, ptrdiff_t origin)
 {
     for (size_t i = 0; i < node->entry_count; i++) {
         struct piece piece = search->layout->entries[node->first_entry + i].piece;
@@ -49,7 +49,7 @@ static int examine(struct search *search, struct piece piece)
         TRY(add_probe(search, span.low));
         return add_probe(search, span.high - 1);
     }
-    const struct node *node = &search->layout->nodes[piece.node];
+    const struct layout_node *node = &search->layout->nodes[piece.node];
     TRY(add_entries(search, node, piece.displacement));
     if (piece.bytes == 2 * node->size)
         TRY(add_entries(search, node, piece.displacement + node->stride));

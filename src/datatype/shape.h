@@ -29,7 +29,7 @@ struct entry {
     struct piece piece;
 };
 
-struct node {
+struct layout_node {
     size_t size;      /* packed bytes in one copy */
     ptrdiff_t stride; /* from one copy to the next */
     size_t first_entry, entry_count;
@@ -46,8 +46,8 @@ SHAPE_FUNCTION size_t shape_divide(size_t dividend, size_t divisor)
 }
 
 /* The entry that holds packed byte `offset` of one copy of the node. */
-SHAPE_FUNCTION const struct entry *node_find(const struct node *node, const struct entry *entries,
-                                             size_t offset)
+SHAPE_FUNCTION const struct entry *node_find(const struct layout_node *node,
+                                             const struct entry *entries, size_t offset)
 {
     const struct entry *entry = &entries[node->first_entry];
     if (node->entry_bytes)

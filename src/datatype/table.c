@@ -100,7 +100,7 @@ int table_get(struct table **tables, const struct layout *layout, struct stream 
     *address = (struct table_address){0};
     if (table) {
         table->used[stream - stream->context->streams] = true;
-        address->nodes = (const struct node *)table->block.at;
+        address->nodes = (const struct layout_node *)table->block.at;
         address->entries = (const struct entry *)(table->block.at + node_bytes(layout));
     }
     job_unlock();

@@ -10,7 +10,7 @@
 struct table;
 
 struct table_address {
-    const struct node *nodes; /* NULL if there is no device memory to be had */
+    const struct layout_node *nodes; /* NULL if there is no device memory to be had */
     const struct entry *entries;
 };
 

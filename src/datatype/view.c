@@ -142,7 +142,7 @@ static size_t skip_inner_copies(const struct view *view, size_t offset)
     struct piece piece = view_piece(view);
     if (piece.node == NO_NODE)
         return offset;
-    const struct node *node = &view_layout(view)->nodes[piece.node];
+    const struct layout_node *node = &view_layout(view)->nodes[piece.node];
     size_t last = piece.bytes - node->size;
     bool arrays = node->runs > 1 && piece.bytes / node->size > MANY_COPIES;
     return arrays && offset >= node->size && offset < last ? last : offset;

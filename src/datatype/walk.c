@@ -7,7 +7,7 @@ struct span piece_span(const struct layout *layout, struct piece piece)
 {
     if (piece.node == NO_NODE)
         return (struct span){piece.displacement, piece.displacement + (ptrdiff_t)piece.bytes};
-    const struct node *node = &layout->nodes[piece.node];
+    const struct layout_node *node = &layout->nodes[piece.node];
     ptrdiff_t last = (ptrdiff_t)(shape_divide(piece.bytes, node->size) - 1) * node->stride;
     return (struct span){piece.displacement + node->low + (last < 0 ? last : 0),
                          piece.displacement + node->high + (last > 0 ? last : 0)};
@@ -17,7 +17,7 @@ size_t piece_runs(const struct layout *layout, struct piece piece)
 {
     if (piece.node == NO_NODE)
         return 1;
-    const struct node *node = &layout->nodes[piece.node];
+    const struct layout_node *node = &layout->nodes[piece.node];
     return shape_divide(piece.bytes, node->size) * node->runs;
 }
 
@@ -25,7 +25,7 @@ size_t piece_grain(const struct layout *layout, struct piece piece)
 {
     if (piece.node == NO_NODE)
         return piece.bytes;
-    const struct node *node = &layout->nodes[piece.node];
+    const struct layout_node *node = &layout->nodes[piece.node];
     return node->grain | (size_t)node->stride;
 }
 
@@ -34,14 +34,14 @@ size_t piece_grain(const struct layout *layout, struct piece piece)
 struct level {
     struct piece piece;
     size_t offset;
-    const struct node *parent;
+    const struct layout_node *parent;
     const struct entry *entry;
     size_t parent_left; /* packed bytes from the offset to the end of the parent's last copy */
 };
 
 static void descend(const struct layout *layout, struct level *level)
 {
-    const struct node *node = &layout->nodes[level->piece.node];
+    const struct layout_node *node = &layout->nodes[level->piece.node];
     size_t copy = shape_divide(level->offset, node->size);
     size_t within = level->offset - copy * node->size;
     ptrdiff_t origin = level->piece.displacement + (ptrdiff_t)copy * node->stride;

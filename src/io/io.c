@@ -7,7 +7,7 @@
 
 /* A file has at most one split collective under way. */
 struct split_access {
-    struct staged *staged; /* NULL if the first half failed */
+    struct images *staged; /* NULL if the first half failed */
     void *image;
 };
 

@@ -120,7 +120,7 @@ void network_notify(const struct offer *offer)
         (void)send_empty(offer->sender, offer->tag + 1);
 }
 
-unsigned network_count_notices(int rank, int32_t tag)
+unsigned network_count_notified(int rank, int32_t tag)
 {
     unsigned count = 0;
     while (receive_empty(rank, tag + 1))

@@ -33,7 +33,7 @@ void network_give_tag(int32_t tag);
 /* The receiver of a synchronous send's offer says twice how far it has got: when a probe takes the
  * offer, and when a receive takes that. The sender counts what has come under its tag. */
 void network_notify(const struct offer *offer);
-unsigned network_count_notices(int rank, int32_t tag);
+unsigned network_count_notified(int rank, int32_t tag);
 
 /* For MPI_Finalize, once this rank wants no more chunks. The first drops one that has come, if any.
  * The second takes leave, and returns when every peer has. Call them without the lock. */

@@ -134,7 +134,7 @@ static enum receiver_state receiver_of(struct sender *sender)
     if (network->delivered)
         return RECEIVER_POSTED;
     if (network->offer->synchronous && progress_may_call_host())
-        network->notices += network_count_notices(network->link->rank, network->offer->tag);
+        network->notices += network_count_notified(network->link->rank, network->offer->tag);
     return network->notices % 2 ? RECEIVER_PROBED : RECEIVER_ABSENT;
 }
 
@@ -162,7 +162,7 @@ static void close_sender(struct sender *sender, bool unsent)
 {
     struct network_sender *network = (struct network_sender *)sender;
     if (network->offer->synchronous && !unsent)
-        network_count_notices(network->link->rank, network->offer->tag);
+        network_count_notified(network->link->rank, network->offer->tag);
     sender_set_downloads_later(sender, false);
     network_give_tag(network->offer->tag);
     chunks_close(&network->chunks);

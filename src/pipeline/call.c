@@ -122,19 +122,19 @@ bool call_begin(struct call *call)
     return true;
 }
 
-static int store_after(struct staged *staged, int host_result)
+static int store_after(struct images *staged, int host_result)
 {
     return images_store(staged, host_result ? ACCESS_UPDATE : ACCESS_WRITE);
 }
 
 static int finish_request(struct request *request)
 {
-    return store_after((struct staged *)request, request->error);
+    return store_after((struct images *)request, request->error);
 }
 
 static void destroy_request(struct request *request)
 {
-    images_release((struct staged *)request);
+    images_release((struct images *)request);
 }
 
 /* The program will never ask again, so this is the last chance to deliver. */

@@ -32,10 +32,10 @@ struct call {
     MPI_Request *request;  /* the output parameter of a nonblocking or persistent form */
     int error;             /* the first one met */
     bool served;           /* The description did the whole call, so the host MPI is not called. */
-    struct staged *staged; /* the images; NULL until there is one */
+    struct images *staged; /* the images; NULL until there is one */
     /* For an operation that a later call finishes: on success call_end leaves the images here, not
      * yet stored. The later call's description puts them in its `staged`. */
-    struct staged **keep;
+    struct images **keep;
     bool blocked; /* private: between progress_block and progress_unblock */
 };
 

@@ -7,9 +7,9 @@
 #include "datatype/grow.h"
 
 /* Released sets keep their arrays, so that steady state allocates nothing. Under the job lock. */
-static struct staged *spares;
+static struct images *spares;
 
-int images_create(const struct origin *origin, struct staged **staged)
+int images_create(const struct origin *origin, struct images **staged)
 {
     job_lock();
     *staged = spares;
@@ -24,7 +24,7 @@ int images_create(const struct origin *origin, struct staged **staged)
     return 0;
 }
 
-void images_release(struct staged *staged)
+void images_release(struct images *staged)
 {
     if (!staged)
         return;
@@ -44,7 +44,7 @@ void images_release(struct staged *staged)
     job_unlock();
 }
 
-int images_add(struct staged *staged, struct context *context, size_t bytes, struct spot *spot)
+int images_add(struct images *staged, struct context *context, size_t bytes, struct spot *spot)
 {
     TRY(grow(&staged->images, &staged->image_capacity, staged->image_count,
              sizeof *staged->images));
@@ -56,7 +56,7 @@ int images_add(struct staged *staged, struct context *context, size_t bytes, str
     return 0;
 }
 
-int images_add_type(struct staged *staged, MPI_Datatype type)
+int images_add_type(struct images *staged, MPI_Datatype type)
 {
     TRY(grow((void *)&staged->types, &staged->type_capacity, staged->type_count,
              sizeof(MPI_Datatype)));
@@ -69,7 +69,7 @@ static size_t offset_in(const struct image *image, const char *at)
     return (uintptr_t)at - (uintptr_t)image_at(image);
 }
 
-int images_bind(struct staged *staged, const struct binding *binding, const char *at)
+int images_bind(struct images *staged, const struct binding *binding, const char *at)
 {
     TRY(grow(&staged->bindings, &staged->binding_capacity, staged->binding_count,
              sizeof *staged->bindings));
@@ -83,7 +83,7 @@ int images_bind(struct staged *staged, const struct binding *binding, const char
     return 0;
 }
 
-void images_refresh(struct staged *staged)
+void images_refresh(struct images *staged)
 {
     for (size_t index = 0; index < staged->image_count; index++)
         image_recheck(&staged->images[index]);
@@ -94,12 +94,12 @@ static bool moves(const struct binding *binding, enum access access)
     return (binding->access & access) == access && binding->view.bytes > 0;
 }
 
-static struct spot packed_bytes(const struct staged *staged, const struct binding *binding)
+static struct spot packed_bytes(const struct images *staged, const struct binding *binding)
 {
     return spot_plus(staged->images[binding->image].block.spot, binding->at);
 }
 
-static int queue_copy(struct staged *staged, const struct binding *binding,
+static int queue_copy(struct images *staged, const struct binding *binding,
                       enum image_direction direction)
 {
     const struct view *view = &binding->view;
@@ -111,7 +111,7 @@ static int queue_copy(struct staged *staged, const struct binding *binding,
                        (struct image_part){view, 0, view->bytes, binding->at});
 }
 
-int images_download(struct staged *staged)
+int images_download(struct images *staged)
 {
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
@@ -121,7 +121,7 @@ int images_download(struct staged *staged)
     return 0;
 }
 
-int images_downloaded(struct staged *staged)
+int images_downloaded(struct images *staged)
 {
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
@@ -133,7 +133,7 @@ int images_downloaded(struct staged *staged)
     return 0;
 }
 
-int images_upload(struct staged *staged, enum access access)
+int images_upload(struct images *staged, enum access access)
 {
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
@@ -148,19 +148,19 @@ int images_upload(struct staged *staged, enum access access)
 }
 
 /* Even after an error: the images are about to be reused. */
-static int wait_for_copies(struct staged *staged, int error)
+static int wait_for_copies(struct images *staged, int error)
 {
     for (size_t index = 0; index < staged->image_count; index++)
         error = error_first(error, image_wait(&staged->images[index]));
     return error;
 }
 
-int images_wait(struct staged *staged)
+int images_wait(struct images *staged)
 {
     return wait_for_copies(staged, 0);
 }
 
-int images_advance(struct staged *staged, bool *idle)
+int images_advance(struct images *staged, bool *idle)
 {
     *idle = true;
     for (size_t index = 0; index < staged->image_count; index++) {
@@ -174,7 +174,7 @@ int images_advance(struct staged *staged, bool *idle)
     return 0;
 }
 
-int images_fill(struct staged *staged)
+int images_fill(struct images *staged)
 {
     const struct context *awaited = NULL;
     for (size_t index = 0; index < staged->binding_count; index++)
@@ -184,7 +184,7 @@ int images_fill(struct staged *staged)
     return images_downloaded(staged);
 }
 
-int images_store(struct staged *staged, enum access access)
+int images_store(struct images *staged, enum access access)
 {
     return wait_for_copies(staged, images_upload(staged, access));
 }

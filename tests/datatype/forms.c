@@ -39,7 +39,7 @@ static void expect_form(MPI_Datatype type, const char *expected)
     int length = 0;
     for (; piece.node != NO_NODE;
          piece = layout->entries[layout->nodes[piece.node].first_entry].piece) {
-        const struct node *node = &layout->nodes[piece.node];
+        const struct layout_node *node = &layout->nodes[piece.node];
         if (piece.bytes > node->size)
             length += sprintf(form + length, "%zux%td ", piece.bytes / node->size, node->stride);
         if (node->entry_count > 1)

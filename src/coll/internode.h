@@ -5,30 +5,30 @@
  * it. So it goes by its size, its operation and the settings, which every rank knows. For calls
  * whose size not every rank knows, see coll/rounds.h.
  */
-#ifndef GPUMPI_COLL_NETWORK_H
-#define GPUMPI_COLL_NETWORK_H
+#ifndef GPUMPI_COLL_INTERNODE_H
+#define GPUMPI_COLL_INTERNODE_H
 
 #include "coll/execution.h"
 
 /* Whether this rank must take part in that, even if all of its buffers are on the host. Every rank
  * finds the same. Ask before collective_own. */
-bool network_is_worthwhile(const struct order *order, const struct collective *c);
+bool internode_is_worthwhile(const struct order *order, const struct collective *c);
 
-static inline bool network_takes_part(struct order *order, const struct collective *c)
+static inline bool internode_takes_part(struct order *order, const struct collective *c)
 {
-    return order && order->cooperates && !order_ballot(order) && network_is_worthwhile(order, c);
+    return order && order->cooperates && !order_ballot(order) && internode_is_worthwhile(order, c);
 }
 
 /* Call once for each of the program's collectives, before that. */
-static inline void network_count_call(struct order *order, const struct collective *c)
+static inline void internode_count_call(struct order *order, const struct collective *c)
 {
     order->rounds.calls += c->function->form == CALL_BLOCKING && !collective_has_common_sizes(c);
 }
 
 /* The plan to start with, for a call that takes part. */
-const struct step *network_prepare(struct execution *e);
+const struct step *internode_prepare(struct execution *e);
 
 /* For one that does not, and is staged whole: notes why. */
-void network_pass_by(struct execution *e);
+void internode_pass_by(struct execution *e);
 
 #endif

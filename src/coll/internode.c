@@ -1,4 +1,4 @@
-#include "coll/network.h"
+#include "coll/internode.h"
 
 #include "coll/by_node.h"
 #include "coll/by_rail.h"
@@ -52,7 +52,7 @@ static bool is_large_enough(const struct collective *c)
     return algorithm_choose(&facts) != ALGORITHM_WHOLE;
 }
 
-bool network_is_worthwhile(const struct order *order, const struct collective *c)
+bool internode_is_worthwhile(const struct order *order, const struct collective *c)
 {
     return family_cooperates(c->function->family) &&
            (collective_has_common_sizes(c)
@@ -93,7 +93,7 @@ static enum detour find_detour(const struct execution *e)
     return collective_is_divisible(c) ? obstacle_to_legs(e) : DETOUR_DATATYPE;
 }
 
-void network_pass_by(struct execution *e)
+void internode_pass_by(struct execution *e)
 {
     const struct collective *c = &e->c;
     size_t bytes = c->on_device ? collective_own_bytes(c) : 0;
@@ -183,7 +183,7 @@ static const struct step *prepare_alone(struct execution *e)
     return chunked_steps;
 }
 
-const struct step *network_prepare(struct execution *e)
+const struct step *internode_prepare(struct execution *e)
 {
     static const struct step regular[] = {{agree, NULL}, {0}};
     if (e->c.on_device)
