@@ -1,7 +1,7 @@
 /* Fences, post and start, and barriers. Around the host MPI's call, each does what applies of
  *
- *   before: publish this rank's memory; issue what it has deferred; finish its copies to direct
- * targets after:  deliver staged results; refresh this rank's memory
+ *   before: publish this rank's memory; issue its deferred accesses; finish its direct copies
+ *   after:  deliver staged results; refresh this rank's memory
  */
 #include "pipeline/progress.h"
 #include "rma/deferred.h"
