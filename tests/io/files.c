@@ -335,6 +335,10 @@ static void collective_starts_wait_for_nothing_and_keep_their_order(void)
 static void converting_start_waits_for_nothing(void)
 {
     const int values[] = {0x01020304, 0x05060708};
+    if (test_mpi_is("MPICH 5.0")) {
+        test_skip("it garbles a nonblocking access in external32, of host memory too");
+        return;
+    }
     if (test_skip_if_bare())
         return;
     struct buffer out = buffer_from(MEM_DEVICE, values, sizeof values);
