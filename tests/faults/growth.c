@@ -140,6 +140,16 @@ static void one_round(int round)
     buffer_free(&out);
 }
 
+/* MPICH has room for eight derived types, and takes 350 KB more when a ninth first exists. */
+static void fill_the_hosts_first_types(void)
+{
+    MPI_Datatype types[16];
+    for (int i = 0; i < LENGTH(types); i++)
+        MPI_Type_contiguous(2, MPI_INT, &types[i]);
+    for (int i = 0; i < LENGTH(types); i++)
+        MPI_Type_free(&types[i]);
+}
+
 /* Needs a GPUMPI_IPC_LIMIT that the first rounds fill. */
 static void usage_levels_off(void)
 {
@@ -148,6 +158,7 @@ static void usage_levels_off(void)
     };
     const char *messages = getenv("TEST_MESSAGES");
     int rounds = messages ? (int)strtol(messages, NULL, 10) / ROUND_MESSAGES : 120;
+    fill_the_hosts_first_types();
     for (int round = 0; round < WARM_ROUNDS; round++)
         one_round(round);
     struct usage before = measure();
