@@ -22,9 +22,9 @@ struct sample {
     MPI_Datatype type;
     int count;
     int bytes;        /* packed */
+    bool overlaps;    /* so it may not be received into */
     size_t span;      /* of the buffer */
     ptrdiff_t origin; /* MPI's buffer argument, as an offset in the buffer */
-    bool overlaps;    /* so it may not be received into */
     char *data;       /* a pattern, gaps included */
     char *packed;     /* the host MPI's MPI_Pack of it */
 };
