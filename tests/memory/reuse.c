@@ -12,6 +12,44 @@ static void address_allocated_again_carries_new_data(void)
     }
 }
 
+/* Rank 1's GPU is busy, so it cannot close its mappings of what rank 0 has freed. */
+static void mapping_that_is_left_open_does_not_serve_the_next_allocation(void)
+{
+    enum {
+        USES = 5 /* An allocation is mapped from its third. */
+    };
+    cudaStream_t stream = NULL;
+    struct buffer own = buffer_new(MEM_DEVICE, 2 * MIB);
+    CUDA_OK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    struct hold *hold = NULL;
+    for (int round = 0; round < 3; round++) {
+        struct buffer buffer = test_rank ? own : buffer_new(MEM_DEVICE, own.size);
+        for (int use = 0; use < USES; use++) {
+            uint64_t seed = (uint64_t)round * USES + (uint64_t)use;
+            if (test_rank == 0) {
+                buffer_fill(&buffer, seed);
+                MPI_Ssend(buffer.data, (int)own.size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+            } else {
+                MPI_Recv(own.data, (int)own.size, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+                EXPECT_PATTERN(&own, seed, own.size);
+            }
+        }
+        if (test_rank == 1 && round == 0)
+            hold = stream_hold(stream, 20);
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (test_rank == 0)
+            buffer_free(&buffer);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    if (hold) {
+        EXPECT(test_counter("held.mapped") >= 3 * own.size);
+        EXPECT(stream_release(hold));
+    }
+    CUDA_OK(cudaStreamDestroy(stream));
+    buffer_free(&own);
+}
+
 static void memory_levels_off_in_a_loop_of_allocate_bcast_free(void)
 {
     unsigned long long device = 0;
@@ -69,4 +107,5 @@ static void messages_arrive_where_handles_do_not_open(void)
 TEST_MAIN(TEST_CASE(address_allocated_again_carries_new_data),
           TEST_CASE(memory_levels_off_in_a_loop_of_allocate_bcast_free),
           TEST_CASE(concurrent_messages_survive_eviction),
+          TEST_CASE_BY_NAME(mapping_that_is_left_open_does_not_serve_the_next_allocation),
           TEST_CASE_BY_NAME(messages_arrive_where_handles_do_not_open))

@@ -17,6 +17,8 @@ run("kernels", only="gpu", smoke=True)
 # With a GPU for each rank, all large messages go by IPC.
 run("contexts", GPUMPI_SIM_GPU="peer", only="sim")
 run("reuse", GPUMPI_IPC_LIMIT="16M", GPUMPI_SIM_GPU="peer", only="sim")
+run("reuse", cases="mapping_that_is_left_open_does_not_serve_the_next_allocation", only="sim",
+    GPUMPI_SIM_GPU="peer")
 run("reuse", cases="messages_arrive_where_handles_do_not_open", GPUMPI_SIM_GPU="isolated",
     only="sim")
 
