@@ -18,10 +18,10 @@ void execution_follow(struct execution *e, const struct view *view)
 bool execution_await_user_work(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
-    bool pauses = e->copies_block && plan->in_engine;
+    bool waits_a_turn = e->copies_block && plan->in_engine;
     e->copies_block = false;
     plan_note(plan, mark_poll(&e->user_work));
-    return mark_passed(&e->user_work) && !pauses;
+    return mark_passed(&e->user_work) && !waits_a_turn;
 }
 
 bool execution_pool(struct execution *e, void *values, int count, MPI_Datatype type, MPI_Op op)
