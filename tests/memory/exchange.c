@@ -84,3 +84,20 @@ long long driver_calls(const char *name)
     long long (*count)(const char *) = dlsym(RTLD_DEFAULT, "gpumpi_sim_call_count");
     return count ? count(name) : 0;
 }
+
+void send_one(const struct buffer *buffer, uint64_t seed)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+    int count = (int)buffer->size;
+    if (test_rank == 0) {
+        buffer_fill(buffer, seed);
+        MPI_Isend(buffer->data, count, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+        MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        buffer_clear(buffer);
+        MPI_Recv(buffer->data, count, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
+    }
+    EXPECT_PATTERN(buffer, seed, buffer->size);
+}

@@ -37,4 +37,7 @@ void expect_traffic_while_busy(void (*while_busy)(traffic_function *traffic,
 /* Whether the process sees two GPUs. If not, the case is marked as skipped. */
 bool has_two_devices(void);
 
+/* A send that is waited for spills to the host if its receiver is slow, so this one is not. */
+void send_one(const struct buffer *buffer, uint64_t seed);
+
 #endif

@@ -30,9 +30,9 @@ static void count_routes(enum mem_kind kind, unsigned long long *on_gpu, unsigne
     struct buffer buffer = buffer_new(kind, HUGE);
     /* An allocation is mapped from its third use. */
     for (int use = 0; use < 2 && kind == MEM_DEVICE; use++)
-        expect_whole_arrives(&buffer, 2 + use);
+        send_one(&buffer, 2 + use);
     unsigned long long gained[] = {-test_counter("bytes.ipc"), -test_counter("bytes.relay")};
-    expect_whole_arrives(&buffer, 1);
+    send_one(&buffer, 1);
     gained[0] += test_counter("bytes.ipc");
     gained[1] += test_counter("bytes.relay");
     MPI_Allreduce(MPI_IN_PLACE, gained, 2, MPI_UNSIGNED_LONG_LONG, MPI_SUM, MPI_COMM_WORLD);

@@ -33,24 +33,6 @@ static unsigned long long bytes_through_host(void)
     return total("bytes.ring") + total("bytes.whole") + total("bytes.messages");
 }
 
-/* A send that is waited for spills to the host if its receiver is slow, so this one is not. */
-static void send_one(const struct buffer *buffer, uint64_t seed)
-{
-    MPI_Request request = MPI_REQUEST_NULL;
-    int count = (int)buffer->size;
-    if (test_rank == 0) {
-        buffer_fill(buffer, seed);
-        MPI_Isend(buffer->data, count, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
-        MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-    } else {
-        buffer_clear(buffer);
-        MPI_Recv(buffer->data, count, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        MPI_Send(NULL, 0, MPI_BYTE, 0, 1, MPI_COMM_WORLD);
-    }
-    EXPECT_PATTERN(buffer, seed, buffer->size);
-}
-
 static void broadcast(const struct buffer *buffer, uint64_t seed)
 {
     if (test_rank == 0)

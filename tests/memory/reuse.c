@@ -24,17 +24,8 @@ static void mapping_that_is_left_open_does_not_serve_the_next_allocation(void)
     struct hold *hold = NULL;
     for (int round = 0; round < 3; round++) {
         struct buffer buffer = test_rank ? own : buffer_new(MEM_DEVICE, own.size);
-        for (int use = 0; use < USES; use++) {
-            uint64_t seed = (uint64_t)round * USES + (uint64_t)use;
-            if (test_rank == 0) {
-                buffer_fill(&buffer, seed);
-                MPI_Ssend(buffer.data, (int)own.size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
-            } else {
-                MPI_Recv(own.data, (int)own.size, MPI_BYTE, 0, 0, MPI_COMM_WORLD,
-                         MPI_STATUS_IGNORE);
-                EXPECT_PATTERN(&own, seed, own.size);
-            }
-        }
+        for (int use = 0; use < USES; use++)
+            send_one(&buffer, (uint64_t)round * USES + (uint64_t)use);
         if (test_rank == 1 && round == 0)
             hold = stream_hold(stream, 20);
         MPI_Barrier(MPI_COMM_WORLD);
