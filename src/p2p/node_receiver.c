@@ -8,6 +8,9 @@
 /* Shorter than the process switch that an accepted invitation saves. */
 #define INVITATION_SECONDS 100e-6
 
+/* The first invitation into an allocation is worth waking the sender's thread for. */
+#define FIRST_INVITATION_SECONDS 0.25
+
 /* Where messages go only one way, one switch buys a receiver that copies while the sender posts. */
 #define INVITATIONS_IN_A_ROW 32
 
@@ -97,20 +100,31 @@ static bool is_one_plain_copy(const struct node_receiver *node)
 
 /* When two processes share a GPU, a copy by the one that did not use it last waits for a switch. So
  * whichever of them copied last goes on copying, in both directions. */
+static bool is_senders_turn(const struct node_receiver *node)
+{
+    const struct notice *own = node_own_notice();
+    return own->invitations < INVITATIONS_IN_A_ROW &&
+           node_notice(node->sender->node_rank)->copied_at > own->copied_at;
+}
+
+/* Whose turn it is can change at any time, and nothing may be mapped then. So each side makes one
+ * copy as soon as it has something to map. */
 static bool invite(struct node_receiver *node)
 {
-    const struct view *view = node->view;
+    const struct memory *memory = &node->view->memory;
     int sender = node->sender->node_rank;
-    struct notice *own = node_own_notice();
-    if (node->invited_at != 0 || !is_one_plain_copy(node) ||
-        own->invitations >= INVITATIONS_IN_A_ROW ||
-        node_notice(sender)->copied_at <= own->copied_at ||
-        !node_may_share_gpu(sender, view->memory.context) ||
-        !export_in_place(&view->memory, view->contiguous, EXPORT_TO_WRITE, sender,
-                         &node->handoff->target))
+    if (node->invited_until != 0 || !is_one_plain_copy(node) || sender == job.node_rank ||
+        !node_may_share_gpu(sender, memory->context))
         return false;
-    own->invitations++;
-    node->invited_at = job_clock();
+    enum introduction stage = export_introduce(memory, sender);
+    bool is_first = stage == INTRODUCTION_DUE;
+    bool is_usual = stage == INTRODUCTION_MADE && is_senders_turn(node) &&
+                    import_is_open(memory->context, &node->handoff->source);
+    if (!(is_first || is_usual) || !export_in_place(memory, node->view->contiguous, EXPORT_TO_WRITE,
+                                                    sender, &node->handoff->target))
+        return false;
+    node_own_notice()->invitations++;
+    node->invited_until = job_clock() + (is_first ? FIRST_INVITATION_SECONDS : INVITATION_SECONDS);
     handoff_move(node->handoff, HANDOFF_DEVICE, HANDOFF_INVITED);
     return true;
 }
@@ -124,7 +138,7 @@ static int pull(struct node_receiver *node, enum handoff_phase from)
         return 0;
     if (handoff->to_host ||
         !(node->source = import_open(context, &handoff->source, &node->import))) {
-        node->invited_at = 0;
+        node->invited_until = 0;
         handoff->phase = HANDOFF_REFUSED;
         return 0;
     }
@@ -177,9 +191,10 @@ static int move(struct node_receiver *node)
     case HANDOFF_DEVICE:
         return not_yet(answer_device(node));
     case HANDOFF_INVITED:
-        if (job_clock() - node->invited_at < INVITATION_SECONDS)
-            return CHUNK_NOT_YET;
-        return not_yet(pull(node, HANDOFF_INVITED));
+        if (job_clock() >= node->invited_until)
+            return not_yet(pull(node, HANDOFF_INVITED));
+        await_sender(node);
+        return CHUNK_NOT_YET;
     case HANDOFF_PUSHED:
         return 0;
     case HANDOFF_PUSHING:

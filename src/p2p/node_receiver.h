@@ -20,7 +20,7 @@ struct node_receiver {
     struct peer *sender;
     struct handoff *handoff;
     unsigned turn; /* among the streams */
-    double invited_at;
+    double invited_until;
     char *source;
     struct import *import;
     struct copy_batch *pull;

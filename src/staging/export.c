@@ -26,7 +26,10 @@ struct export_record {
     bool is_reused;
     struct export_status *status; /* NULL until it is first named, as is the handle */
     struct ipc_handle handle;
-    unsigned char uses[][EXPORT_TO_KEEP]; /* by peer, after EXPORT_ANY_PEER */
+    struct {
+        unsigned char uses[EXPORT_TO_KEEP];
+        bool is_introduced;
+    } peers[]; /* after EXPORT_ANY_PEER */
 };
 
 TAILQ_HEAD(export_list, export_record);
@@ -96,7 +99,7 @@ static struct export_record *find_or_add(const struct allocation *allocation)
     if (record)
         return record;
     forget_freed(&unnamed, LOOKS_PER_NEWCOMER);
-    size_t bytes = sizeof *record + (size_t)(job.node_size + 1) * sizeof *record->uses;
+    size_t bytes = sizeof *record + (size_t)(job.node_size + 1) * sizeof *record->peers;
     if (map_reserve(&records) != 0 || !(record = recycler_take(&spare_records, bytes)))
         return NULL;
     memset(record, 0, bytes);
@@ -195,7 +198,8 @@ static bool mapping_pays(const struct export_record *record, enum export_purpose
 {
     if (purpose == EXPORT_TO_KEEP || peer == job.node_rank)
         return true;
-    return record && (record->is_reused || record->uses[peer + 1][purpose] >= USES_BEFORE_MAPPING);
+    return record &&
+           (record->is_reused || record->peers[peer + 1].uses[purpose] >= USES_BEFORE_MAPPING);
 }
 
 bool export_would_be_in_place(const struct memory *memory, enum export_purpose purpose, int peer)
@@ -214,7 +218,7 @@ static bool name_if_it_pays(struct export_record *record, const struct memory *m
                             struct ipc_name *name)
 {
     if (!mapping_pays(record, purpose, peer)) {
-        record->uses[peer + 1][purpose]++;
+        record->peers[peer + 1].uses[purpose]++;
         return false;
     }
     record->is_reused |= peer != job.node_rank;
@@ -234,6 +238,23 @@ bool export_in_place(const struct memory *memory, const char *address, enum expo
     bool named = record && name_if_it_pays(record, memory, address, purpose, peer, name);
     device_unlock();
     return named;
+}
+
+enum introduction export_introduce(const struct memory *memory, int peer)
+{
+    enum introduction stage = INTRODUCTION_NOT_YET;
+    if (!policy_allows(memory))
+        return stage;
+    device_lock();
+    struct export_record *record = find_or_add(&memory->allocation);
+    if (record && mapping_pays(record, EXPORT_TO_WRITE, peer)) {
+        stage = record->peers[peer + 1].is_introduced ? INTRODUCTION_MADE : INTRODUCTION_DUE;
+        record->peers[peer + 1].is_introduced = true;
+    } else if (record) {
+        record->peers[peer + 1].uses[EXPORT_TO_WRITE]++;
+    }
+    device_unlock();
+    return stage;
 }
 
 bool export_relay(struct context *context, size_t bytes, int peer, struct exported *exported)

@@ -38,6 +38,16 @@ struct exported {
 bool export_in_place(const struct memory *memory, const char *address, enum export_purpose purpose,
                      int peer, struct ipc_name *name);
 
+enum introduction {
+    INTRODUCTION_NOT_YET,
+    INTRODUCTION_DUE, /* once for each allocation and peer */
+    INTRODUCTION_MADE
+};
+
+/* Counts one use of a receive buffer that the peer writes only in some calls, and says whether to
+ * have the peer map it in this one. Otherwise that could happen at any later time. */
+enum introduction export_introduce(const struct memory *memory, int peer);
+
 /* Takes a relay of `bytes` and names it. False if there is none, or the peer cannot map one. */
 bool export_relay(struct context *context, size_t bytes, int peer, struct exported *exported);
 

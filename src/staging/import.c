@@ -269,6 +269,14 @@ char *import_open_regardless(struct context *context, const struct ipc_name *nam
     return open_name(context, name, true, import);
 }
 
+bool import_is_open(const struct context *context, const struct ipc_name *name)
+{
+    device_lock();
+    bool is_open = find(context, name) != NULL;
+    device_unlock();
+    return is_open;
+}
+
 void import_release(struct import *import)
 {
     release(import, false);

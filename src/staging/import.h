@@ -20,6 +20,9 @@ char *import_open(struct context *context, const struct ipc_name *name, struct i
 char *import_open_regardless(struct context *context, const struct ipc_name *name,
                              struct import **import);
 
+/* Whether import_open would find another process's name mapped already. */
+bool import_is_open(const struct context *context, const struct ipc_name *name);
+
 /* Call once the GPU has finished with the address. The mapping is kept. NULL is allowed. */
 void import_release(struct import *import);
 

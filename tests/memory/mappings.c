@@ -164,6 +164,37 @@ static long long opens_in_a_steady_round(struct slice *slices, int count)
     return driver_calls("cuIpcOpenMemHandle") - opens;
 }
 
+static void pass_to(int receiver, const struct buffer *buffer)
+{
+    int count = (int)buffer->size;
+    if (test_rank == receiver)
+        MPI_Recv(buffer->data, count, MPI_BYTE, 1 - receiver, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    else
+        MPI_Ssend(buffer->data, count, MPI_BYTE, receiver, 0, MPI_COMM_WORLD);
+}
+
+/* On a shared GPU, each receiver copies in the first part, and one rank for both in the second. */
+static void change_of_the_side_that_copies_maps_nothing(void)
+{
+    struct slice slices[] = {slice_of(SCRATCH, MESSAGE), slice_of(SCRATCH, MESSAGE)};
+    for (int receiver = 0; receiver < 2; receiver++) {
+        if (test_rank != receiver)
+            buffer_fill(&slices[receiver].buffer, (uint64_t)receiver);
+        for (int use = 0; use < 4; use++)
+            pass_to(receiver, &slices[receiver].buffer);
+    }
+    unsigned long long mapped = test_counter("held.mapped");
+    for (int turn = 0; turn < 100; turn++)
+        pass_to(turn % 2, &slices[turn % 2].buffer);
+    EXPECT_EQ(test_counter("held.mapped"), mapped);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int index = 0; index < LENGTH(slices); index++) {
+        EXPECT_PATTERN(&slices[index].buffer, (uint64_t)index, MESSAGE);
+        CUDA_OK(cudaFree(slices[index].allocation));
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
 /* Needs a GPU for each rank, where messages this small stay on the device. */
 static void hundreds_of_allocations_stay_mapped(void)
 {
@@ -206,6 +237,7 @@ static void peer_that_cannot_map_is_learnt_once(void)
 }
 
 TEST_MAIN(TEST_CASE(allocation_is_mapped_from_its_third_use),
+          TEST_CASE(change_of_the_side_that_copies_maps_nothing),
           TEST_CASE(huge_allocation_is_mapped_like_any_other),
           TEST_CASE(freed_memory_is_back_after_a_barrier),
           TEST_CASE(freed_memory_is_back_after_a_nonblocking_barrier),
