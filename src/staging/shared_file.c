@@ -12,6 +12,7 @@
 
 #include "core/job.h"
 #include "core/sizes.h"
+#include "topology/node_descriptor.h"
 
 /* Of /dev/shm, the node's ranks together take at most a third, and give back what is idle once they
  * hold a sixteenth. A payload leaves a quarter of it free and a record a sixteenth, but no more
@@ -82,39 +83,46 @@ static bool reserve(size_t offset, size_t bytes)
     return error == 0;
 }
 
-/* Leaves `name` empty on failure. The name is random, so that two jobs on a node cannot meet. */
-static void create(char *name, size_t bytes, size_t backed)
+/* A file that never has a name goes with the job, however that ends. */
+static int open_nameless(void)
 {
-    uint64_t random[2];
-    if (getentropy(random, sizeof random) != 0)
-        return;
-    snprintf(name, NAME_BYTES, "/gpumpi-%016" PRIx64 "%016" PRIx64, random[0], random[1]);
-    descriptor = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
-    if (descriptor >= 0 && ftruncate(descriptor, (off_t)bytes) == 0 && reserve(0, backed))
-        return;
-    if (descriptor >= 0)
-        shm_unlink(name);
-    name[0] = '\0';
+    return node_share_descriptor(
+        job.node_rank == 0 ? open("/dev/shm", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1);
 }
 
-/* The file is private to the user, and unlinked on return, so a rank that dies leaves nothing. */
-static char *map_on_every_rank(size_t bytes, size_t backed)
+/* The name is random, so that two jobs on a node cannot meet, and is gone on return. */
+static int open_by_name(void)
 {
     char name[NAME_BYTES] = "";
-    char *at = MAP_FAILED;
-    if (job.node_rank == 0)
-        create(name, bytes, backed);
+    uint64_t random[2];
+    int opened = -1;
+    if (job.node_rank == 0 && getentropy(random, sizeof random) == 0) {
+        snprintf(name, sizeof name, "/gpumpi-%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+        if ((opened = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600)) < 0)
+            name[0] = '\0';
+    }
     host.Bcast(name, sizeof name, MPI_CHAR, 0, job.node);
-    if (job.node_rank != 0 && name[0])
-        descriptor = shm_open(name, O_RDWR, 0);
-    if (descriptor >= 0 && name[0])
+    if (!name[0])
+        return -1;
+    if (job.node_rank != 0)
+        opened = shm_open(name, O_RDWR, 0);
+    host.Barrier(job.node);
+    /* Every rank unlinks, so that none returns while the name still exists. */
+    shm_unlink(name);
+    return opened;
+}
+
+static char *map_on_every_rank(size_t bytes, size_t backed)
+{
+    char *at = MAP_FAILED;
+    if ((descriptor = open_nameless()) < 0)
+        descriptor = open_by_name();
+    if (descriptor >= 0 &&
+        (job.node_rank != 0 || (ftruncate(descriptor, (off_t)bytes) == 0 && reserve(0, backed))))
         at = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
 
     int everywhere = at != MAP_FAILED;
     host.Allreduce(MPI_IN_PLACE, &everywhere, 1, MPI_INT, MPI_LAND, job.node);
-    /* Every rank unlinks, so that none returns while the name still exists. */
-    if (name[0])
-        shm_unlink(name);
     if (everywhere)
         return at;
     if (at != MAP_FAILED)

@@ -6,6 +6,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/topology/neighbours.c \
     src/topology/node.c \
     src/topology/node.h \
+    src/topology/node_descriptor.c \
+    src/topology/node_descriptor.h \
     src/topology/node_map.c \
     src/topology/node_map.h \
     src/topology/peer.c \

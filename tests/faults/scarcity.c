@@ -3,7 +3,9 @@
  *   TEST_FAIL_ALLOCATION=N  its Nth request for memory or a shared file fails; with N+, all later
  *   TEST_SHM=full           /dev/shm has no room
  *   TEST_SHM=filling        it has room only for the start of each file
- *   TEST_SHM=private        each process has a /dev/shm of its own
+ *   TEST_SHM=by_name        each process has a network namespace of its own
+ *   TEST_SHM=private        and a /dev/shm of its own too
+ *   TEST_SHM=fatal          a process is killed as soon as it has made a file there
  *   TEST_SHM=/FOLDER        this folder stands in for /dev/shm
  */
 #include <dlfcn.h>
@@ -11,12 +13,16 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
+#include <signal.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static uintptr_t code_begin, code_end;
@@ -95,6 +101,9 @@ MAY_REFUSE(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, s
 MAY_REFUSE(void *, mmap, (void *addr, size_t len, int prot, int flags, int fd, off_t offset),
            (addr, len, prot, flags, fd, offset), MAP_FAILED)
 MAY_REFUSE(int, ftruncate, (int fd, off_t length), (fd, length), -1)
+MAY_REFUSE(int, socket, (int domain, int type, int protocol), (domain, type, protocol), -1)
+MAY_REFUSE(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags),
+           (fd, message, flags), -1)
 /* clang-format on */
 
 int posix_fallocate(int fd, off_t offset, off_t len)
@@ -106,11 +115,53 @@ int posix_fallocate(int fd, off_t offset, off_t len)
     return NEXT(posix_fallocate)(fd, offset, len);
 }
 
+int connect(int fd, __CONST_SOCKADDR_ARG addr, socklen_t len)
+{
+    static void *_Atomic real;
+    if (!shm_is("by_name", CALLER) && !shm_is("private", CALLER))
+        return NEXT(connect)(fd, addr, len);
+    errno = ECONNREFUSED;
+    return -1;
+}
+
+static const char *shm_folder(void)
+{
+    const char *setting = getenv("TEST_SHM");
+    return setting && setting[0] == '/' ? setting : "/dev/shm";
+}
+
+static void note_creation(const char *path, mode_t mode, const void *caller)
+{
+    dprintf(STDERR_FILENO, "created %s with mode %o\n", path, (unsigned)mode);
+    if (shm_is("fatal", caller))
+        (void)raise(SIGKILL);
+}
+
+/* A file without a name is called by its inode, as in /proc. */
+int open(const char *file, int oflag, ...)
+{
+    static void *_Atomic real;
+    bool is_nameless = (oflag & O_TMPFILE) == O_TMPFILE;
+    va_list rest;
+    va_start(rest, oflag);
+    mode_t mode = is_nameless || oflag & O_CREAT ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    if (!is_gpumpi(CALLER) || !is_nameless)
+        return NEXT(open)(file, oflag, mode);
+    int made = refuses("open", CALLER) ? -1 : NEXT(open)(shm_folder(), oflag, mode);
+    struct stat facts;
+    char path[PATH_MAX];
+    if (made >= 0 && fstat(made, &facts) == 0) {
+        (void)snprintf(path, sizeof path, "%s/#%lu", shm_folder(), (unsigned long)facts.st_ino);
+        note_creation(path, mode, CALLER);
+    }
+    return made;
+}
+
 /* Where the C library would look for the file, unless TEST_SHM says otherwise. */
 static void locate(const char *name, char path[PATH_MAX], const void *caller)
 {
-    const char *setting = getenv("TEST_SHM");
-    const char *folder = setting && setting[0] == '/' ? setting : "/dev/shm";
+    const char *folder = shm_folder();
     if (shm_is("private", caller))
         (void)snprintf(path, PATH_MAX, "%s%s.%d", folder, name, (int)getpid());
     else
@@ -128,7 +179,7 @@ int shm_open(const char *name, int oflag, mode_t mode)
     locate(name, path, CALLER);
     int file = open(path, oflag | O_CLOEXEC, mode);
     if (file >= 0 && oflag & O_CREAT)
-        dprintf(STDERR_FILENO, "created %s with mode %o\n", path, (unsigned)mode);
+        note_creation(path, mode, CALLER);
     return file;
 }
 

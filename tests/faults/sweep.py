@@ -146,17 +146,25 @@ def fill_shared_memory(_everything, nodes):
     report("small_tmpfs is shared", "it was not" if outcome.failures else None, outcome)
 
 
-def kill_a_rank(_everything, nodes):
-    outcome = launch(
-        nodes, cases="messages_arrive,collectives*,window*,rank_dies_during_a_transfer"
-    )
+def expect_nothing_left(name, outcome, has_reached_it):
     files = SHARED_FILE.findall(outcome.output)
     problem = None
-    if "case started rank_dies" not in outcome.output or not outcome.failures or not files:
+    if not has_reached_it or not outcome.failures or not files:
         problem = "no rank died while sharing memory"
     elif any(Path(path).exists() or mode != "600" for path, mode in files):
         problem = "a shared file was left behind, or was open to other users"
-    report("killed_rank_leaves_nothing", problem, outcome)
+    report(name, problem, outcome)
+
+
+def kill_a_rank(_everything, nodes):
+    cases = "messages_arrive,collectives*,window*,rank_dies_during_a_transfer"
+    for sharing in ("nameless", "by_name"):
+        outcome = launch(nodes, cases=cases, TEST_SHM=sharing)
+        late = "case started rank_dies" in outcome.output
+        expect_nothing_left(f"killed_rank_leaves_nothing {sharing}", outcome, late)
+    outcome = launch(nodes, TEST_SHM="fatal")
+    early = "case started" not in outcome.output
+    expect_nothing_left("rank_killed_in_init_leaves_nothing", outcome, early)
 
 
 def run_two_jobs(_everything, nodes):

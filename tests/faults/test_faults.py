@@ -18,6 +18,10 @@ run("workload", only="sim", GPUMPI_SIM_FAIL="cuMemcpy2DAsync:all,cuStreamBatchMe
 run("workload", cases="*,fallback_is_reported", TEST_FALLBACK="fallbacks.shared_memory",
     TEST_SHM=["full", "filling", "private"], LD_PRELOAD="$BUILD/tests/faults/.libs/libscarcity.so")
 
+# Ranks that cannot pass the node's file over a socket still share it.
+run("../p2p/routes", cases="goes_by_ipc", TEST_SHM="by_name", output="created /dev/shm/gpumpi-",
+    LD_PRELOAD="$BUILD/tests/faults/.libs/libscarcity.so")
+
 # A fatal error ends the whole job, even from a rank that is alone on its node.
 run("workload", only="sim", nodes="ab", cases="messages_arrive",
     GPUMPI_SIM_FAIL=[{0: "cuStreamCreate:all"}, {1: "cuStreamCreate:all"}],
