@@ -53,6 +53,8 @@ static const struct setting table[] = {
      &settings.ipc_limit, .most = TIB},
     {"GPUMPI_STARTUP_TIMEOUT", "60", "How long MPI_Init waits for gpumpi on the other ranks",
      "a number of seconds above 0", &seconds_type, &settings.startup_timeout, .shared = false},
+    {"GPUMPI_FINALIZE_TIMEOUT", "10", "How long MPI_Finalize waits for a sender that may have gone",
+     "a number of seconds above 0", &seconds_type, &settings.finalize_timeout, .shared = false},
     {"GPUMPI_REPORT", "0", "What MPI_Finalize reports",
      "0, 1 for a table, or a file name ending in .json, where %r stands for the rank", &report_type,
      &settings.report, .shared = true},

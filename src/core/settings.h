@@ -79,7 +79,7 @@ struct settings {
     size_t pinned_limit;
     size_t device_limit;
     size_t ipc_limit;
-    double startup_timeout;
+    double startup_timeout, finalize_timeout;
     double watchdog; /* 0 when off */
     enum host_cuda host_cuda;
     struct report_setting report;

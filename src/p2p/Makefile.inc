@@ -3,6 +3,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/p2p/copy_batch.h \
     src/p2p/detour.c \
     src/p2p/detour.h \
+    src/p2p/freed.c \
+    src/p2p/freed.h \
     src/p2p/handoff.c \
     src/p2p/handoff.h \
     src/p2p/inbound.c \

@@ -5,6 +5,7 @@
 #include "core/recycler.h"
 #include "core/sizes.h"
 #include "p2p/detour.h"
+#include "p2p/freed.h"
 #include "p2p/network.h"
 #include "p2p/network_receiver.h"
 #include "p2p/node_receiver.h"
@@ -40,6 +41,7 @@ struct inbound {
     MPI_Status status;
     int error;
     TAILQ_ENTRY(inbound) link; /* while it is probing */
+    struct freed_receive freed;
     /* The rest is set once an offer has come. */
     union {
         struct node_receiver node;
@@ -409,6 +411,7 @@ static void destroy(struct operation *operation)
 {
     struct inbound *receive = (struct inbound *)operation;
     pinned_for_envelopes -= receive->pinned;
+    freed_remove(&receive->freed);
     mark_drop(&receive->user_work);
     drop_image(receive, receive->state == RECEIVE_POSTED ? 0 : receive->image.used);
     view_close(&receive->view);
@@ -508,6 +511,15 @@ int inbound_adopt(struct p2p_request *p2p, MPI_Request request)
     if (!error)
         receive->envelope = request;
     return commit(receive, p2p, error);
+}
+
+void inbound_note_freed(const struct p2p_request *p2p)
+{
+    struct inbound *receive = (struct inbound *)p2p->request.operation;
+    if (!receive)
+        return;
+    engine_set_freed(&receive->operation, true);
+    freed_add(&receive->freed, p2p, &receive->view);
 }
 
 int inbound_resume(struct p2p_request *p2p, const MPI_Status *status)

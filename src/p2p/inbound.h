@@ -19,6 +19,9 @@ int inbound_adopt(struct p2p_request *p2p, MPI_Request request);
 /* Carries on from the host's completed receive into the request's own buffer. */
 int inbound_resume(struct p2p_request *p2p, const MPI_Status *status);
 
+/* For the round under way, if any, when the program frees its request. Hold the lock. */
+void inbound_note_freed(const struct p2p_request *p2p);
+
 /* Lets the sender finish, for an offer of which a truncated receive got the first `bytes`. */
 void inbound_decline(const struct offer *offer, size_t bytes);
 

@@ -1,7 +1,8 @@
 /* Starts point to point, and winds it down in MPI_Finalize. A rank waits there only for those that
- * it has device data for, or has had some from on another node.
+ * it has device data for, has had some from on another node, or has a freed receive from.
  */
 #include "core/settings.h"
+#include "p2p/freed.h"
 #include "p2p/network.h"
 #include "p2p/outbound.h"
 #include "p2p/truncation.h"
@@ -10,24 +11,24 @@
 #include "staging/pool.h"
 #include "topology/node.h"
 
-/* How long a freed receive is given to be matched. After that it is the host MPI's affair. */
-#define LAST_RECEIVE_SECONDS 1.0
-
 bool offers_in_use;
 
-static void finish_receives(void)
+/* Tells the ranks that can hear it that the host MPI has every message that this one will send. */
+static void close_sending(void)
 {
-    double deadline = job_clock() + LAST_RECEIVE_SECONDS;
-    for (unsigned turns = 0; progress.freed && job_clock() < deadline;)
+    for (unsigned turns = 0; send_queue_length;)
         progress_turn(&turns);
-    progress_settle();
     if (node_own_notice())
-        node_own_notice()->finalized = true;
+        node_own_notice()->closing = true;
+    network_close();
 }
 
 static void finish(void)
 {
-    finish_receives();
+    close_sending();
+    freed_finish();
+    if (node_own_notice())
+        node_own_notice()->finalized = true;
     outbound_finish();
     if (offers_in_use)
         network_finish();

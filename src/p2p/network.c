@@ -10,6 +10,7 @@
 enum {
     TAG_GREETING = 1,
     TAG_LEAVE = 2,
+    TAG_CLOSING = 3,
     TAG_FIRST_CHUNKS = 4
 };
 
@@ -89,6 +90,15 @@ int network_link_from(int rank)
     return 0;
 }
 
+const struct network_link *network_link_heard(int rank)
+{
+    struct network_link *link = map_get(&links_by_rank, (uintptr_t)rank + 1);
+    if (!link || !link->heard)
+        return NULL;
+    link->closing = link->closing || receive_empty(rank, TAG_CLOSING);
+    return link;
+}
+
 int network_take_tag(int32_t *tag)
 {
     static int32_t last, count;
@@ -149,11 +159,21 @@ void network_discard(void)
     discard_one();
 }
 
-void network_finish(void)
+static void tell_the_greeted(int tag)
 {
     for (const struct network_link *link = links; link; link = link->next)
         if (link->greeted)
-            (void)send_empty(link->rank, TAG_LEAVE);
+            (void)send_empty(link->rank, tag);
+}
+
+void network_close(void)
+{
+    tell_the_greeted(TAG_CLOSING);
+}
+
+void network_finish(void)
+{
+    tell_the_greeted(TAG_LEAVE);
     for (unsigned turns = 0; discard_one() || peers_to_outstay > 0 || empty_sends;
          progress_turn(&turns))
         reap_empty_sends();

@@ -38,6 +38,7 @@ static int note_delivery(void *user, struct chunk *chunk)
 {
     struct network_sender *network = user;
     network->delivered += chunk->bytes;
+    network->link->has_answered = true;
     network->link->backlog -= smaller(chunk->bytes, network->link->backlog);
     network->moved_at = network->link->moved_at = job_clock();
     return 0;
@@ -174,6 +175,15 @@ static const struct sender_kind network_kind = {.advance = advance,
                                                 .abort = fail_sender,
                                                 .close = close_sender,
                                                 .patience = 30e-3};
+
+/* A rank that has neither matched the offer nor ever answered may have gone, and cannot be asked.
+ * Its chunks are left to the host MPI, as the program's own send would be. */
+bool network_sender_holds_up_finalize(const struct network_sender *network)
+{
+    if (network->matched || network->link->rank == job.rank)
+        return network->matched;
+    return network->link->has_answered || network->sender.state == SENDER_READING;
+}
 
 int network_sender_open(struct network_sender *network, struct offer *offer)
 {

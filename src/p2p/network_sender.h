@@ -28,4 +28,7 @@ struct network_sender {
 /* Says in the offer, which must outlast the sender, how the chunks will come. */
 int network_sender_open(struct network_sender *network, struct offer *offer);
 
+/* For one that is not done. */
+bool network_sender_holds_up_finalize(const struct network_sender *network);
+
 #endif

@@ -19,9 +19,6 @@
 #define SPILL_BYTES_PER_SECOND 2e9
 #define DRAIN_HASTE 4
 
-/* How long MPI_Finalize waits for a rank on another node to match a send at all. */
-#define LAST_MATCH_SECONDS 2.0
-
 enum send_state {
     SEND_AFTER_WORK,  /* A whole image waits for the program's GPU work. */
     SEND_DOWNLOADING, /* It is being filled. */
@@ -503,23 +500,21 @@ bool outbound_examine_host_send(const struct p2p_args *args, struct datatype *ty
     return driven;
 }
 
-static bool any_is_undelivered(bool wait_for_matches)
+static bool any_is_undelivered(void)
 {
     job_lock();
     const struct outbound *send = LIST_FIRST(&offered);
     while (send && (send->sender->state == SENDER_DONE ||
-                    (!is_on_node(send) && !send->network.matched && !wait_for_matches)))
+                    (!is_on_node(send) && !network_sender_holds_up_finalize(&send->network))))
         send = LIST_NEXT(send, link);
     job_unlock();
     return send != NULL;
 }
 
-/* The drain posts the chunks of sends that nothing has matched, for their receivers to drop. */
+/* The drain posts the chunks of sends that nothing has matched, to be received late or dropped. */
 void outbound_finish(void)
 {
-    double deadline = job_clock() + LAST_MATCH_SECONDS;
-    for (unsigned turns = 0; send_queue_length || any_is_undelivered(job_clock() < deadline);
-         progress_turn(&turns)) {
+    for (unsigned turns = 0; any_is_undelivered(); progress_turn(&turns)) {
         progress_block();
         progress_unblock();
         if (offers_in_use)

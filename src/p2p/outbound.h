@@ -36,7 +36,8 @@ static inline bool outbound_takes_host_send(const struct p2p_args *args, struct 
            outbound_examine_host_send(args, type);
 }
 
-/* For MPI_Finalize: returns once every payload is delivered, or is no longer wanted. */
+/* For MPI_Finalize, once no send is queued: returns when every payload is delivered, is no longer
+ * wanted, or has been left to the host MPI. */
 void outbound_finish(void);
 
 #endif

@@ -41,10 +41,9 @@ static void abandon(struct request *request)
             host.Request_free(&request->handle);
     }
     job_lock();
-    if (request->operation) {
-        engine_set_freed(request->operation, true);
+    inbound_note_freed(p2p);
+    if (request->operation)
         request->operation->owner = NULL;
-    }
     job_unlock();
     destroy(request);
 }

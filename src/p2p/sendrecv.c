@@ -59,9 +59,8 @@ static void abandon(struct request *request)
 {
     job_lock();
     struct sendrecv *exchange = (struct sendrecv *)request->operation;
-    struct operation *receive = exchange ? exchange->receive.request.operation : NULL;
-    if (receive)
-        engine_set_freed(receive, true);
+    if (exchange)
+        inbound_note_freed(&exchange->receive);
     job_unlock();
     p2p_request_abandon(request);
 }

@@ -1,6 +1,9 @@
 #include "topology/node.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/job.h"
 
@@ -13,6 +16,8 @@ static struct notice *notices;
 void node_use_board(struct notice *board)
 {
     notices = board;
+    if (board)
+        node_own_notice()->process = getpid();
 }
 
 struct notice *node_notice(int node_rank)
@@ -23,6 +28,15 @@ struct notice *node_notice(int node_rank)
 struct notice *node_own_notice(void)
 {
     return node_notice(job.node_rank);
+}
+
+/* A launcher may leave a zombie, which takes signals but has no executable. */
+bool node_seems_dead(int node_rank)
+{
+    char path[32], first;
+    pid_t process = notices[node_rank].process;
+    snprintf(path, sizeof path, "/proc/%d/exe", (int)process);
+    return process && readlink(path, &first, 1) < 0 && errno == ENOENT;
 }
 
 uint64_t node_gpu_digest(const struct context *context)

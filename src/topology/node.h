@@ -5,6 +5,7 @@
 #define GPUMPI_TOPOLOGY_NODE_H
 
 #include <stdatomic.h>
+#include <sys/types.h>
 
 #include "device/context.h"
 
@@ -13,8 +14,10 @@ struct notice {
     _Atomic double copied_at;          /* when it last queued a copy between two processes */
     atomic_uint invitations;           /* made since it last offered device memory itself */
     atomic_bool receives_on_device;    /* Its last large message went into device memory. */
-    /* These two are never stale. */
+    /* These four are never stale. */
+    _Atomic pid_t process; /* 0 until it has the board */
     atomic_bool examining; /* A probe is taking an offer from the host MPI. */
+    atomic_bool closing;   /* It is in MPI_Finalize, and will start no more sends. */
     atomic_bool finalized; /* It will receive nothing more. */
     /* See pipeline/background.h. */
     _Alignas(64) atomic_uint polls; /* counts the program's polls of the engine */
@@ -28,6 +31,10 @@ void node_use_board(struct notice *board);
 /* The notice of a rank of job.node. NULL for rank -1, and if there is no board. */
 struct notice *node_notice(int node_rank);
 struct notice *node_own_notice(void);
+
+/* Whether the process of a rank that has a notice has ended. One in another PID namespace may seem
+ * to have. */
+bool node_seems_dead(int node_rank);
 
 /* A word, never 0, that tells the context's GPU from the node's others. */
 uint64_t node_gpu_digest(const struct context *context);

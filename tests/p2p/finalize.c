@@ -1,5 +1,5 @@
 /* MPI_Finalize with payloads left over, late ranks, and callbacks that move device data. Each run
- * names one case, whose last part runs inside MPI_Finalize. */
+ * names its cases, and the last of them ends inside MPI_Finalize. */
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,6 +95,118 @@ static void buffered_sends_outlive_their_sender(void)
     buffer_free(&buffer);
 }
 
-TEST_MAIN(TEST_CASE_BY_NAME(callback_of_the_world_moves_device_data),
-          TEST_CASE_BY_NAME(rank_without_device_data_is_not_waited_for),
-          TEST_CASE_BY_NAME(buffered_sends_outlive_their_sender))
+/* One message of each variant. One side frees its requests and finalises; the other comes late. */
+static struct {
+    struct variant variant;
+    struct buffer buffer;
+} messages[20];
+static int message_count;
+
+static void add_message(const struct variant *variant)
+{
+    messages[message_count].variant = *variant;
+    messages[message_count++].buffer = variant_buffer(variant, 0);
+}
+
+/* The last is for device memory, so that no receiver finalises before the others have come. */
+static int move_messages_late(MPI_Comm comm, int key, void *value, void *extra)
+{
+    (void)comm, (void)key, (void)value, (void)extra;
+    test_sleep(2.5);
+    for (int tag = message_count - 1; tag >= 0; tag--) {
+        if (test_rank == SENDER)
+            MPI_Send(BYTES(messages[tag].buffer), RECEIVER, tag, WORLD);
+        else
+            MPI_Recv(BYTES(messages[tag].buffer), SENDER, tag, WORLD, MPI_STATUS_IGNORE);
+    }
+    return MPI_SUCCESS;
+}
+
+static void free_requests_on(int early_rank, int source)
+{
+    each_variant(add_message);
+    if (test_rank != early_rank) {
+        on_delete(MPI_COMM_SELF, move_messages_late);
+        return;
+    }
+    for (int tag = 0; tag < message_count; tag++) {
+        MPI_Request request;
+        if (test_rank == SENDER)
+            MPI_Isend(BYTES(messages[tag].buffer), RECEIVER, tag, WORLD, &request);
+        else
+            MPI_Irecv(BYTES(messages[tag].buffer), source, tag, WORLD, &request);
+        MPI_Request_free(&request);
+    }
+}
+
+static bool messages_have_arrived(void)
+{
+    bool right = true;
+    for (int tag = 0; tag < message_count; tag++) {
+        const struct variant *variant = &messages[tag].variant;
+        test_context("message %d", tag);
+        right &= EXPECT_PATTERN(&messages[tag].buffer, variant->seed, variant->size);
+    }
+    return right;
+}
+
+static void freed_sends_reach_a_late_receiver(void)
+{
+    free_requests_on(SENDER, SENDER);
+}
+
+/* The hosts themselves can lose a message that comes after its receiver has called MPI_Finalize. */
+static void freed_receives_wait_for_a_late_sender(void)
+{
+    if (!test_skip_if_bare())
+        free_requests_on(RECEIVER, SENDER);
+}
+
+static void freed_receives_wait_for_any_late_sender(void)
+{
+    if (!test_skip_if_bare())
+        free_requests_on(RECEIVER, MPI_ANY_SOURCE);
+}
+
+static void exchange_large_messages(void)
+{
+    exchange_on_the_device(WORLD, 0, NULL, NULL);
+}
+
+static void freed_receives_that_nothing_matches_are_left(void)
+{
+    static struct buffer buffer;
+    MPI_Request request;
+    buffer = buffer_new(MEM_DEVICE, LARGE);
+    MPI_Irecv(BYTES(buffer), 1 - test_rank, TAG, WORLD, &request);
+    MPI_Request_free(&request);
+}
+
+static void freed_sends_that_nothing_matches_are_left(void)
+{
+    static struct buffer buffer;
+    MPI_Request request;
+    if (test_mpi_is("MPICH 5")) {
+        test_skip("the host MPI treats an unreceived message as fatal in MPI_Finalize");
+        return;
+    }
+    buffer = buffer_new(MEM_DEVICE, LARGE);
+    MPI_Isend(BYTES(buffer), 1 - test_rank, TAG + 1, WORLD, &request);
+    MPI_Request_free(&request);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct test_case cases[] = {
+        TEST_CASE_BY_NAME(callback_of_the_world_moves_device_data),
+        TEST_CASE_BY_NAME(rank_without_device_data_is_not_waited_for),
+        TEST_CASE_BY_NAME(buffered_sends_outlive_their_sender),
+        TEST_CASE_BY_NAME(exchange_large_messages),
+        TEST_CASE_BY_NAME(freed_sends_reach_a_late_receiver),
+        TEST_CASE_BY_NAME(freed_receives_wait_for_a_late_sender),
+        TEST_CASE_BY_NAME(freed_receives_wait_for_any_late_sender),
+        TEST_CASE_BY_NAME(freed_receives_that_nothing_matches_are_left),
+        TEST_CASE_BY_NAME(freed_sends_that_nothing_matches_are_left)};
+    int status = test_main(argc, argv, MPI_THREAD_SINGLE, cases, LENGTH(cases));
+    return messages_have_arrived() ? status : 1;
+}

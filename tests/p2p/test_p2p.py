@@ -31,6 +31,21 @@ run("finalize", cases="callback_of_the_world_moves_device_data", mpi="mpich", no
     output="the callback has its data")
 run("finalize", cases="rank_without_device_data_is_not_waited_for", nodes=["aaa", "abc"])
 run("finalize", cases="buffered_sends_outlive_their_sender", nodes=["aa", "ab"])
+run("finalize", cases="freed_sends_reach_a_late_receiver", nodes=["aa", "ab"])
+run("finalize", cases="freed_sends_that_nothing_matches_are_left", nodes=["aa", "ab"])
+run("finalize", cases="exchange_large_messages,freed_sends_that_nothing_matches_are_left",
+    nodes="ab")
+# A sender on the node, or one that has sent large messages, says when it has finished.
+run("finalize", cases="freed_receives_wait_for_any_late_sender", GPUMPI_FINALIZE_TIMEOUT=0.1)
+run("finalize", cases="exchange_large_messages,freed_receives_wait_for_a_late_sender",
+    nodes=["aa", "ab"], GPUMPI_FINALIZE_TIMEOUT=0.1)
+run("finalize", cases="exchange_large_messages,freed_receives_that_nothing_matches_are_left",
+    nodes=["aa", "ab"], GPUMPI_FINALIZE_TIMEOUT=1000)
+# Any other is given a time.
+run("finalize", cases="freed_receives_wait_for_a_late_sender", GPUMPI_FINALIZE_TIMEOUT=100,
+    each=[dict(nodes="ab"), dict(GPUMPI_STAGING="whole")])
+run("finalize", cases="freed_receives_that_nothing_matches_are_left", nodes="ab",
+    GPUMPI_FINALIZE_TIMEOUT=0.1, output="freed receive.*GPUMPI_FINALIZE_TIMEOUT")
 
 # A GPU for each rank.
 run(["messages", "types", "matching", "progress", "streams"], only="sim", GPUMPI_SIM_GPU="peer")
