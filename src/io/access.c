@@ -10,6 +10,8 @@ static int plan(const struct call *call, struct buffer_arg buffer, struct file_t
     TRY(view_open(&transfer->view, buffer.name, *buffer.pointer, buffer.count, *buffer.type));
     if (transfer->nonblocking ? !call->request : transfer->view.bytes <= FILE_MOST_WHOLE_BYTES)
         return 0;
+    if (transfer->in_place)
+        return transfer->view.type ? file_transfer_can_serve(transfer, serves) : 0;
     bool stage;
     TRY(admit(&call->origin, call->family, buffer.name, &transfer->view, &stage));
     return stage ? file_transfer_can_serve(transfer, serves) : 0;
@@ -26,12 +28,14 @@ static int run(struct file_transfer *transfer, MPI_Status *status)
 static void serve_or_stage(struct call *call, enum io_direction direction, struct buffer_arg buffer,
                            const MPI_Offset *offset, bool collective, MPI_Status *status)
 {
-    if (view_would_be_host(*buffer.pointer, buffer.count, *buffer.type))
+    bool in_place = view_would_be_host(*buffer.pointer, buffer.count, *buffer.type);
+    if (in_place && !(collective && file_has_unposted(call->origin.file)))
         return;
     struct file_transfer transfer = {.origin = call->origin,
                                      .direction = direction,
                                      .nonblocking = call->form == CALL_NONBLOCKING,
                                      .collective = collective,
+                                     .in_place = in_place,
                                      .has_offset = offset != NULL,
                                      .offset = offset ? *offset : 0};
     bool serves = false;

@@ -24,6 +24,15 @@ static inline void io_leave(const unsigned *outer_depth)
 
 #define IO_CALL __attribute__((cleanup(io_leave), unused)) const unsigned io_outer = io_depth++
 
+/* A deferred collective sets the individual file pointer back while the host MPI is given it.
+ * IO_USES_POINTER keeps that apart from the rest of the enclosing function. It is for the calls
+ * that use that pointer without io_post_collectives, and takes no lock unless one is deferred. */
+bool io_hold_pointers(void);
+void io_release_pointers(const bool *held);
+
+#define IO_USES_POINTER                                                                            \
+    __attribute__((cleanup(io_release_pointers), unused)) const bool io_held = io_hold_pointers()
+
 /* Stages the buffer whole, so the host MPI gets the very call that the program made. */
 void io_whole(struct call *call, enum io_direction direction, struct buffer_arg buffer);
 
@@ -32,7 +41,8 @@ void io_whole(struct call *call, enum io_direction direction, struct buffer_arg 
 void io_independent(struct call *call, enum io_direction direction, struct buffer_arg buffer,
                     const MPI_Offset *offset, MPI_Status *status);
 
-/* The same for a nonblocking collective, which is one chunk. */
+/* The same for a nonblocking collective, which is one chunk. One of host memory queues behind those
+ * that the host MPI has not been given yet. */
 void io_collective(struct call *call, enum io_direction direction, struct buffer_arg buffer,
                    const MPI_Offset *offset);
 

@@ -115,18 +115,31 @@ void io_finish_requests(MPI_File file, bool closing)
     io_depth++;
 }
 
-static bool has_unposted(MPI_File file)
+bool file_has_unposted(MPI_File file)
 {
+    if (!unposted_count)
+        return false;
     job_lock();
     bool any = any_unposted(LIST_FIRST(&file_requests), file);
     job_unlock();
     return any;
 }
 
+bool io_hold_pointers(void)
+{
+    return unposted_count && pthread_mutex_lock(&file_pointer_mutex) == 0;
+}
+
+void io_release_pointers(const bool *held)
+{
+    if (*held)
+        pthread_mutex_unlock(&file_pointer_mutex);
+}
+
 void io_post_collectives(MPI_File file)
 {
     io_depth--;
-    for (unsigned turns = 0; unposted_count && io_depth == 0 && has_unposted(file);)
+    for (unsigned turns = 0; io_depth == 0 && file_has_unposted(file);)
         progress_turn(&turns);
     io_depth++;
 }

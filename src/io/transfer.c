@@ -11,6 +11,8 @@ enum {
     STAGE_ACCESS = 1
 };
 
+pthread_mutex_t file_pointer_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
 /* Takes a reference to a type that MPI_File_get_view returned, and frees the handle. */
 static int adopt(MPI_Datatype handle, struct datatype **type)
 {
@@ -51,12 +53,11 @@ int file_transfer_can_serve(struct file_transfer *transfer, bool *can)
     if (!size || is_empty || transfer->view.bytes % size != 0)
         return 0;
     /* Only the host knows how far converted data moves the file pointer. */
-    struct datatype *unit = transfer->converts ? transfer->view.type : transfer->etype;
-    transfer->unit_bytes = unit->size;
     *can = !transfer->indivisible ||
-           (transfer->nonblocking && transfer->view.bytes / unit->size <= INT_MAX &&
-            (transfer->has_offset || !transfer->converts));
-    return *can ? datatype_gapless(unit, &transfer->unit) : 0;
+           (transfer->nonblocking && (transfer->has_offset || !transfer->converts));
+    struct datatype *unit = transfer->indivisible ? transfer->view.type : transfer->etype;
+    transfer->unit = unit->handle;
+    return *can && !transfer->in_place ? datatype_gapless(unit, &transfer->unit) : 0;
 }
 
 void file_report_whole(const struct origin *origin, size_t bytes)
@@ -68,13 +69,15 @@ void file_report_whole(const struct origin *origin, size_t bytes)
 
 static struct stream *stream_of(const struct file_transfer *transfer, enum stream_role role)
 {
-    return &transfer->view.memory.context->streams[role];
+    return transfer->in_place ? NULL : &transfer->view.memory.context->streams[role];
 }
 
 static int download(void *user, struct chunk *chunk)
 {
     struct file_transfer *transfer = user;
     struct stream *stream = stream_of(transfer, STREAM_DOWN);
+    if (transfer->in_place)
+        return 0;
     TRY(mark_poll(&transfer->user_work));
     if (!mark_passed(&transfer->user_work))
         return CHUNK_NOT_YET;
@@ -82,20 +85,47 @@ static int download(void *user, struct chunk *chunk)
     return stream_mark(stream, &chunk->mark);
 }
 
+/* Every rank makes the call that the program made, whether or not it has deferred it. */
+static int post_collective(struct file_transfer *transfer, void *at)
+{
+    MPI_File file = transfer->origin.file;
+    MPI_Offset offset = transfer->offset, position;
+    host_count count = (host_count)transfer->view.count;
+    MPI_Datatype unit = transfer->unit;
+    MPI_Request *request = &transfer->in_host;
+    bool reads = transfer->direction == IO_READ;
+    if (transfer->has_offset)
+        return reads ? HOST_LARGE(File_iread_at_all)(file, offset, at, count, unit, request)
+                     : HOST_LARGE(File_iwrite_at_all)(file, offset, at, count, unit, request);
+    if (pthread_mutex_trylock(&file_pointer_mutex) != 0)
+        return CHUNK_NOT_YET;
+    int error = host.File_get_position(file, &position);
+    if (!error && !(error = host.File_seek(file, offset, MPI_SEEK_SET))) {
+        error = reads ? HOST_LARGE(File_iread_all)(file, at, count, unit, request)
+                      : HOST_LARGE(File_iwrite_all)(file, at, count, unit, request);
+        /* The host has been there, and its request must not be left behind. */
+        (void)host.File_seek(file, position, MPI_SEEK_SET);
+    }
+    pthread_mutex_unlock(&file_pointer_mutex);
+    return error;
+}
+
 static int call_host(struct file_transfer *transfer, struct chunk *chunk)
 {
     MPI_File file = transfer->origin.file;
     MPI_Offset offset = transfer->offset + (MPI_Offset)(chunk->offset / transfer->etype->size);
-    char *at = chunk->out.spot.at;
-    int count = (int)(chunk->bytes / transfer->unit_bytes);
+    char *at = transfer->in_place ? transfer->view.base : chunk->out.spot.at;
+    size_t etypes = chunk->bytes / transfer->etype->size;
+    host_count items =
+        (host_count)(transfer->indivisible ? transfer->view.count : (MPI_Count)etypes);
+    int count = (int)etypes;
     MPI_Datatype unit = transfer->unit;
     bool reads = transfer->direction == IO_READ;
     if (transfer->collective)
-        return reads ? host.File_iread_at_all(file, offset, at, count, unit, &transfer->in_host)
-                     : host.File_iwrite_at_all(file, offset, at, count, unit, &transfer->in_host);
+        return post_collective(transfer, at);
     if (transfer->nonblocking)
-        return reads ? host.File_iread_at(file, offset, at, count, unit, &chunk->request)
-                     : host.File_iwrite_at(file, offset, at, count, unit, &chunk->request);
+        return reads ? HOST_LARGE(File_iread_at)(file, offset, at, items, unit, &chunk->request)
+                     : HOST_LARGE(File_iwrite_at)(file, offset, at, items, unit, &chunk->request);
     if (transfer->has_offset)
         return reads ? host.File_read_at(file, offset, at, count, unit, &chunk->status)
                      : host.File_write_at(file, offset, at, count, unit, &chunk->status);
@@ -121,6 +151,27 @@ static int access_file(void *user, struct chunk *chunk)
     return error;
 }
 
+static MPI_Offset length_of(const struct file_transfer *transfer)
+{
+    return (MPI_Offset)(transfer->view.bytes / transfer->etype->size);
+}
+
+/* ROMIO may move the individual file pointer back into the access, however far it has got since. */
+static int test_keeping_pointer(struct file_transfer *transfer, int *done, MPI_Status *status)
+{
+    MPI_File file = transfer->origin.file;
+    MPI_Offset before = 0, after = 0;
+    if (pthread_mutex_trylock(&file_pointer_mutex) != 0)
+        return 0;
+    (void)host.File_get_position(file, &before);
+    int error = host.Test(&transfer->in_host, done, status);
+    if (host.File_get_position(file, &after) == MPI_SUCCESS && after != before &&
+        after >= transfer->offset && after <= transfer->offset + length_of(transfer))
+        (void)host.File_seek(file, before, MPI_SEEK_SET);
+    pthread_mutex_unlock(&file_pointer_mutex);
+    return error;
+}
+
 /* ROMIO does a collective's communication inside this test, through gpumpi's wrappers. */
 static int await_collective(void *user, struct chunk *chunk)
 {
@@ -132,7 +183,8 @@ static int await_collective(void *user, struct chunk *chunk)
         return CHUNK_NOT_YET;
     IO_CALL;
     job_unlock();
-    int error = host.Test(&transfer->in_host, &done, &chunk->status);
+    int error = transfer->has_offset ? host.Test(&transfer->in_host, &done, &chunk->status)
+                                     : test_keeping_pointer(transfer, &done, &chunk->status);
     job_lock();
     return error || done ? error : CHUNK_NOT_YET;
 }
@@ -153,7 +205,7 @@ static int take_result(void *user, struct chunk *chunk)
         transfer->cut_short = true;
         chunks_stop(&transfer->chunks);
     }
-    if (transfer->direction == IO_WRITE || bytes == 0)
+    if (transfer->direction == IO_WRITE || transfer->in_place || bytes == 0)
         return 0;
     /* Hosts may count converted data as it is in the file. The chunk began as the buffer's copy. */
     if (transfer->converts)
@@ -166,13 +218,11 @@ static int take_result(void *user, struct chunk *chunk)
 static int claim_file_range(struct file_transfer *transfer)
 {
     MPI_File file = transfer->origin.file;
-    MPI_Offset length = (MPI_Offset)(transfer->view.bytes / transfer->etype->size);
-    static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    pthread_mutex_lock(&mutex);
+    pthread_mutex_lock(&file_pointer_mutex);
     int error = host.File_get_position(file, &transfer->offset);
     if (!error)
-        error = host.File_seek(file, transfer->offset + length, MPI_SEEK_SET);
-    pthread_mutex_unlock(&mutex);
+        error = host.File_seek(file, transfer->offset + length_of(transfer), MPI_SEEK_SET);
+    pthread_mutex_unlock(&file_pointer_mutex);
     return error;
 }
 
@@ -192,23 +242,25 @@ int file_transfer_start(struct file_transfer *transfer)
                                                 {.begin = take_result, .calls_host = true},
                                                 {0}};
     const struct view *view = &transfer->view;
-    TRY(view_mark_user_work(view, &transfer->user_work));
+    if (!transfer->in_place)
+        TRY(view_mark_user_work(view, &transfer->user_work));
     if (transfer->nonblocking && !transfer->has_offset)
         TRY(claim_file_range(transfer));
     size_t size = transfer->etype->size;
-    size_t step = smaller(view->bytes, larger(FILE_CHUNK_BYTES / size, 1) * size);
-    if (transfer->indivisible) {
-        step = view->bytes;
-        file_report_whole(&transfer->origin, step);
-    }
+    size_t end = larger(view->bytes, 1); /* An empty collective is still a call. */
+    size_t step =
+        transfer->indivisible ? end : smaller(end, larger(FILE_CHUNK_BYTES / size, 1) * size);
+    size_t image_bytes = transfer->in_place ? 0 : step;
+    if (transfer->indivisible)
+        file_report_whole(&transfer->origin, image_bytes);
     chunks_open(&transfer->chunks,
                 &(struct chunk_plan){
                     .stages = stages,
                     .user = transfer,
-                    .end = view->bytes,
+                    .end = end,
                     .step = step,
                     .window = window_of(transfer),
-                    .out = {.bytes = step, .context = view->memory.context},
+                    .out = {.bytes = image_bytes, .context = view->memory.context},
                     .streams = {stream_of(transfer, STREAM_DOWN), stream_of(transfer, STREAM_UP)},
                     .origin = transfer->nonblocking ? &transfer->origin : NULL});
     return 0;
@@ -221,7 +273,8 @@ bool file_transfer_is_posted(const struct file_transfer *transfer)
 
 int file_transfer_end(struct file_transfer *transfer, MPI_Status *status)
 {
-    report_transfer(&transfer->origin, ROUTE_WHOLE, transfer->accessed);
+    if (!transfer->in_place)
+        report_transfer(&transfer->origin, ROUTE_WHOLE, transfer->accessed);
     host.Status_set_cancelled(status, 0);
     host.Status_set_elements_x(status, MPI_BYTE, (MPI_Count)transfer->accessed);
     return chunks_close(&transfer->chunks);

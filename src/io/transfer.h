@@ -4,6 +4,8 @@
 #ifndef GPUMPI_IO_TRANSFER_H
 #define GPUMPI_IO_TRANSFER_H
 
+#include <pthread.h>
+
 #include "io/io.h"
 #include "pipeline/chunks.h"
 
@@ -13,20 +15,20 @@ enum {
     FILE_MOST_WHOLE_BYTES = FILE_LEAST_WINDOW * FILE_CHUNK_BYTES /* Chunks would save nothing. */
 };
 
-/* The owner sets the first seven fields and zeroes the rest. It must not be moved once started. */
+/* The owner sets the first eight fields and zeroes the rest. It must not be moved once started. */
 struct file_transfer {
     struct origin origin; /* names the file */
     enum io_direction direction;
     bool nonblocking;
     bool collective; /* only if nonblocking */
+    bool in_place;   /* A collective of host memory, which only waits its turn. */
     bool has_offset; /* If not, it uses the individual file pointer. */
     MPI_Offset offset;
     struct view view;
     struct datatype *etype; /* Offsets count these, and every access is a whole number of them. */
     MPI_Datatype unit;      /* what the host MPI is told that a chunk is made of */
-    size_t unit_bytes;
-    bool converts;    /* The file's representation is not `native`. */
-    bool indivisible; /* All of it is one chunk. */
+    bool converts;          /* The file's representation is not `native`. */
+    bool indivisible;       /* All of it is one chunk. */
     /* Collective. The owner says when the host may be given the call, and asked about it. */
     bool may_post, may_test;
     MPI_Request in_host;
@@ -35,6 +37,9 @@ struct file_transfer {
     size_t accessed; /* the bytes that the host MPI has reported */
     bool cut_short;
 };
+
+/* Held while gpumpi moves an individual file pointer. Recursive, and taken before the job lock. */
+extern pthread_mutex_t file_pointer_mutex;
 
 /* Finds whether a call of the host MPI for each chunk would do the same as the program's one. */
 int file_transfer_can_serve(struct file_transfer *transfer, bool *can);
@@ -52,6 +57,9 @@ bool file_transfer_is_posted(const struct file_transfer *transfer);
 int file_transfer_end(struct file_transfer *transfer, MPI_Status *status);
 
 void file_transfer_close(struct file_transfer *transfer);
+
+/* Whether a collective of the file has yet to be given to the host MPI. */
+bool file_has_unposted(MPI_File file);
 
 /* Takes over a transfer that has not started, and leaves it to the engine. */
 int file_request_start(struct file_transfer *transfer, MPI_Request *handle);

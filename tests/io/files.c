@@ -332,6 +332,77 @@ static void collective_starts_wait_for_nothing_and_keep_their_order(void)
     buffer_free(&out);
 }
 
+/* The second write is of host memory, and the third is empty. Both queue behind the first. */
+static void collective_of_host_memory_does_not_wait_for_earlier_downloads(void)
+{
+    enum {
+        BYTES = 5000
+    };
+    if (test_skip_if_bare())
+        return;
+    struct buffer first = buffer_new(test_rank == 1 ? MEM_HOST : MEM_DEVICE, BYTES);
+    struct buffer second = buffer_new(MEM_HOST, BYTES), in = buffer_new(MEM_HOST, BYTES);
+    MPI_Offset start = 2 * (MPI_Offset)BYTES * test_rank, position;
+    MPI_Request requests[3];
+    MPI_Status statuses[3];
+    if (test_rank == 0)
+        make_file(0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    buffer_fill(&first, test_rank);
+    buffer_fill(&second, 100 + test_rank);
+    MPI_File file = open_file(MPI_COMM_WORLD);
+    MPI_File_seek(file, start, MPI_SEEK_SET);
+    struct hold *hold = stream_hold(0, 5);
+    MPI_File_iwrite_all(file, first.data, BYTES, MPI_BYTE, &requests[0]);
+    MPI_File_iwrite_all(file, second.data, BYTES, MPI_BYTE, &requests[1]);
+    MPI_File_iwrite_at_all(file, 0, second.data, 0, MPI_BYTE, &requests[2]);
+    MPI_File_get_position(file, &position);
+    EXPECT_EQ(position, start + 2 * (MPI_Offset)BYTES);
+    EXPECT(stream_release(hold));
+    MPI_Waitall(3, requests, statuses);
+    for (int index = 0; index < 3; index++)
+        expect_count(&statuses[index], MPI_BYTE, index < 2 ? BYTES : 0);
+
+    buffer_clear(&first);
+    hold = stream_hold(0, 5);
+    MPI_File_iread_at_all(file, start + BYTES, first.data, BYTES, MPI_BYTE, &requests[0]);
+    MPI_File_iread_at_all(file, start, in.data, BYTES, MPI_BYTE, &requests[1]);
+    EXPECT(stream_release(hold));
+    MPI_Waitall(2, requests, statuses);
+    expect_count(&statuses[1], MPI_BYTE, BYTES);
+    EXPECT_PATTERN(&first, 100 + test_rank, BYTES);
+    EXPECT_PATTERN(&in, test_rank, BYTES);
+    MPI_File_close(&file);
+    buffer_free(&first);
+    buffer_free(&second);
+    buffer_free(&in);
+}
+
+/* The program moves the file pointer on before the host MPI gets the collective. */
+static void deferred_collective_keeps_its_place_in_the_file(void)
+{
+    if (test_skip_if_bare())
+        return;
+    char expected[300] = {0};
+    pattern_write(expected + 100, SEED, 0, 200);
+    struct buffer out = buffer_from(MEM_DEVICE, expected + 100, 200);
+    MPI_Request request;
+    MPI_Offset position;
+    make_file(0);
+    MPI_File file = open_file(MPI_COMM_SELF);
+    MPI_File_seek(file, 100, MPI_SEEK_SET);
+    struct hold *hold = stream_hold(0, 5);
+    MPI_File_iwrite_all(file, out.data, 200, MPI_BYTE, &request);
+    MPI_File_seek(file, 1000, MPI_SEEK_CUR);
+    EXPECT(stream_release(hold));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_File_get_position(file, &position);
+    EXPECT_EQ(position, 1300);
+    MPI_File_close(&file);
+    expect_file(expected, sizeof expected);
+    buffer_free(&out);
+}
+
 static void converting_start_waits_for_nothing(void)
 {
     const int values[] = {0x01020304, 0x05060708};
@@ -574,6 +645,8 @@ TEST_MAIN(TEST_CASE(large_transfer_needs_bounded_memory),
           TEST_CASE(nonblocking_start_waits_for_nothing),
           TEST_CASE(converting_start_waits_for_nothing),
           TEST_CASE(collective_starts_wait_for_nothing_and_keep_their_order),
+          TEST_CASE(collective_of_host_memory_does_not_wait_for_earlier_downloads),
+          TEST_CASE(deferred_collective_keeps_its_place_in_the_file),
           TEST_CASE(erroneous_access_gets_the_class_and_handler_of_a_host_buffer),
           TEST_CASE_BY_NAME(nonblocking_transfer_past_the_pinned_limit_needs_bounded_memory),
           TEST_CASE_BY_NAME(forbidden_write_is_an_error_of_the_file))

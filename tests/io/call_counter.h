@@ -1,0 +1,7 @@
+#ifndef GPUMPI_TESTS_IO_CALL_COUNTER_H
+#define GPUMPI_TESTS_IO_CALL_COUNTER_H
+
+/* How often the host MPI has been given MPI_File_iwrite_at_all. */
+__attribute__((visibility("default"))) int calls_with_an_offset(void);
+
+#endif
