@@ -5,6 +5,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/direct_regions.c src/rma/direct_setup.c \
     src/rma/allocate.c src/rma/allocate.h \
     src/rma/changes.c src/rma/changes.h \
+    src/rma/directory.c src/rma/directory.h src/rma/region.h \
     src/rma/elements.c src/rma/elements.h \
     src/rma/exposure.c src/rma/exposure.h \
     src/rma/gpu_queue.c src/rma/gpu_queue.h \

@@ -63,15 +63,30 @@ static int start_direct(struct window *window, const struct origin *origin, bool
     return direct_call_start(direct, origin, call);
 }
 
+/* `displacement` is the access's own, or that of the same bytes in a shadow. */
+static int redirect_to_host(struct window *window, const struct origin *origin,
+                            const struct rma_access *access, MPI_Aint displacement)
+{
+    const struct window *listed = directory_any_in_use() ? window_find(access->win) : NULL;
+    if (listed && listed->directory)
+        TRY(directory_redirect(listed->directory, &access->target, &displacement));
+    if (displacement == access->target.displacement)
+        return access_in_host(window, origin, access);
+    struct rma_access redirected = *access;
+    redirected.target.displacement = displacement;
+    return access_in_host(window, origin, &redirected);
+}
+
 static int route(const struct origin *origin, const struct rma_access *access)
 {
     struct window *window = window_find_with_device_memory(access->win);
     struct direct_call call;
     bool is_direct = false;
+    MPI_Aint displacement = access->target.displacement;
     if (window && window->direct)
-        TRY(direct_call_open(window->direct, origin, access, &call, &is_direct));
+        TRY(direct_call_open(window->direct, origin, access, &call, &is_direct, &displacement));
     if (!is_direct)
-        return access_in_host(window, origin, access);
+        return redirect_to_host(window, origin, access, displacement);
 
     struct mark user_work = {0};
     bool defers = false;

@@ -1,4 +1,6 @@
-/* Attaching memory to a dynamic window. */
+/* Attaching memory to a dynamic window. Origins map device memory where they can. For any other the
+ * host MPI is given a shadow, and origins change their accesses' addresses to match.
+ */
 #include "core/job.h"
 #include "rma/window.h"
 
@@ -11,37 +13,85 @@ static int expose_regions(struct window *window)
     if (exposure)
         window->exposure = exposure;
     job_unlock();
-    exposure_enlist(exposure);
+    TRY(error);
+    window_adopt(window);
+    return 0;
+}
+
+static int list_shadow(struct window *window, const struct exposure *shadowed)
+{
+    char *copy = shadowed->shadow.public_copy;
+    struct region region = {(MPI_Aint)shadowed->base, (size_t)shadowed->size, (MPI_Aint)copy};
+    TRY(host.Win_attach(window->handle, copy, shadowed->size));
+    int error = window->direct ? direct_attach_shadowed(window->direct, &region)
+                               : directory_add(window->directory, &region);
+    if (error)
+        host.Win_detach(window->handle, copy);
     return error;
 }
 
-static int attach_device_memory(MPI_Win win, const struct view *view)
+/* It may take over the view, which it then leaves closed. */
+static int attach_shadow(struct window *window, const struct origin *origin, struct view *view)
 {
-    struct window *window = window_find_with_device_memory(win);
-    if (window && direct_is_dynamic(window->direct)) {
-        TRY(expose_regions(window));
-        return direct_attach(window->direct, win, view);
-    }
+    struct exposure *shadowed;
+    TRY(exposure_open(EXPOSED_SHADOWED, view, &shadowed));
+    *view = (struct view){0};
+    int error = exposure_add_shadow(shadowed, origin, NULL);
+    if (!error)
+        error = list_shadow(window, shadowed);
+    if (error)
+        exposure_close(shadowed);
+    else
+        exposure_add_region(window->exposure, shadowed);
+    return error;
+}
+
+static int attach_device_memory(struct window *window, const struct origin *origin,
+                                struct view *view)
+{
+    bool mapped = false;
+    TRY(expose_regions(window));
+    if (window->direct)
+        TRY(direct_attach(window->direct, window->handle, view, &mapped));
+    return mapped ? 0 : attach_shadow(window, origin, view);
+}
+
+static int refuse_device_memory(MPI_Win win)
+{
     int *flavor = NULL;
     int found = 0;
     TRY(host.Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, (void *)&flavor, &found));
     if (found && *flavor != MPI_WIN_FLAVOR_DYNAMIC)
         return fail(MPI_ERR_RMA_FLAVOR, "win: it is not dynamic; use MPI_Win_create_dynamic");
     return fail(MPI_ERR_RMA_ATTACH,
-                "base: device memory can be attached only where the window's ranks share a node, "
-                "under the policy auto; expose it with MPI_Win_create");
+                "base: device memory can be attached only where every rank runs gpumpi with the "
+                "policy auto or pipeline, and across nodes to %d windows at once; expose it with "
+                "MPI_Win_create",
+                MOST_DIRECTORIES);
+}
+
+static int attach_host_memory(struct window *window, MPI_Win win, void *base, MPI_Aint size)
+{
+    if (window && window->directory && size > 0)
+        TRY(directory_reuse(window->directory, (struct byte_range){(MPI_Aint)base, (size_t)size}));
+    return host.Win_attach(win, base, size);
 }
 
 static int attach(const struct origin *origin, MPI_Win win, void *base, MPI_Aint size)
 {
+    struct window *window = window_find(win);
+    bool takes_device_memory = window && window_is_dynamic(window);
     struct view view;
     bool on_device;
     TRY(window_classify(origin, base, size, &view, &on_device));
-    /* A dynamic window has no shadow, so the host MPI takes managed memory under any policy. */
-    on_device &= view.memory.kind != MEMORY_MANAGED;
+    /* Where it can have no shadow, the host MPI takes managed memory under any policy. */
+    on_device &= takes_device_memory || view.memory.kind != MEMORY_MANAGED;
     int error = view_await_user_work(&view);
-    if (!error)
-        error = on_device ? attach_device_memory(win, &view) : host.Win_attach(win, base, size);
+    if (!error && !on_device)
+        error = attach_host_memory(window, win, base, size);
+    else if (!error)
+        error = takes_device_memory ? attach_device_memory(window, origin, &view)
+                                    : refuse_device_memory(win);
     view_close(&view);
     return error;
 }
@@ -51,10 +101,25 @@ int rma_win_attach(const struct origin *origin, MPI_Win win, void *base, MPI_Ain
     return error_raise(origin, attach(origin, win, base, size));
 }
 
-int rma_win_detach(MPI_Win win, const void *base)
+/* The program may read the memory next, with no further call on the window. */
+static int detach_shadow(struct window *window, struct exposure *shadowed)
+{
+    if (window->directory)
+        directory_remove(window->directory, (MPI_Aint)shadowed->base);
+    int error = host.Win_detach(window->handle, shadowed->shadow.public_copy);
+    error = error_first(error, exposure_refresh_at_end(shadowed));
+    exposure_close(shadowed);
+    return error;
+}
+
+int rma_win_detach(const struct origin *origin, MPI_Win win, const void *base)
 {
     struct window *window = window_find_with_device_memory(win);
-    if (window && direct_is_dynamic(window->direct) && direct_detach(window->direct, base))
-        return MPI_SUCCESS;
-    return host.Win_detach(win, base);
+    if (!window || !window_is_dynamic(window))
+        return host.Win_detach(win, base);
+    bool was_listed = window->direct && direct_detach(window->direct, base);
+    struct exposure *shadowed = exposure_take_region(window->exposure, base);
+    if (shadowed)
+        return error_raise(origin, detach_shadow(window, shadowed));
+    return was_listed ? MPI_SUCCESS : host.Win_detach(win, base);
 }

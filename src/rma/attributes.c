@@ -2,19 +2,22 @@
 #include "rma/rma.h"
 #include "rma/window.h"
 
-static struct exposure *exposure_of(MPI_Win win)
+/* NULL where the host's answer stands. */
+static struct exposure *exposure_of(MPI_Win win, int keyval)
 {
     struct window *window = window_find_with_device_memory(win);
     struct exposure *exposure = window ? window->exposure : NULL;
-    if (!exposure || exposure->kind == EXPOSED_MANAGED || direct_is_dynamic(window->direct))
+    if (!exposure || exposure->kind == EXPOSED_MANAGED)
         return NULL;
+    if (window_is_dynamic(window))
+        return keyval == MPI_WIN_MODEL && exposure->model == MPI_WIN_SEPARATE ? exposure : NULL;
     return exposure;
 }
 
 int rma_win_get_attr(MPI_Win win, int keyval, void *value, int *flag)
 {
     TRY(host.Win_get_attr(win, keyval, value, flag));
-    struct exposure *exposure = exposure_of(win);
+    struct exposure *exposure = exposure_of(win, keyval);
     if (!exposure)
         return MPI_SUCCESS;
     if (keyval == MPI_WIN_BASE)
@@ -28,7 +31,7 @@ int rma_win_get_attr(MPI_Win win, int keyval, void *value, int *flag)
 
 void rma_win_correct_attr(MPI_Win win, int keyval, MPI_Aint *value)
 {
-    const struct exposure *exposure = exposure_of(win);
+    const struct exposure *exposure = exposure_of(win, keyval);
     if (!exposure)
         return;
     if (keyval == MPI_WIN_BASE)

@@ -221,20 +221,33 @@ static int connect_shadow(struct window_making *making)
     return exposure_add_shadow(window->exposure, making->origin, *(void **)making->call.baseptr);
 }
 
+/* A shadow can be attached under these policies. */
+static bool needs_directory(const struct window_making *making)
+{
+    return making->call.flavor == MPI_WIN_FLAVOR_DYNAMIC && making->can_agree &&
+           !making->window->direct &&
+           (family_cooperates(FAMILY_RMA) || settings.staging[FAMILY_RMA] == POLICY_WHOLE);
+}
+
 /* Leaves the record to the caller unless the window needs it. */
 static int complete(struct window_making *making)
 {
     struct window *window = making->window;
     int error = window->notes ? agree(making, connect_shadow(making)) : 0;
+    if (needs_directory(making))
+        error = directory_open(making->communicator, &window->directory);
     if (error) {
         host.Win_free(making->call.win);
         return error;
     }
     if (allocates(making) && window->exposure && making->call.baseptr)
         *(void **)making->call.baseptr = window->exposure->base;
-    if (!window->exposure && !window->direct && !window->notes)
+    bool has_device_memory = window->exposure || window->direct || window->notes;
+    if (!has_device_memory && !window->directory)
         return 0;
-    TRY(window_adopt(window, *making->call.win));
+    TRY(window_enter(window, *making->call.win));
+    if (has_device_memory)
+        window_adopt(window);
     making->window = NULL;
     return 0;
 }

@@ -9,7 +9,7 @@
 #define GPUMPI_RMA_DIRECT_H
 
 #include "rma/epoch_group.h"
-#include "rma/rma.h"
+#include "rma/region.h"
 #include "rma/update.h"
 
 struct direct;
@@ -52,8 +52,13 @@ struct direct_memory {
 /* For MPI_PROC_NULL, that of the first rank with any. The rank is valid. */
 struct direct_memory direct_memory_of(const struct direct *direct, int rank);
 
-/* MPI_Win_attach of device memory, and MPI_Win_detach. False if it is not such memory. */
-int direct_attach(struct direct *direct, MPI_Win win, const struct view *device);
+/* Lists device memory for the origins to map, and sets `*mapped`, if they can. */
+int direct_attach(struct direct *direct, MPI_Win win, const struct view *device, bool *mapped);
+
+/* Lists a region whose shadow the host MPI has. */
+int direct_attach_shadowed(struct direct *direct, const struct region *region);
+
+/* Takes either kind off the list. False if it is not there. */
 bool direct_detach(struct direct *direct, const void *base);
 
 /* One access, from its checks to its end. It may be moved by assignment. */
@@ -65,10 +70,11 @@ struct direct_call {
     struct import *import; /* of an attached region */
 };
 
-/* Checks the access and opens the call, unless it is the host MPI's to perform. After an error
- * there is nothing to close. */
+/* Checks the access and opens the call, unless it is the host MPI's to perform. Then it changes
+ * `*displacement` if the target is a shadowed region. After an error there is nothing to close. */
 int direct_call_open(struct direct *direct, const struct origin *origin,
-                     const struct rma_access *access, struct direct_call *call, bool *opened);
+                     const struct rma_access *access, struct direct_call *call, bool *opened,
+                     MPI_Aint *displacement);
 
 /* Where it can, starts the call with the GPU waiting for the program's work, and sets `*started`.
  */

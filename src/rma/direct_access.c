@@ -51,10 +51,9 @@ static int locate_in_region(struct direct *direct, const struct rma_target *targ
                             const struct attached_region *region, struct byte_range range,
                             struct direct_call *call, char **address)
 {
-    if (!byte_range_lies_within(range, region->address, region->bytes))
-        return out_of_range(target, region->bytes);
+    TRY(region_check(&region->place, target, range));
     struct context *context = context_for_regions(direct);
-    char *base = (char *)region->address;
+    char *base = (char *)region->place.address;
     if (context && target->rank != direct->team.rank)
         base = import_open_regardless(context, &region->name, &call->import);
     if (!context || !base)
@@ -62,7 +61,8 @@ static int locate_in_region(struct direct *direct, const struct rma_target *targ
                     "target_disp: rank %d has attached device memory there, which this rank %s; "
                     "expose it with MPI_Win_create",
                     target->rank, context ? "cannot map" : "has no CUDA context to map");
-    *address = (char *)((uintptr_t)base + (uintptr_t)(target->displacement - region->address));
+    *address =
+        (char *)((uintptr_t)base + (uintptr_t)(target->displacement - region->place.address));
     return 0;
 }
 
@@ -127,7 +127,7 @@ static int open_operands(struct direct *direct, const struct origin *origin,
 
 static int open_call(struct direct *direct, const struct origin *origin,
                      const struct rma_access *access, struct datatype *type,
-                     struct direct_call *call, bool *opened)
+                     struct direct_call *call, bool *opened, MPI_Aint *displacement)
 {
     const struct rma_target *target = &access->target;
     struct attached_region region;
@@ -139,6 +139,10 @@ static int open_call(struct direct *direct, const struct origin *origin,
         TRY(elements_locate(type, target->count, target->displacement, &range));
         if (!direct_find_region(direct, target->rank, range, &region))
             return 0;
+        if (region.place.shadow) {
+            *displacement = region_redirect(&region.place, target->displacement);
+            return region_check(&region.place, target, range);
+        }
     }
     *opened = true;
     TRY(operands_rehearse(access, MPI_PROC_NULL));
@@ -160,7 +164,8 @@ static bool may_serve(const struct direct *direct, int rank)
 }
 
 int direct_call_open(struct direct *direct, const struct origin *origin,
-                     const struct rma_access *access, struct direct_call *call, bool *opened)
+                     const struct rma_access *access, struct direct_call *call, bool *opened,
+                     MPI_Aint *displacement)
 {
     struct datatype *type;
     *opened = false;
@@ -170,7 +175,7 @@ int direct_call_open(struct direct *direct, const struct origin *origin,
         return 0;
     *call = (struct direct_call){.verb = access->verb, .rank = access->target.rank};
     TRY(datatype_get(access->target.type, &type));
-    int error = open_call(direct, origin, access, type, call, opened);
+    int error = open_call(direct, origin, access, type, call, opened, displacement);
     datatype_release(type);
     if (error)
         (void)direct_call_close(direct, call);

@@ -1,5 +1,5 @@
 /* The device memory attached to a dynamic window. Each rank lists its own in shared memory, and an
- * origin maps a region when it first accesses it. */
+ * origin maps a region when it first accesses it, unless it has a shadow. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -33,21 +33,8 @@ static int attach_anchor(struct target_words *words, MPI_Win win)
     return error;
 }
 
-int direct_attach(struct direct *direct, MPI_Win win, const struct view *device)
+static int add_to_list(struct target_words *words, struct attached_region region)
 {
-    struct target_words *words = own_words(direct);
-    struct attached_region region = {.address = (MPI_Aint)device->base, .bytes = device->bytes};
-    if (!export_in_place(&device->memory, device->base, EXPORT_TO_KEEP, EXPORT_ANY_PEER,
-                         &region.name))
-        return fail(MPI_ERR_RMA_ATTACH,
-                    "base: other ranks cannot map this device memory; take it from cudaMalloc and "
-                    "leave GPUMPI_IPC on, or expose it with MPI_Win_create");
-    rma_lock();
-    int error = words->anchor ? 0 : attach_anchor(words, win);
-    direct_use_context(direct, direct->queue.stream ? direct->queue.stream->context
-                                                    : device->memory.context);
-    rma_unlock();
-    TRY(error);
     struct shared_block block;
     if (!shared_take(sizeof(struct region_entry), &block))
         return fail(MPI_ERR_RMA_ATTACH,
@@ -59,6 +46,27 @@ int direct_attach(struct direct *direct, MPI_Win win, const struct view *device)
     return 0;
 }
 
+int direct_attach(struct direct *direct, MPI_Win win, const struct view *device, bool *mapped)
+{
+    struct target_words *words = own_words(direct);
+    struct attached_region region = {.place = {(MPI_Aint)device->base, device->bytes, 0}};
+    *mapped = export_in_place(&device->memory, device->base, EXPORT_TO_KEEP, EXPORT_ANY_PEER,
+                              &region.name);
+    if (!*mapped)
+        return 0;
+    rma_lock();
+    int error = words->anchor ? 0 : attach_anchor(words, win);
+    direct_use_context(direct, direct->queue.stream ? direct->queue.stream->context
+                                                    : device->memory.context);
+    rma_unlock();
+    return error ? error : add_to_list(words, region);
+}
+
+int direct_attach_shadowed(struct direct *direct, const struct region *region)
+{
+    return add_to_list(own_words(direct), (struct attached_region){.place = *region});
+}
+
 bool direct_detach(struct direct *direct, const void *base)
 {
     struct target_words *words = own_words(direct);
@@ -66,7 +74,7 @@ bool direct_detach(struct direct *direct, const void *base)
     direct_seize(&words->listing);
     for (_Atomic uint64_t *link = &words->regions; *link && !block.at;) {
         struct region_entry *entry = shared_find(*link);
-        if (entry->region.address == (MPI_Aint)base) {
+        if (entry->region.place.address == (MPI_Aint)base) {
             block = entry->block;
             *link = entry->next;
         }
@@ -83,7 +91,7 @@ void direct_detach_all(struct direct *direct, MPI_Win win)
     struct target_words *words = own_words(direct);
     while (words->regions) {
         const struct region_entry *first = shared_find(words->regions);
-        direct_detach(direct, (void *)first->region.address);
+        direct_detach(direct, (void *)first->region.place.address);
     }
     if (words->anchor)
         host.Win_detach(win, words->anchor);
@@ -95,14 +103,11 @@ bool direct_find_region(const struct direct *direct, int rank, struct byte_range
                         struct attached_region *region)
 {
     struct target_words *words = direct->targets[rank].words;
-    struct byte_range first = {range.first, 1};
-    struct byte_range last = {(MPI_Aint)((size_t)range.first + range.bytes - 1), 1};
     bool found = false;
     direct_seize(&words->listing);
     for (uint64_t name = words->regions; name && !found;) {
         const struct region_entry *entry = shared_find(name);
-        found = byte_range_lies_within(first, entry->region.address, entry->region.bytes) ||
-                byte_range_lies_within(last, entry->region.address, entry->region.bytes);
+        found = region_meets(&entry->region.place, range);
         if (found)
             *region = entry->region;
         name = entry->next;

@@ -70,9 +70,8 @@ int direct_await_epoch(struct direct *direct, int rank, MPI_Win win);
 
 /* Device memory that a rank has attached. */
 struct attached_region {
-    MPI_Aint address;
-    size_t bytes;
-    struct ipc_name name;
+    struct region place;
+    struct ipc_name name; /* unless it has a shadow */
 };
 
 /* Finds the region that holds the first or the last byte of a range of the rank's addresses. */

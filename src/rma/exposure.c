@@ -35,6 +35,29 @@ int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, 
     return 0;
 }
 
+void exposure_add_region(struct exposure *exposure, struct exposure *region)
+{
+    pthread_mutex_lock(&mutex);
+    LIST_INSERT_HEAD(&exposure->regions, region, link);
+    if (exposure->model != MPI_WIN_SEPARATE) /* The program may be reading it. */
+        exposure->model = MPI_WIN_SEPARATE;
+    pthread_mutex_unlock(&mutex);
+}
+
+struct exposure *exposure_take_region(struct exposure *exposure, const void *base)
+{
+    if (!exposure)
+        return NULL;
+    pthread_mutex_lock(&mutex);
+    struct exposure *region = LIST_FIRST(&exposure->regions);
+    while (region && region->base != base)
+        region = LIST_NEXT(region, link);
+    if (region)
+        LIST_REMOVE(region, link);
+    pthread_mutex_unlock(&mutex);
+    return region;
+}
+
 static void set_enlisted(struct exposure *exposure, bool value)
 {
     if (!exposure || exposure->kind == EXPOSED_MANAGED)
@@ -59,14 +82,23 @@ void exposure_delist(struct exposure *exposure)
     set_enlisted(exposure, false);
 }
 
+static void destroy(struct exposure *exposure)
+{
+    shadow_close(&exposure->shadow);
+    view_close(&exposure->view);
+    free(exposure);
+}
+
 void exposure_close(struct exposure *exposure)
 {
     if (!exposure)
         return;
     exposure_delist(exposure);
-    shadow_close(&exposure->shadow);
-    view_close(&exposure->view);
-    free(exposure);
+    for (struct exposure *region = LIST_FIRST(&exposure->regions), *next; region; region = next) {
+        next = LIST_NEXT(region, link);
+        destroy(region);
+    }
+    destroy(exposure);
 }
 
 /* False once the program has freed the memory or reset its device. */
@@ -126,12 +158,20 @@ static int publish(struct exposure *exposure)
     return exposure->kind == EXPOSED_SHADOWED ? shadow_publish(&exposure->shadow) : 0;
 }
 
+static int for_it_and_its_regions(struct exposure *exposure, int (*step)(struct exposure *))
+{
+    TRY(step(exposure));
+    for (struct exposure *each = LIST_FIRST(&exposure->regions); each; each = LIST_NEXT(each, link))
+        TRY(step(each));
+    return 0;
+}
+
 static int for_one(struct exposure *exposure, int (*step)(struct exposure *))
 {
     if (!exposure)
         return 0;
     pthread_mutex_lock(&mutex);
-    int error = step(exposure);
+    int error = for_it_and_its_regions(exposure, step);
     pthread_mutex_unlock(&mutex);
     return error;
 }
@@ -142,7 +182,7 @@ static int for_all(int (*step)(struct exposure *))
     pthread_mutex_lock(&mutex);
     for (struct exposure *each = LIST_FIRST(&enlisted); each && !error;
          each = LIST_NEXT(each, link))
-        error = step(each);
+        error = for_it_and_its_regions(each, step);
     pthread_mutex_unlock(&mutex);
     return error;
 }
@@ -167,7 +207,7 @@ int exposure_refresh_own(struct exposure *exposure, uint64_t count)
     if (count <= exposure->own_updates_shown)
         return 0;
     pthread_mutex_lock(&mutex);
-    int error = refresh(exposure);
+    int error = for_it_and_its_regions(exposure, refresh);
     if (!error && count > exposure->own_updates_shown)
         exposure->own_updates_shown = count;
     pthread_mutex_unlock(&mutex);
@@ -199,11 +239,10 @@ int exposure_refresh_all(void)
     return for_all(refresh);
 }
 
-int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Count count,
-                   void **alias)
+static int find_alias(struct exposure *exposure, const struct view *buffer, MPI_Count count,
+                      void **alias)
 {
-    *alias = NULL;
-    if (!exposure || exposure->kind != EXPOSED_SHADOWED)
+    if (exposure->kind != EXPOSED_SHADOWED)
         return 0;
     MPI_Aint offset = (MPI_Aint)((uintptr_t)buffer->base - (uintptr_t)exposure->view.base);
     struct byte_range range;
@@ -212,8 +251,20 @@ int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Cou
         return 0;
     *alias = exposure->shadow.public_copy + offset;
     TRY(view_await_user_work(buffer));
+    return shadow_publish_range(&exposure->shadow, (size_t)range.first, range.bytes);
+}
+
+int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Count count,
+                   void **alias)
+{
+    *alias = NULL;
+    if (!exposure)
+        return 0;
     pthread_mutex_lock(&mutex);
-    int error = shadow_publish_range(&exposure->shadow, (size_t)range.first, range.bytes);
+    int error = find_alias(exposure, buffer, count, alias);
+    for (struct exposure *each = LIST_FIRST(&exposure->regions); each && !error && !*alias;
+         each = LIST_NEXT(each, link))
+        error = find_alias(each, buffer, count, alias);
     pthread_mutex_unlock(&mutex);
     return error;
 }

@@ -21,6 +21,7 @@ struct exposure {
     struct view view; /* of bytes */
     struct shadow shadow;
     struct mailbox *mailbox; /* the window's; without one, a refresh compares the whole shadow */
+    LIST_HEAD(, exposure) regions; /* of EXPOSED_REGIONS: the attached memory that is shadowed */
     /* The window's attributes. */
     void *base;
     MPI_Aint size;
@@ -28,7 +29,7 @@ struct exposure {
     /* How many updates of its own shadow this rank has issued, and how many the device shows. */
     _Atomic uint64_t own_updates, own_updates_shown;
     bool enlisted;
-    LIST_ENTRY(exposure) link;
+    LIST_ENTRY(exposure) link; /* among the enlisted, or among the regions of one */
 };
 
 /* Takes over the view if it succeeds. Waits for the program's work on the memory. */
@@ -36,6 +37,12 @@ int exposure_open(enum exposure_kind kind, const struct view *view, struct expos
 
 /* Makes it EXPOSED_SHADOWED. See shadow_open for `public_copy`. */
 int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, void *public_copy);
+
+/* Gives a shadowed exposure to one of EXPOSED_REGIONS, which then merges and closes it. */
+void exposure_add_region(struct exposure *exposure, struct exposure *region);
+
+/* Takes back the one that starts at `base`. NULL if there is none. */
+struct exposure *exposure_take_region(struct exposure *exposure, const void *base);
 
 /* Includes it in exposure_publish_all and exposure_refresh_all, until it is closed or delisted.
  * Managed memory is left out, so that barriers are what they are without gpumpi. */

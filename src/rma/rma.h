@@ -80,7 +80,7 @@ struct rma_creation {
 int rma_win_create(const struct origin *origin, const struct rma_creation *call);
 int rma_win_free(const struct origin *origin, MPI_Win *win);
 int rma_win_attach(const struct origin *origin, MPI_Win win, void *base, MPI_Aint size);
-int rma_win_detach(MPI_Win win, const void *base);
+int rma_win_detach(const struct origin *origin, MPI_Win win, const void *base);
 int rma_alloc_mem(const struct origin *origin, MPI_Aint size, MPI_Info info, void *baseptr);
 int rma_free_mem(const struct origin *origin, void *base);
 

@@ -10,6 +10,8 @@
  * does, until this rank's memory is ready, staged results included. */
 static int reopen_direct(struct window *window, int error)
 {
+    if (!error && direct_is_dynamic(window->direct))
+        error = exposure_refresh(window->exposure);
     if (!error)
         error = exposure_publish(window->exposure);
     direct_fence(window->direct, window->fenced);

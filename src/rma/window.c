@@ -39,7 +39,7 @@ int window_new(struct window **window)
     return *window ? 0 : fail(MPI_ERR_NO_MEM, "win: no memory for a record of the window");
 }
 
-static int add_record(struct window *window, MPI_Win win)
+int window_enter(struct window *window, MPI_Win win)
 {
     window->handle = win;
     job_lock();
@@ -54,18 +54,18 @@ int window_get(MPI_Win win, struct window **window)
     *window = window_find(win);
     int error = 0;
     if (!*window && !(error = window_new(window)))
-        (void)add_record(*window, win); /* The lock has kept the room for it. */
+        (void)window_enter(*window, win); /* The lock has kept the room for it. */
     job_unlock();
     return error;
 }
 
-int window_adopt(struct window *window, MPI_Win win)
+void window_adopt(struct window *window)
 {
-    TRY(add_record(window, win));
+    job_lock();
+    with_device_memory += !window->adopted;
     window->adopted = true;
-    atomic_fetch_add(&with_device_memory, 1);
+    job_unlock();
     exposure_enlist(window->exposure);
-    return 0;
 }
 
 int window_classify(const struct origin *origin, const void *base, MPI_Aint size, struct view *view,
@@ -117,6 +117,7 @@ int window_destroy(struct window *window)
     direct_close(window->direct);
     exposure_close(window->exposure);
     notes_free(window->notes);
+    directory_close(window->directory);
     staged_close(&window->staged);
     int error = allocate_give_back(&window->allocated);
     free(window->origins.ranks);

@@ -9,17 +9,19 @@
 
 #include "rma/allocate.h"
 #include "rma/direct.h"
+#include "rma/directory.h"
 #include "rma/notes.h"
 #include "rma/staged.h"
 
 struct window {
     MPI_Win handle;
-    int rank, size;                    /* set if it has any of the next three */
+    int rank, size;                    /* set if it has any of the next four */
     struct exposure *_Atomic exposure; /* this rank's CUDA memory */
-    /* Every rank has the same one of these two, or none has either. */
+    /* Every rank has the same one of these three, or none has any. */
     struct direct *direct;
     struct notes *notes;
-    struct epoch_group origins, targets; /* of MPI_Win_post and MPI_Win_start, for those two */
+    struct directory *directory;
+    struct epoch_group origins, targets; /* of MPI_Win_post and MPI_Win_start, for the first two */
     bool is_shared;                      /* made by MPI_Win_allocate_shared */
     struct allocated_memory allocated;
     atomic_int host_locks; /* passive-target epochs open in the host MPI */
@@ -28,7 +30,8 @@ struct window {
     _Atomic uint64_t deferred_added, deferred_issued; /* see rma/deferred.h */
     atomic_int deferred_error;                        /* printed, and not raised yet */
     /* Private to window.c. */
-    bool adopted, dying;
+    atomic_bool adopted;
+    bool dying;
     pthread_t freer;
 };
 
@@ -44,8 +47,17 @@ struct window *window_find_with_device_memory(MPI_Win win);
 /* A zeroed record, with room kept for it in the table. */
 int window_new(struct window **window);
 
-/* Enters a new record that has an exposure, notes or the direct route. */
-int window_adopt(struct window *window, MPI_Win win);
+/* Enters a new record in the table. */
+int window_enter(struct window *window, MPI_Win win);
+
+/* Call once an entered record has an exposure, notes or the direct route. It may be repeated. */
+void window_adopt(struct window *window);
+
+/* Whether device memory can be attached to it. */
+static inline bool window_is_dynamic(const struct window *window)
+{
+    return window->directory || direct_is_dynamic(window->direct);
+}
 
 /* Applies the policy to memory that is to be exposed. `*on_device` says that the host MPI cannot be
  * given it. The view is left open for that, and for managed memory. */
@@ -58,7 +70,8 @@ int window_note_access(struct window *window, const struct rma_access *access);
 /* While the host MPI frees the window, only this thread finds the record. */
 void window_set_dying(struct window *window, bool dying);
 
-/* Frees the record, entered or not, and all that it holds. Collective if it has connected notes. */
+/* Frees the record, entered or not, and all that it holds. Collective if it has connected notes or
+ * a directory. */
 int window_destroy(struct window *window);
 
 #endif

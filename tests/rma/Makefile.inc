@@ -4,6 +4,9 @@ EXTRA_DIST += tests/rma/test_rma.py
 check_PROGRAMS += tests/rma/accumulates
 tests_rma_accumulates_SOURCES = tests/rma/accumulates.c $(RMA_FIXTURE)
 
+check_PROGRAMS += tests/rma/dynamic
+tests_rma_dynamic_SOURCES = tests/rma/dynamic.c $(RMA_FIXTURE)
+
 check_PROGRAMS += tests/rma/epochs
 tests_rma_epochs_SOURCES = tests/rma/epochs.c $(RMA_FIXTURE) tests/sim/fixture.c
 tests_rma_epochs_LDADD = $(TEST_LIBS) $(CUDA_DRIVER_LIBS)

@@ -101,6 +101,16 @@ void epoch_close(enum epoch epoch, MPI_Win win)
     }
 }
 
+void put_in_epoch(MPI_Win win, enum epoch epoch, MPI_Aint displacement, int bytes)
+{
+    struct buffer out = buffer_new(MEM_DEVICE, (size_t)bytes);
+    buffer_fill(&out, 10 + epoch);
+    epoch_open(epoch, win);
+    MPI_Put(out.data, bytes, MPI_BYTE, next_rank(), displacement, bytes, MPI_BYTE, win);
+    epoch_close(epoch, win);
+    buffer_free(&out);
+}
+
 void for_each_placement(void (*check)(enum mem_kind window, enum mem_kind own))
 {
     static const char *const names[MIXES] = {"device", "host", "alternating", "pool"};

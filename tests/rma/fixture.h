@@ -36,6 +36,10 @@ enum epoch {
 void epoch_open(enum epoch epoch, MPI_Win win);
 void epoch_close(enum epoch epoch, MPI_Win win);
 
+/* Collective. In one such epoch, puts the pattern of 10 + `epoch` from the device to the next rank.
+ */
+void put_in_epoch(MPI_Win win, enum epoch epoch, MPI_Aint displacement, int bytes);
+
 /* Calls `check` with each mix and with the caller's buffers on the host and on the device. */
 void for_each_placement(void (*check)(enum mem_kind window, enum mem_kind own));
 

@@ -1,4 +1,4 @@
-/* Windows on managed memory, dynamic windows, and memory that MPI allocates on the device. */
+/* Windows on managed memory, and memory that MPI allocates on the device. */
 #include "fixture.h"
 
 static MPI_Info asking_for(const char *memory)
@@ -14,24 +14,6 @@ static bool is_on_device(const void *pointer)
     struct cudaPointerAttributes attributes;
     CUDA_OK(cudaPointerGetAttributes(&attributes, pointer));
     return attributes.type == cudaMemoryTypeDevice;
-}
-
-/* Gives the next rank's value. It is no barrier, so it refreshes no shadow. */
-static MPI_Aint from_next(MPI_Aint own)
-{
-    MPI_Sendrecv_replace(&own, 1, MPI_AINT, previous_rank(), 0, next_rank(), 0, MPI_COMM_WORLD,
-                         MPI_STATUS_IGNORE);
-    return own;
-}
-
-static void put_pattern(MPI_Win win, enum epoch epoch, MPI_Aint displacement, int bytes)
-{
-    struct buffer out = buffer_new(MEM_DEVICE, (size_t)bytes);
-    buffer_fill(&out, 10 + epoch);
-    epoch_open(epoch, win);
-    MPI_Put(out.data, bytes, MPI_BYTE, next_rank(), displacement, bytes, MPI_BYTE, win);
-    epoch_close(epoch, win);
-    buffer_free(&out);
 }
 
 /* Rank 0 has it, beside each kind of memory on the others. */
@@ -58,110 +40,6 @@ static void managed_window_needs_no_synchronisation_of_its_own(void)
         }
         exposed_free(&exposed);
     }
-}
-
-static void check_attached(MPI_Win win, enum mem_kind kind)
-{
-    struct buffer memory = buffer_new(kind, 70000);
-    MPI_Win_attach(win, memory.data, (MPI_Aint)memory.size);
-    MPI_Aint address = from_next((MPI_Aint)memory.data);
-    for (enum epoch epoch = 0; epoch < EPOCHS; epoch++) {
-        test_context("%s memory, epoch %d", mem_kind_name(kind), epoch);
-        put_pattern(win, epoch, address, 60000);
-        EXPECT_PATTERN(&memory, 10 + epoch, 60000);
-    }
-    MPI_Win_detach(win, memory.data);
-    buffer_free(&memory);
-}
-
-static void managed_memory_can_be_attached(void)
-{
-    MPI_Win win;
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    check_attached(win, MEM_MANAGED);
-    MPI_Win_free(&win);
-}
-
-/* Each device buffer gets the address of the one before it. */
-static void device_and_host_memory_can_be_attached_in_turn(void)
-{
-    static const enum mem_kind kinds[] = {MEM_DEVICE, MEM_HOST, MEM_DEVICE};
-    if (test_skip_if_bare())
-        return;
-    MPI_Win win;
-    unsigned long long before = test_counter("bytes.ipc");
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    for (int index = 0; index < LENGTH(kinds); index++)
-        check_attached(win, kinds[index]);
-    EXPECT_EQ(test_counter("bytes.ipc") - before, 2 * EPOCHS * 60000);
-    MPI_Win_free(&win);
-}
-
-static void many_regions_can_be_attached(void)
-{
-    enum {
-        REGIONS = 600
-    };
-    if (test_skip_if_bare())
-        return;
-    static int expected[REGIONS][2];
-    struct buffer memory = buffer_from(MEM_DEVICE, expected, sizeof expected);
-    MPI_Win win;
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    for (size_t region = 0; region < REGIONS; region++)
-        EXPECT_EQ(MPI_Win_attach(win, buffer_at(&memory, region * sizeof *expected), sizeof(int)),
-                  MPI_SUCCESS);
-    MPI_Aint address = from_next((MPI_Aint)memory.data);
-    epoch_open(EPOCH_LOCK, win);
-    for (int region = 0; region < REGIONS; region++) {
-        expected[region][0] = region;
-        MPI_Put(expected[region], 1, MPI_INT, next_rank(),
-                address + region * (MPI_Aint)sizeof *expected, 1, MPI_INT, win);
-    }
-    EXPECT_CLASS(MPI_Put(expected, 2, MPI_INT, next_rank(), address, 2, MPI_INT, win),
-                 MPI_ERR_RMA_RANGE);
-    epoch_close(EPOCH_LOCK, win);
-    EXPECT_CONTENTS(&memory, expected);
-    MPI_Win_free(&win);
-    buffer_free(&memory);
-}
-
-static void one_lock_guards_attached_device_memory(void)
-{
-    enum {
-        TURNS = 20
-    };
-    if (test_skip_if_bare())
-        return;
-    struct buffer memory = buffer_from(MEM_DEVICE, &(int){0}, sizeof(int));
-    MPI_Aint address = (MPI_Aint)memory.data;
-    MPI_Win win;
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    MPI_Win_attach(win, memory.data, sizeof(int));
-    MPI_Bcast(&address, 1, MPI_AINT, 0, MPI_COMM_WORLD);
-    for (int turn = 0, count; turn < TURNS; turn++) {
-        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
-        MPI_Get(&count, 1, MPI_INT, 0, address, 1, MPI_INT, win);
-        MPI_Win_flush(0, win);
-        count++;
-        test_sleep(0.0005);
-        MPI_Put(&count, 1, MPI_INT, 0, address, 1, MPI_INT, win);
-        MPI_Win_unlock(0, win);
-    }
-    MPI_Barrier(MPI_COMM_WORLD);
-    EXPECT_CONTENTS(&memory, &(int){test_rank == 0 ? TURNS * test_ranks : 0});
-    MPI_Win_detach(win, memory.data);
-    MPI_Win_free(&win);
-    buffer_free(&memory);
-}
-
-static void attach_memory_that_cannot_be_mapped(void)
-{
-    struct buffer memory = buffer_new(test_shares_node(next_rank()) ? MEM_POOL : MEM_DEVICE, 8);
-    MPI_Win win;
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    MPI_Win_attach(win, memory.data, 8);
 }
 
 static void alloc_mem_follows_the_hint(void)
@@ -210,7 +88,7 @@ static void allocated_window_follows_each_ranks_hint(void)
         for (enum epoch epoch = 0; epoch < EPOCHS; epoch++) {
             char expected[5000];
             pattern_write(expected, 10 + epoch, 0, sizeof expected);
-            put_pattern(win, epoch, 0, sizeof expected);
+            put_in_epoch(win, epoch, 0, sizeof expected);
             EXPECT_CONTENTS(&memory, expected);
         }
         MPI_Win_free(&win);
@@ -269,11 +147,6 @@ static void shared_window_is_device_memory_of_every_rank(void)
 }
 
 TEST_MAIN(TEST_CASE(managed_window_needs_no_synchronisation_of_its_own),
-          TEST_CASE(managed_memory_can_be_attached),
-          TEST_CASE(device_and_host_memory_can_be_attached_in_turn),
-          TEST_CASE(many_regions_can_be_attached),
-          TEST_CASE(one_lock_guards_attached_device_memory),
-          TEST_CASE_BY_NAME(attach_memory_that_cannot_be_mapped),
           TEST_CASE(alloc_mem_follows_the_hint),
           TEST_CASE(allocated_window_follows_each_ranks_hint),
           TEST_CASE(shared_window_is_device_memory_of_every_rank))

@@ -113,6 +113,47 @@ static void two_threads_flush_one_deferred_put(void)
     exposed_free(&exposed);
 }
 
-TEST_MAIN_THREADED(TEST_CASE(two_threads_flush_one_deferred_put),
+/* Each thread attaches a region of its own, while the others read the target's table. */
+static void *attach_and_put(void *argument)
+{
+    struct worker *worker = argument;
+    for (int turn = 0; turn < TURNS; turn++) {
+        MPI_Aint address = (MPI_Aint)worker->words.data;
+        MPI_Win_attach(worker->win, worker->words.data, sizeof(int));
+        MPI_Sendrecv_replace(&address, 1, MPI_AINT, previous_rank(), worker->index, next_rank(),
+                             worker->index, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Put(&turn, 1, MPI_INT, next_rank(), address, 1, MPI_INT, worker->win);
+        MPI_Win_flush(next_rank(), worker->win);
+        MPI_Sendrecv(NULL, 0, MPI_BYTE, next_rank(), THREADS + worker->index, NULL, 0, MPI_BYTE,
+                     previous_rank(), THREADS + worker->index, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_detach(worker->win, worker->words.data);
+        EXPECT_CONTENTS(&worker->words, &turn);
+    }
+    return NULL;
+}
+
+static void threads_attach_shadowed_regions_at_once(void)
+{
+    if (skip_without_threaded_windows())
+        return;
+    struct worker workers[THREADS];
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    epoch_open(EPOCH_LOCK_ALL, win);
+    for (int i = 0; i < THREADS; i++)
+        workers[i] =
+            (struct worker){.win = win, .index = i, .words = buffer_new(MEM_POOL, sizeof(int))};
+    for (int i = 0; i < THREADS; i++)
+        EXPECT_EQ(pthread_create(&workers[i].thread, NULL, attach_and_put, &workers[i]), 0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(workers[i].thread, NULL);
+    epoch_close(EPOCH_LOCK_ALL, win);
+    MPI_Win_free(&win);
+    for (int i = 0; i < THREADS; i++)
+        buffer_free(&workers[i].words);
+}
+
+TEST_MAIN_THREADED(TEST_CASE(threads_attach_shadowed_regions_at_once),
+                   TEST_CASE(two_threads_flush_one_deferred_put),
                    TEST_CASE(each_threads_flush_delivers_its_result),
                    TEST_CASE_BY_NAME(own_update_is_seen_though_another_thread_flushed_first))

@@ -1,0 +1,45 @@
+/* How the origins of a dynamic window without the direct route find its shadows. The program names
+ * a target by its device address, and the host MPI knows only the shadow's.
+ *
+ * Each rank has a board in a host window of gpumpi's own: a table of its shadowed regions, and a
+ * counter. A rank that adds a region raises every rank's counter. An origin whose counter is zero
+ * does nothing more, and any other reads a target's table once after each change of the counter.
+ * Thread-safe. Functions that wait for other ranks drain by themselves.
+ */
+#ifndef GPUMPI_RMA_DIRECTORY_H
+#define GPUMPI_RMA_DIRECTORY_H
+
+#include "rma/region.h"
+#include "topology/communicator.h"
+
+enum {
+    MOST_DIRECTORIES = 64 /* at once. Each takes one of the host's communicators. */
+};
+
+struct directory;
+
+/* Collective, and blocks in the host MPI. `*directory` is left NULL on every rank unless all can
+ * have one. */
+int directory_open(const struct communicator *comm, struct directory **directory);
+
+/* Collective. NULL is allowed. */
+void directory_close(struct directory *directory);
+
+/* Lists a region of this rank's. It waits until the host MPI has reached every rank. */
+int directory_add(struct directory *directory, const struct region *region);
+
+/* Local, so origins may remember the region until the next directory_add or directory_reuse. */
+void directory_remove(struct directory *directory, MPI_Aint address);
+
+/* Call before host memory is attached. It waits like directory_add if a region has been there. */
+int directory_reuse(struct directory *directory, struct byte_range range);
+
+/* Whether any rank has ever added a region to any open directory. Takes no lock. */
+bool directory_any_in_use(void);
+
+/* Changes `*displacement` if the target lies in a shadowed region. It may wait for the host MPI to
+ * reach that rank. */
+int directory_redirect(struct directory *directory, const struct rma_target *target,
+                       MPI_Aint *displacement);
+
+#endif

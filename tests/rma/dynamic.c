@@ -1,0 +1,293 @@
+/* Memory that is attached to dynamic windows. */
+#include <sys/mman.h>
+
+#include "fixture.h"
+
+static MPI_Win dynamic_window(void)
+{
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    return win;
+}
+
+/* Gives the next rank's value. It is no barrier, so it refreshes no shadow. */
+static MPI_Aint from_next(MPI_Aint own)
+{
+    MPI_Sendrecv_replace(&own, 1, MPI_AINT, previous_rank(), 0, next_rank(), 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    return own;
+}
+
+static void check_attached(MPI_Win win, enum mem_kind kind)
+{
+    struct buffer memory = buffer_new(kind, 70000);
+    MPI_Win_attach(win, memory.data, (MPI_Aint)memory.size);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    for (enum epoch epoch = 0; epoch < EPOCHS; epoch++) {
+        test_context("%s memory, epoch %d", mem_kind_name(kind), epoch);
+        put_in_epoch(win, epoch, address, 60000);
+        EXPECT_PATTERN(&memory, 10 + epoch, 60000);
+    }
+    MPI_Win_detach(win, memory.data);
+    buffer_free(&memory);
+}
+
+static void managed_memory_can_be_attached(void)
+{
+    MPI_Win win = dynamic_window();
+    check_attached(win, MEM_MANAGED);
+    MPI_Win_free(&win);
+}
+
+/* Each device buffer gets the address of the one before it. */
+static void device_and_host_memory_can_be_attached_in_turn(void)
+{
+    static const enum mem_kind kinds[] = {MEM_DEVICE, MEM_HOST, MEM_DEVICE};
+    if (test_skip_if_bare())
+        return;
+    MPI_Win win;
+    unsigned long long before = test_counter("bytes.ipc");
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    for (int index = 0; index < LENGTH(kinds); index++)
+        check_attached(win, kinds[index]);
+    EXPECT_EQ(test_counter("bytes.ipc") - before, 2 * EPOCHS * 60000);
+    MPI_Win_free(&win);
+}
+
+static void many_regions_can_be_attached(void)
+{
+    enum {
+        REGIONS = 600
+    };
+    if (test_skip_if_bare())
+        return;
+    static int expected[REGIONS][2];
+    struct buffer memory = buffer_from(MEM_DEVICE, expected, sizeof expected);
+    MPI_Win win = dynamic_window();
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    for (size_t region = 0; region < REGIONS; region++)
+        EXPECT_EQ(MPI_Win_attach(win, buffer_at(&memory, region * sizeof *expected), sizeof(int)),
+                  MPI_SUCCESS);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    epoch_open(EPOCH_LOCK, win);
+    for (int region = 0; region < REGIONS; region++) {
+        expected[region][0] = region;
+        MPI_Put(expected[region], 1, MPI_INT, next_rank(),
+                address + region * (MPI_Aint)sizeof *expected, 1, MPI_INT, win);
+    }
+    EXPECT_CLASS(MPI_Put(expected, 2, MPI_INT, next_rank(), address, 2, MPI_INT, win),
+                 MPI_ERR_RMA_RANGE);
+    epoch_close(EPOCH_LOCK, win);
+    EXPECT_CONTENTS(&memory, expected);
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+static void one_lock_guards_attached_device_memory(void)
+{
+    enum {
+        TURNS = 20
+    };
+    if (test_skip_if_bare())
+        return;
+    struct buffer memory = buffer_from(MEM_DEVICE, &(int){0}, sizeof(int));
+    MPI_Aint address = (MPI_Aint)memory.data;
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, memory.data, sizeof(int));
+    MPI_Bcast(&address, 1, MPI_AINT, 0, MPI_COMM_WORLD);
+    for (int turn = 0, count; turn < TURNS; turn++) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Get(&count, 1, MPI_INT, 0, address, 1, MPI_INT, win);
+        MPI_Win_flush(0, win);
+        count++;
+        test_sleep(0.0005);
+        MPI_Put(&count, 1, MPI_INT, 0, address, 1, MPI_INT, win);
+        MPI_Win_unlock(0, win);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_CONTENTS(&memory, &(int){test_rank == 0 ? TURNS * test_ranks : 0});
+    MPI_Win_detach(win, memory.data);
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+static void every_kind_of_memory_can_be_attached(void)
+{
+    MPI_Win win = dynamic_window();
+    for (int turn = 0; turn <= MEM_KINDS; turn++)
+        check_attached(win, (turn + test_rank) % MEM_KINDS);
+    MPI_Win_free(&win);
+}
+
+/* Host memory stands between the two regions. The second is named through MPI_BOTTOM. */
+static void each_access_finds_its_region(void)
+{
+    struct buffer regions[] = {buffer_new(MEM_POOL, 8), buffer_new(MEM_HOST, 8),
+                               buffer_new(MEM_POOL, 8)};
+    MPI_Aint addresses[LENGTH(regions)];
+    MPI_Win win = dynamic_window();
+    for (int index = 0; index < LENGTH(regions); index++) {
+        MPI_Win_attach(win, regions[index].data, 8);
+        MPI_Get_address(buffer_at(&regions[index], 4), &addresses[index]);
+        addresses[index] = from_next(addresses[index]);
+    }
+    MPI_Datatype absolute;
+    MPI_Type_create_hindexed_block(1, 1, &addresses[2], MPI_INT, &absolute);
+    MPI_Type_commit(&absolute);
+    for (enum epoch epoch = 0; epoch < EPOCHS; epoch++) {
+        test_context("epoch %d", epoch);
+        int stored = 100 * (int)epoch, old = 0, values[] = {1, 2, 3};
+        for (int index = 0; index < LENGTH(regions); index++)
+            buffer_write(&regions[index], 0, (int[]){-1, stored}, 8);
+        epoch_open(epoch, win);
+        MPI_Fetch_and_op(&values[0], &old, MPI_INT, next_rank(), addresses[0], MPI_SUM, win);
+        MPI_Accumulate(&values[1], 1, MPI_INT, next_rank(), addresses[1], 1, MPI_INT, MPI_SUM, win);
+        MPI_Put(&values[2], 1, MPI_INT, next_rank(), 0, 1, absolute, win);
+        epoch_close(epoch, win);
+        EXPECT_EQ(old, stored);
+        EXPECT_CONTENTS(&regions[0], ((int[]){-1, stored + 1}));
+        EXPECT_CONTENTS(&regions[1], ((int[]){-1, stored + 2}));
+        EXPECT_CONTENTS(&regions[2], ((int[]){-1, 3}));
+    }
+    EXPECT(attribute(win, MPI_WIN_BASE) == MPI_BOTTOM);
+    EXPECT(test_is_bare() || *(int *)attribute(win, MPI_WIN_MODEL) == MPI_WIN_SEPARATE);
+    MPI_Type_free(&absolute);
+    MPI_Win_free(&win);
+    for (int index = 0; index < LENGTH(regions); index++)
+        buffer_free(&regions[index]);
+}
+
+/* One epoch outlasts them all. Each region overlaps the last, and only detaching shows the put. */
+static void regions_come_and_go_within_an_epoch(void)
+{
+    struct buffer memory = buffer_new(MEM_POOL, 4096);
+    MPI_Win win = dynamic_window();
+    MPI_Aint address = from_next((MPI_Aint)memory.data) + 100;
+    MPI_Win_lock_all(0, win);
+    for (int turn = 0; turn < 5; turn++) {
+        int found = -1, news = 1000 + turn;
+        void *base = buffer_at(&memory, 8 * (size_t)turn);
+        buffer_write(&memory, 100, &turn, sizeof turn);
+        MPI_Win_attach(win, base, 1000);
+        (void)from_next(0);
+        MPI_Fetch_and_op(&news, &found, MPI_INT, next_rank(), address, MPI_REPLACE, win);
+        MPI_Win_flush(next_rank(), win);
+        MPI_Allreduce(MPI_IN_PLACE, &found, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+        MPI_Win_detach(win, base);
+        EXPECT_EQ(found, turn);
+        EXPECT_BYTES(&memory, 100, &news, sizeof news);
+    }
+    MPI_Win_unlock_all(win);
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+/* The second fence also opens an epoch, in which the previous rank reads what this one fetched. */
+static void result_in_own_region_is_there_after_the_fence(void)
+{
+    struct buffer memory = buffer_from(MEM_POOL, (int[]){10 + test_rank, -1}, 8);
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, memory.data, 8);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    int found = -1;
+    MPI_Win_fence(0, win);
+    MPI_Get(buffer_at(&memory, 4), 1, MPI_INT, next_rank(), address, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    MPI_Get(&found, 1, MPI_INT, next_rank(), address + 4, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    EXPECT_EQ(found, 10 + (test_rank + 2) % test_ranks);
+    EXPECT_CONTENTS(&memory, ((int[]){10 + test_rank, 10 + next_rank()}));
+    MPI_Win_detach(win, memory.data);
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+static void access_past_a_shadowed_region_is_refused(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer memory = buffer_new(MEM_POOL, 16);
+    MPI_Win win = dynamic_window();
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_attach(win, memory.data, 8);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    epoch_open(EPOCH_LOCK, win);
+    EXPECT_CLASS(MPI_Put((int[]){1, 2}, 2, MPI_INT, next_rank(), address + 4, 2, MPI_INT, win),
+                 MPI_ERR_RMA_RANGE);
+    epoch_close(EPOCH_LOCK, win);
+    MPI_Win_free(&win);
+    EXPECT_BLANK(&memory);
+    buffer_free(&memory);
+}
+
+/* The origin has accessed the region, and is not told that it has been detached. The policy
+ * pipeline gives managed memory a shadow, and the simulated driver unmaps it when it is freed. */
+static void host_memory_can_take_the_address_of_a_region(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer memory = buffer_new(MEM_MANAGED, 70000);
+    char *page = (char *)(((uintptr_t)memory.data + 65535) & ~(uintptr_t)65535);
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, page, 8);
+    MPI_Aint address = from_next((MPI_Aint)page);
+    put_in_epoch(win, EPOCH_LOCK, address, 8);
+    MPI_Win_detach(win, page);
+    buffer_free(&memory);
+    if (!EXPECT(mmap(page, 8, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == page))
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    MPI_Win_attach(win, page, 8);
+    put_in_epoch(win, EPOCH_LOCK_ALL, address, 8);
+    EXPECT_PATTERN(&((struct buffer){.data = page, .size = 8, .kind = MEM_HOST}),
+                   10 + EPOCH_LOCK_ALL, 8);
+    MPI_Win_detach(win, page);
+    munmap(page, 8);
+    MPI_Win_free(&win);
+}
+
+/* Across nodes, only so many of them can have device memory. */
+static void windows_past_the_limit_take_host_memory(void)
+{
+    enum {
+        WINDOWS = 65
+    };
+    MPI_Win wins[WINDOWS];
+    struct buffer memory = buffer_new(MEM_DEVICE, 8);
+    for (int index = 0; index < WINDOWS; index++)
+        wins[index] = dynamic_window();
+    MPI_Win_set_errhandler(wins[WINDOWS - 1], MPI_ERRORS_RETURN);
+    if (!test_is_bare())
+        EXPECT_CLASS(MPI_Win_attach(wins[WINDOWS - 1], memory.data, 8), MPI_ERR_RMA_ATTACH);
+    check_attached(wins[WINDOWS - 1], MEM_HOST);
+    for (int index = 0; index < WINDOWS; index++)
+        MPI_Win_free(&wins[index]);
+    wins[0] = dynamic_window();
+    check_attached(wins[0], MEM_DEVICE);
+    MPI_Win_free(&wins[0]);
+    buffer_free(&memory);
+}
+
+static void window_of_host_memory_may_be_left_to_finalize(void)
+{
+    check_attached(dynamic_window(), MEM_HOST);
+}
+
+static void attach_where_ranks_may_lack_gpumpi(void)
+{
+    struct buffer memory = buffer_new(MEM_DEVICE, 8);
+    MPI_Win_attach(dynamic_window(), memory.data, 8);
+}
+
+TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
+          TEST_CASE(every_kind_of_memory_can_be_attached),
+          TEST_CASE(device_and_host_memory_can_be_attached_in_turn),
+          TEST_CASE(many_regions_can_be_attached),
+          TEST_CASE(one_lock_guards_attached_device_memory),
+          TEST_CASE(each_access_finds_its_region), TEST_CASE(regions_come_and_go_within_an_epoch),
+          TEST_CASE(result_in_own_region_is_there_after_the_fence),
+          TEST_CASE(access_past_a_shadowed_region_is_refused),
+          TEST_CASE_BY_NAME(host_memory_can_take_the_address_of_a_region),
+          TEST_CASE_BY_NAME(windows_past_the_limit_take_host_memory),
+          TEST_CASE_BY_NAME(window_of_host_memory_may_be_left_to_finalize),
+          TEST_CASE_BY_NAME(attach_where_ranks_may_lack_gpumpi))
