@@ -67,12 +67,21 @@ static struct coll_facts facts_of_all(const struct execution *e)
     return facts;
 }
 
+/* Peers' kernels read the table of the view's datatype too. */
+static void follow_view(struct execution *e, const struct view *view)
+{
+    struct mark placed;
+    execution_follow(e, view);
+    plan_note(&e->plan, view_mark_placed(view, &placed));
+    mark_join(&e->user_work, &placed);
+}
+
 static void follow_sides(struct execution *e)
 {
     for (enum half half = 0; half < HALVES; half++) {
         const struct side_data *data = &e->mapped.buffers.sides[half];
         for (int index = 0; index < data->view_count; index++)
-            execution_follow(e, &data->views[index]);
+            follow_view(e, &data->views[index]);
     }
 }
 

@@ -99,6 +99,14 @@ int view_place(const struct view *view, struct stream *stream, struct placement 
     return 0;
 }
 
+int view_mark_placed(const struct view *view, struct mark *mark)
+{
+    *mark = (struct mark){0};
+    if (view->contiguous || !view_on_device(view))
+        return 0;
+    return table_mark_upload(&view->type->tables, view->memory.context, mark);
+}
+
 static int launch(const struct transfer *transfer, void *shape)
 {
     struct gather_args *args = shape;
@@ -169,7 +177,10 @@ int gather_prepare(const struct transfer *transfer, struct gather_args *args, bo
                                        (uintptr_t)args->packed | PLACEMENT_WIDEST_UNIT);
     args->units = transfer->bytes / args->width;
     args->tail = transfer->bytes % args->width;
-    return 0;
+    /* The program's stream may be in a capture, and cannot then wait for one of gpumpi's. */
+    struct mark placed;
+    TRY(view_mark_placed(view, &placed));
+    return mark_wait(&placed);
 }
 
 int gather_launch(struct stream *stream, struct gather_args args)

@@ -61,4 +61,8 @@ static inline bool placement_is_run(const struct placement *placement)
 int view_place(const struct view *view, struct stream *stream, struct placement *placement,
                bool *placed);
 
+/* Only the stream given to view_place waits for the table to arrive. Work on any other, in any
+ * process, must come after this mark, which mark_join accepts. */
+int view_mark_placed(const struct view *view, struct mark *mark);
+
 #endif

@@ -15,9 +15,12 @@ struct table_address {
 };
 
 /* Finds or makes the copy for work that is about to be queued on `stream`. `tables` is the list in
- * the layout's type record. */
+ * the layout's type record. The stream waits for the upload, and the caller does not. */
 int table_get(struct table **tables, const struct layout *layout, struct stream *stream,
               struct table_address *address);
+
+/* Marks the end of the upload of the context's copy, if one is under way. */
+int table_mark_upload(struct table **tables, const struct context *context, struct mark *mark);
 
 /* Empties the list without waiting. Its memory is reused once the work queued so far has ended. */
 void tables_retire(struct table **tables);

@@ -112,14 +112,24 @@ static int mark_locked(struct stream *stream, bool counts, struct mark *mark)
     return error;
 }
 
-int stream_mark(struct stream *stream, struct mark *mark)
+static int make_mark(struct stream *stream, bool counts, struct mark *mark)
 {
-    *mark = (struct mark){0};
-    bool counts = !is_the_programs(stream) && has_counters(stream->context);
     device_lock();
     int error = mark_locked(stream, counts, mark);
     device_unlock();
     return error;
+}
+
+int stream_mark(struct stream *stream, struct mark *mark)
+{
+    *mark = (struct mark){0};
+    return make_mark(stream, !is_the_programs(stream) && has_counters(stream->context), mark);
+}
+
+int stream_mark_event(struct stream *stream, struct mark *mark)
+{
+    *mark = (struct mark){0};
+    return make_mark(stream, false, mark);
 }
 
 static void drop_first_part(struct mark *mark)

@@ -56,6 +56,9 @@ void mark_warm_up(struct context *context);
 /* Marks the end of what is queued on the stream now. */
 int stream_mark(struct stream *stream, struct mark *mark);
 
+/* The same by a CUDA event, which is slower to poll but serves where one of mark_user_work does. */
+int stream_mark_event(struct stream *stream, struct mark *mark);
+
 /* Marks the end of the program's work that GPUMPI_SYNC says must precede access to its buffers. */
 int mark_user_work(struct context *context, struct mark *mark);
 

@@ -4,7 +4,7 @@ tests_datatype_libsample_a_SOURCES = tests/datatype/sample.h tests/datatype/samp
 DATATYPE_TEST_LIBS = tests/datatype/libsample.a $(TEST_LIBS)
 
 check_PROGRAMS += tests/datatype/addresses tests/datatype/constructors tests/datatype/errors \
-    tests/datatype/forms tests/datatype/lifetime tests/datatype/property
+    tests/datatype/first_use tests/datatype/forms tests/datatype/lifetime tests/datatype/property
 tests_datatype_constructors_LDADD = $(DATATYPE_TEST_LIBS)
 tests_datatype_lifetime_LDADD = $(DATATYPE_TEST_LIBS)
 tests_datatype_property_LDADD = $(DATATYPE_TEST_LIBS)

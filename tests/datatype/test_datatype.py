@@ -8,6 +8,7 @@ run("constructors", ranks=1, smoke=True)
 run("constructors", ranks=1, cases="irregular_halo_is_one_kernel", only="sim")
 run("addresses", GPUMPI_STAGING=["auto", "pipeline"], GPUMPI_CHUNK_SIZE="64K")
 run("lifetime")
+run("first_use", only="sim", GPUMPI_SIM_DELAY=20000, GPUMPI_SYNC="none")
 run("errors", ranks=1)
 run("errors", ranks=1, cases="overrun_ends_the_job_with_a_message",
     fatal="MPI_Pack.*inbuf.*runs past its device allocation of 4000 bytes")
