@@ -159,6 +159,12 @@ static void fail_sender(struct sender *sender, int error)
     sender->error = error_first(sender->error, error);
 }
 
+/* No chunk of a send to this rank itself leaves before the offer has matched. */
+static void withdraw(struct sender *sender)
+{
+    sender->state = SENDER_DONE;
+}
+
 static void close_sender(struct sender *sender, bool unsent)
 {
     struct network_sender *network = (struct network_sender *)sender;
@@ -173,6 +179,7 @@ static const struct sender_kind network_kind = {.advance = advance,
                                                 .receiver = receiver_of,
                                                 .spill = spill,
                                                 .abort = fail_sender,
+                                                .withdraw = withdraw,
                                                 .close = close_sender,
                                                 .patience = 30e-3};
 

@@ -367,11 +367,18 @@ static void advance(struct sender *sender, bool matched)
         watch_receiver(node, receiver);
 }
 
+static void forget_receiver(struct sender *sender)
+{
+    struct node_sender *node = (struct node_sender *)sender;
+    if (node->handoff)
+        node->handoff->receiver = RECEIVER_GONE;
+}
+
 static void close_sender(struct sender *sender, bool unsent)
 {
     struct node_sender *node = (struct node_sender *)sender;
-    if (unsent && node->handoff)
-        node->handoff->receiver = RECEIVER_GONE;
+    if (unsent)
+        forget_receiver(sender);
     for (unsigned turns = 0; sender->state != SENDER_DONE; job_relax(&turns))
         advance(sender, false);
     if (node->handoff)
@@ -382,6 +389,7 @@ static const struct sender_kind node_kind = {.advance = advance,
                                              .receiver = receiver_of,
                                              .spill = spill,
                                              .abort = fail_sender,
+                                             .withdraw = forget_receiver,
                                              .close = close_sender,
                                              .patience = 2e-3};
 

@@ -33,6 +33,7 @@ struct outbound {
     enum send_state state;
     enum send_mode mode; /* of the envelope */
     bool is_buffered, cancelled;
+    bool withdrawn; /* The host MPI has cancelled its offer. */
     struct view view;
     struct mark user_work;
     /* The send on the program's communicator. One that has been queued is a persistent request. */
@@ -113,6 +114,30 @@ static void fail_send(struct outbound *send, int error)
         mark_drop(&send->user_work);
 }
 
+static void advance_envelope(struct outbound *send)
+{
+    int done = 0;
+    int result = progress_may_call_host() ? host.Test(&send->envelope, &done, &send->status) : 0;
+    fail_send(send, result);
+    if (done || result)
+        end_envelope(send);
+}
+
+/* A cancelled send must complete without its peer, so only a host MPI's answer that comes at once
+ * is of use. That is so for a send to this rank itself. */
+static void try_to_withdraw(struct outbound *send)
+{
+    int withdrawn = 0;
+    if (send->state != SEND_POSTED || send->sender->peer->rank != job.rank)
+        return;
+    host.Cancel(&send->envelope);
+    advance_envelope(send);
+    if (send->state == SEND_MATCHED)
+        host.Test_cancelled(&send->status, &withdrawn);
+    if ((send->withdrawn = withdrawn))
+        send->sender->kind->withdraw(send->sender);
+}
+
 /* A whole image that has failed or been cancelled never leaves. */
 static bool is_dropped(const struct outbound *send)
 {
@@ -136,15 +161,8 @@ static void advance_in_queue(struct outbound *send)
         end_envelope(send);
     if (dropped)
         host.Status_set_cancelled(&send->status, !send->error);
-}
-
-static void advance_envelope(struct outbound *send)
-{
-    int done = 0;
-    int result = progress_may_call_host() ? host.Test(&send->envelope, &done, &send->status) : 0;
-    fail_send(send, result);
-    if (done || result)
-        end_envelope(send);
+    else if (send->cancelled)
+        try_to_withdraw(send);
 }
 
 static void advance_payload(struct outbound *send)
@@ -176,6 +194,8 @@ static bool offer_may_complete(struct outbound *send)
     const struct request *owner = send->operation.owner;
     if (send->state != SEND_MATCHED && !(send->cancelled && send->state == SEND_POSTED))
         return false;
+    if (send->withdrawn)
+        return true;
     enum receiver_state receiver = sender->kind->receiver(sender);
     if (receiver == RECEIVER_PROBED && send->mode == SEND_SYNCHRONOUS && !send->cancelled)
         return false;
@@ -193,7 +213,7 @@ static void complete(struct outbound *send)
     if (sender) {
         incomplete_bytes -= send->view.bytes;
         send->error = sender->error;
-        if (!send->error && view_on_device(&send->view))
+        if (!send->error && !send->withdrawn && view_on_device(&send->view))
             report_transfer(&send->operation.origin, sender->route, send->view.bytes);
     }
     send->state = SEND_COMPLETE;
@@ -252,12 +272,14 @@ static bool advance(struct operation *operation, bool draining)
     return send->state == SEND_COMPLETE && has_ended(send);
 }
 
-/* An offer cannot be called back, so the send completes instead, without waiting for its peer. */
+/* If an offer cannot be called back, the send completes instead, without waiting for its peer. */
 static void cancel(struct operation *operation)
 {
     struct outbound *send = (struct outbound *)operation;
     send->cancelled = true;
-    if (!send->sender && send->state == SEND_POSTED)
+    if (send->sender)
+        try_to_withdraw(send);
+    else if (send->state == SEND_POSTED)
         host.Cancel(&send->envelope);
 }
 

@@ -35,6 +35,8 @@ struct sender_kind {
     void (*spill)(struct sender *sender);
     /* Tells the receiver that it will not get the rest. Advance it still, until it is done. */
     void (*abort)(struct sender *sender, int error);
+    /* The host MPI has cancelled the offer, so nobody wants the payload. Advance it still. */
+    void (*withdraw)(struct sender *sender);
     /* Call when it is done, or with `unsent` if the offer has not left. */
     void (*close)(struct sender *sender, bool unsent);
     /* Seconds that an absent receiver is given before a send completes without it. */

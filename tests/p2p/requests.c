@@ -237,6 +237,34 @@ VARIANT_CASE(cancelled_send_is_withdrawn_or_delivered)
     MPI_Barrier(WORLD);
 }
 
+/* Returns whether the cancel worked, and checks that the message is there only if it did not. */
+static bool cancel_send_to_self(const struct variant *v)
+{
+    struct buffer out = patterned(v->send_kind, v->size, v->seed),
+                  in = buffer_new(v->receive_kind, v->size);
+    MPI_Request request;
+    MPI_Status status;
+    int found, cancelled;
+    MPI_Issend(BYTES(out), 0, TAG, MPI_COMM_SELF, &request);
+    MPI_Barrier(WORLD);
+    MPI_Cancel(&request);
+    MPI_Iprobe(0, TAG, MPI_COMM_SELF, &found, MPI_STATUS_IGNORE);
+    if (found)
+        MPI_Recv(BYTES(in), 0, TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    EXPECT_EQ(cancelled, !found);
+    EXPECT_PATTERN(&in, v->seed, found ? v->size : 0);
+    buffer_free(&out);
+    buffer_free(&in);
+    return cancelled;
+}
+
+VARIANT_CASE(send_is_cancelled_where_the_host_would_cancel_it)
+{
+    EXPECT_EQ(cancel_send_to_self(v), test_mpi_is("MPICH"));
+}
+
 VARIANT_CASE(freed_send_is_delivered)
 {
     struct buffer buffer = variant_buffer(v, 0);
@@ -339,7 +367,9 @@ TEST_MAIN(TEST_CASE(every_wait_form_delivers), TEST_CASE(every_test_form_deliver
           TEST_CASE(waitany_does_not_wait_for_the_unmatched),
           TEST_CASE(cancelled_receive_writes_nothing_and_matches_nothing),
           TEST_CASE(matched_receive_cannot_be_cancelled),
-          TEST_CASE(cancelled_send_is_withdrawn_or_delivered), TEST_CASE(freed_send_is_delivered),
-          TEST_CASE(freed_receive_is_delivered), TEST_CASE(operation_outlives_its_communicator),
+          TEST_CASE(cancelled_send_is_withdrawn_or_delivered),
+          TEST_CASE(send_is_cancelled_where_the_host_would_cancel_it),
+          TEST_CASE(freed_send_is_delivered), TEST_CASE(freed_receive_is_delivered),
+          TEST_CASE(operation_outlives_its_communicator),
           TEST_CASE(many_small_requests_complete_together),
           TEST_CASE_BY_NAME(first_test_reports_small_messages_that_have_arrived))
