@@ -56,7 +56,8 @@ unsigned senders_downloading_later;
 
 static struct recycler spare_outbounds;
 static LIST_HEAD(, outbound) offered;
-static size_t incomplete_bytes; /* of those */
+static size_t incomplete_bytes;       /* of those */
+static _Atomic size_t buffered_bytes; /* of those that are buffered, complete or not */
 
 int outbound_post_in_host(enum send_mode mode, const struct p2p_args *args, MPI_Request *request)
 {
@@ -289,6 +290,7 @@ static void destroy(struct operation *operation)
     if (send->sender) {
         bool unsent = send->state != SEND_COMPLETE;
         incomplete_bytes -= unsent ? send->view.bytes : 0;
+        buffered_bytes -= send->is_buffered ? send->view.bytes : 0;
         send->sender->kind->close(send->sender, unsent);
         LIST_REMOVE(send, link);
     }
@@ -321,12 +323,17 @@ static bool receives_on_device(const struct peer *peer)
     return notice && notice->receives_on_device;
 }
 
-/* A buffered send that does not fit the attached buffer is left for the host MPI to refuse. */
+/* Buffered offers together get as much room as the attached buffer has. A send that finds none goes
+ * whole, for the host MPI to put in that buffer or to refuse. */
+static bool has_room(const struct outbound *send)
+{
+    return !send->is_buffered || p2p_fits_attached_buffer(buffered_bytes + send->view.bytes);
+}
+
 static bool may_be_offered(const struct outbound *send, const struct p2p_request *p2p)
 {
-    size_t bytes = send->view.bytes;
-    return offers_in_use && !p2p->needs_snapshot && bytes >= OFFER_BYTES &&
-           (!send->is_buffered || p2p_fits_attached_buffer(bytes));
+    return offers_in_use && !p2p->needs_snapshot && send->view.bytes >= OFFER_BYTES &&
+           has_room(send);
 }
 
 static bool open_on_node(struct outbound *send, struct sender sender, struct route_request *request)
@@ -382,6 +389,7 @@ static int prepare_offer(struct outbound *send, struct p2p_args *args)
 {
     LIST_INSERT_HEAD(&offered, send, link);
     incomplete_bytes += send->view.bytes;
+    buffered_bytes += send->is_buffered ? send->view.bytes : 0;
     bool eager = send->is_buffered || (is_on_node(send) && node_sender_is_eager(&send->node) &&
                                        send->mode != SEND_SYNCHRONOUS);
     send->mode = eager ? SEND_STANDARD : SEND_SYNCHRONOUS;
@@ -455,6 +463,8 @@ static int prepare(struct outbound *send, const struct p2p_request *p2p, struct 
     TRY(p2p_request_view(p2p, &send->view, &send->user_work));
     *args = p2p_request_args(p2p);
     send_queue_hurry();
+    if (!has_room(send))
+        progress_poll();
     job_lock();
     bool allowed = job_allow_pauses(true);
     int error = may_be_offered(send, p2p) ? open_sender(send, p2p) : 0;

@@ -231,6 +231,31 @@ static void buffered_send_must_fit_the_attached_buffer(void)
     free_counting_comm(&comm);
 }
 
+/* There is room for one. MPI lets more be accepted, but not without end. */
+static void unreceived_buffered_sends_overflow_the_attached_buffer(void)
+{
+    static char room[LARGE + MPI_BSEND_OVERHEAD];
+    const struct variant v = {LARGE, MEM_DEVICE, MEM_DEVICE, 1};
+    void *detached;
+    int size, accepted = 0, result = MPI_SUCCESS;
+    MPI_Comm comm = counting_comm();
+    struct buffer buffer = variant_buffer(&v, 0);
+    MPI_Buffer_attach(room, sizeof room);
+    while (test_rank == SENDER && result == MPI_SUCCESS && accepted < 3)
+        accepted += (result = MPI_Bsend(BYTES(buffer), RECEIVER, TAG, comm)) == MPI_SUCCESS;
+    if (test_rank == SENDER && EXPECT(accepted > 0))
+        EXPECT_CLASS(result, MPI_ERR_BUFFER);
+    MPI_Bcast(&accepted, 1, MPI_INT, SENDER, WORLD);
+    for (int i = 0; test_rank == RECEIVER && i < accepted; i++) {
+        buffer_clear(&buffer);
+        by_recv(&buffer, comm);
+        EXPECT_PATTERN(&buffer, v.seed, v.size);
+    }
+    MPI_Buffer_detach(&detached, &size);
+    FINISH(&buffer, &v);
+    free_counting_comm(&comm);
+}
+
 static void truncation_is_fatal_by_default(void)
 {
     struct buffer buffer = patterned(MEM_DEVICE, test_rank == SENDER ? LARGE : MEDIUM, 1);
@@ -293,6 +318,7 @@ TEST_MAIN(TEST_CASE(truncation_on_the_device_is_reported_once_and_contained),
           TEST_CASE(bad_arguments_give_the_hosts_error_classes),
           TEST_CASE_BY_NAME(tiny_device_buffer_gets_the_start_of_a_truncated_message),
           TEST_CASE(buffered_send_must_fit_the_attached_buffer),
+          TEST_CASE(unreceived_buffered_sends_overflow_the_attached_buffer),
           TEST_CASE_BY_NAME(small_host_buffer_keeps_no_part_of_an_offer),
           TEST_CASE_BY_NAME(truncation_is_fatal_by_default),
           TEST_CASE_BY_NAME(forbidden_pointers_return_an_error),
