@@ -8,6 +8,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/staging/export_status.h \
     src/staging/import.c \
     src/staging/import.h \
+    src/staging/lookout.c \
+    src/staging/lookout.h \
     src/staging/pool.c \
     src/staging/pool.h \
     src/staging/shared.c \

@@ -8,6 +8,7 @@
 #include "core/settings.h"
 #include "device/lock.h"
 #include "staging/export_status.h"
+#include "staging/lookout.h"
 #include "staging/shared.h"
 
 enum {
@@ -42,6 +43,8 @@ static struct export_list named_large = TAILQ_HEAD_INITIALIZER(named_large);
 static struct map records; /* by allocation id */
 static struct recycler spare_records;
 static struct export_status *spare_statuses;
+static size_t programs_named; /* allocations, as against relays */
+static bool has_looked;       /* for frees, since the lookout's last turn */
 static _Atomic double *_Atomic peer_refusals;
 
 static void move_to(struct export_list *list, struct export_record *record)
@@ -55,6 +58,7 @@ static void move_to(struct export_list *list, struct export_record *record)
 static void forget(struct export_record *record)
 {
     if (record->status) {
+        programs_named -= !record->status->is_relay;
         record->status->allocation_id = UINT64_MAX;
         record->status->next_spare = spare_statuses;
         spare_statuses = record->status;
@@ -124,6 +128,15 @@ static bool have_spare_status(void)
     return spare_statuses != NULL;
 }
 
+/* The lookout's job, for a program that frees and then only computes. */
+static bool announce_frees_if_absent(void)
+{
+    if (!has_looked)
+        export_announce_frees();
+    has_looked = false;
+    return programs_named > 0;
+}
+
 static bool publish(struct export_record *record, struct context *context)
 {
     forget_overlapped(&named_small, &record->allocation);
@@ -138,6 +151,7 @@ static bool publish(struct export_record *record, struct context *context)
     spare_statuses = record->status->next_spare;
     record->status->refused_until = 0;
     record->status->is_relay = false;
+    programs_named++;
     record->status->allocation_id = record->allocation.id;
     move_to(record->allocation.bytes < LARGE_ALLOCATION ? &named_small : &named_large, record);
     return true;
@@ -148,8 +162,12 @@ static bool name_address(struct export_record *record, struct context *context, 
 {
     if (!record || (!record->status && !publish(record, context)))
         return false;
-    if (is_relay && !record->status->is_relay)
+    if (is_relay && !record->status->is_relay) {
         record->status->is_relay = true;
+        programs_named--;
+    }
+    if (!is_relay)
+        lookout_post(announce_frees_if_absent);
     *name = (struct ipc_name){
         .handle = record->handle,
         .gpu = context->gpu,
@@ -296,6 +314,7 @@ void export_expect_reuse(const struct memory *memory)
 void export_announce_frees(void)
 {
     device_lock();
+    has_looked = true;
     forget_freed(&named_large, SIZE_MAX);
     forget_freed(&named_small, SMALL_PER_LOOK);
     device_unlock();
@@ -309,6 +328,7 @@ static void forget_all(struct export_list *list)
 
 void export_stop(void)
 {
+    lookout_stop();
     device_lock();
     forget_all(&unnamed);
     forget_all(&named_small);

@@ -67,7 +67,8 @@ bool export_can_reach(int peer);
 void export_expect_reuse(const struct memory *memory);
 
 /* Tells peers which of the allocations that they may have mapped the program has since freed. It
- * looks at every large allocation and at some of the small ones. */
+ * looks at every large allocation and at some of the small ones. While any is named, a thread does
+ * this for a program that does not. */
 void export_announce_frees(void);
 
 /* For MPI_Finalize. Peers that run on then let go of all this rank's memory. */

@@ -1,4 +1,7 @@
 /* Which allocations peers map, and when they let go of them. */
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "exchange.h"
 
 /* Far more than the relays, so that the bytes mapped tell whether it is among them. */
@@ -118,6 +121,36 @@ static void freed_memory_is_back_after_traffic_on_the_host(void)
     for (int call = 0; call < 200 && total("held.mapped") >= SCRATCH; call++)
         test_sleep(0.001);
     EXPECT(total("held.mapped") < SCRATCH);
+}
+
+static void call_until_unmapped(void)
+{
+    for (int call = 0; call < 5000 && test_counter("held.mapped") >= SCRATCH; call++) {
+        MPI_Barrier(MPI_COMM_SELF);
+        test_sleep(0.001);
+    }
+    EXPECT(test_counter("held.mapped") < SCRATCH);
+}
+
+/* Rank 0 makes no MPI call until a file appears. The second round follows a time with nothing
+ * mapped. */
+static void freed_memory_is_back_while_its_owner_computes(void)
+{
+    for (int round = 0; round < 2; round++) {
+        test_context("round %d", round);
+        struct slice slice = mapped_slice(SCRATCH);
+        if (test_rank == 0) {
+            CUDA_OK(cudaFree(slice.allocation));
+            while (unlink("unmapped") != 0)
+                test_sleep(0.001);
+        } else {
+            call_until_unmapped();
+            EXPECT_EQ(close(creat("unmapped", 0600)), 0);
+            CUDA_OK(cudaFree(slice.allocation));
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        test_sleep(0.25);
+    }
 }
 
 /* Rank 1 is busy before rank 0 frees, and frees its own later, since freeing waits for the GPU. */
@@ -242,6 +275,7 @@ TEST_MAIN(TEST_CASE(allocation_is_mapped_from_its_third_use),
           TEST_CASE(freed_memory_is_back_after_a_barrier),
           TEST_CASE(freed_memory_is_back_after_a_nonblocking_barrier),
           TEST_CASE(freed_memory_is_back_after_traffic_on_the_host),
+          TEST_CASE(freed_memory_is_back_while_its_owner_computes),
           TEST_CASE(unmapping_waits_for_an_idle_gpu), TEST_CASE(large_relays_are_given_back),
           TEST_CASE_BY_NAME(hundreds_of_allocations_stay_mapped),
           TEST_CASE_BY_NAME(what_passes_the_limit_is_relayed),
