@@ -39,6 +39,11 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/over_nccl.h \
     src/coll/own.c \
     src/coll/reduce_local.c \
+    src/coll/pair_tags.c \
+    src/coll/pair_tags.h \
+    src/coll/tail_list.c \
+    src/coll/tails.c \
+    src/coll/tails.h \
     src/coll/rounds.c \
     src/coll/rounds.h \
     src/coll/shaped.c \

@@ -77,7 +77,7 @@ static const struct step *prepare(struct execution *e, bool surveyed)
     }
     if (over_nccl && over_nccl_serve(e))
         return &plan_nothing;
-    if (over_network && (c->is_valid || c->aliased || e->call.form != CALL_NONBLOCKING))
+    if (over_network && (c->is_valid || c->aliased || internode_agrees(c)))
         return internode_prepare(e);
     /* The host MPI must get a call that may be invalid at once, so that the call returns its error.
      */

@@ -2,9 +2,11 @@
  *
  * The chunks of a nonblocking call take its turn on the program's communicator. A persistent call
  * has a communicator of its own, since ranks may start their requests in different orders. After
- * the chunks, one more small reduction tells every rank whether all the input was true.
+ * the chunks, one more small reduction tells every rank whether all the input was true, provided
+ * that every rank runs this plan.
  */
 #include "coll/execution.h"
+#include "coll/tails.h"
 #include "pipeline/progress.h"
 
 /* MPICH has about 2,000 communicators for the whole program. */
@@ -64,21 +66,52 @@ static bool begin_chunks(struct plan *plan)
     return order_is_turn(e->order, &e->turn);
 }
 
+static bool all_ranks_take_part(const struct execution *e)
+{
+    return !e->chunked.tails || e->call.form == CALL_PERSISTENT;
+}
+
+/* Where some ranks cannot be told of it, an error that will end the job does so before they can get
+ * a false result. */
+static bool own_up_to_failure(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    if (plan->error && !all_ranks_take_part(e) && error_is_fatal_on(e->c.comm->handle))
+        error_deliver(&e->call.origin, plan->error);
+    return true;
+}
+
 /* Runs until the host MPI has every chunk. A rank that is about to block gives it them all now. */
 static bool post_chunks(struct plan *plan)
 {
-    struct chunks *chunks = &execution_of(plan)->chunked.exchange.chunks;
+    struct execution *e = execution_of(plan);
+    struct chunks *chunks = &e->chunked.exchange.chunks;
     if (!plan->in_engine) {
+        if (e->chunked.tails) {
+            exchange_download_ahead(&e->chunked.exchange);
+            tails_advance(e->chunked.tails);
+        }
         (void)BLOCKING(chunks_run(chunks));
         return true;
     }
-    if (execution_is_hurried(execution_of(plan)) && chunks->plan.window != CHUNKS_UNLIMITED &&
-        chunks->next < chunks->plan.end) {
-        chunks_spill(chunks);
+    if (!e->chunked.tails && execution_is_hurried(e) && chunks_spill_rest(chunks))
         report_fallback(FALLBACK_SPILL);
-    }
     chunks_advance(chunks);
     return chunks_have_begun(chunks, EXCHANGE_HOST_CALL);
+}
+
+/* The tails keep the call's turn too, so that those of calls with one tag stay in order. */
+static bool post_tails(struct plan *plan)
+{
+    struct execution *e = execution_of(plan);
+    struct tails *tails = e->chunked.tails;
+    if (!tails)
+        return true;
+    tails_advance(tails);
+    if (execution_is_hurried(e) && tails_spill(tails))
+        report_fallback(FALLBACK_SPILL);
+    chunks_advance(&e->chunked.exchange.chunks);
+    return tails_are_posted(tails);
 }
 
 static bool post_verdict(struct plan *plan)
@@ -86,14 +119,15 @@ static bool post_verdict(struct plan *plan)
     struct execution *e = execution_of(plan);
     struct chunked_state *state = &e->chunked;
     const struct exchange *x = &state->exchange;
-    state->input_was_lost = x->lost_input || x->chunks.error;
+    state->input_was_lost = x->lost_input || x->chunks.error || (x->tails && x->tails->lost_input);
     state->verdict = MPI_REQUEST_NULL;
-    plan_note(plan,
-              chunks_host_error(x->is_blocking
-                                    ? BLOCKING(host.Allreduce(MPI_IN_PLACE, &state->input_was_lost,
-                                                              1, MPI_INT, MPI_MAX, x->comm))
-                                    : host.Iallreduce(MPI_IN_PLACE, &state->input_was_lost, 1,
-                                                      MPI_INT, MPI_MAX, x->comm, &state->verdict)));
+    if (all_ranks_take_part(e))
+        plan_note(plan, chunks_host_error(
+                            x->is_blocking
+                                ? BLOCKING(host.Allreduce(MPI_IN_PLACE, &state->input_was_lost, 1,
+                                                          MPI_INT, MPI_MAX, x->comm))
+                                : host.Iallreduce(MPI_IN_PLACE, &state->input_was_lost, 1, MPI_INT,
+                                                  MPI_MAX, x->comm, &state->verdict)));
     order_leave(e->order, &e->turn);
     plan_set_depended_on(plan, false);
     return true;
@@ -101,7 +135,9 @@ static bool post_verdict(struct plan *plan)
 
 static bool await_chunks(struct plan *plan)
 {
-    return chunks_advance(&execution_of(plan)->chunked.exchange.chunks);
+    struct chunked_state *state = &execution_of(plan)->chunked;
+    bool has_ended = chunks_advance(&state->exchange.chunks);
+    return (!state->tails || tails_advance(state->tails)) && has_ended;
 }
 
 static bool await_verdict(struct plan *plan)
@@ -117,7 +153,7 @@ static bool await_verdict(struct plan *plan)
     chunked_report_detour(e);
     chunked_close(e);
     plan_note(plan, chunks_host_error(result));
-    if (state->input_was_lost && !plan->error)
+    if ((state->input_was_lost || (state->tails && state->tails->peer_lost_input)) && !plan->error)
         plan_note(plan, execution_peer_failed());
     return true;
 }
@@ -126,7 +162,9 @@ const struct step chunked_steps[] = {
     {keep_agreement, NULL},
     {begin_chunks, "earlier collectives on the communicator"},
     {execution_await_user_work, "the program's GPU work"},
+    {own_up_to_failure, NULL},
     {post_chunks, "the other ranks to take the first chunks"},
+    {post_tails, "the other ranks to take the first pieces of the long blocks"},
     {post_verdict, NULL},
     {await_chunks, "the last chunks"},
     {await_verdict, "the other ranks to finish the call"},

@@ -1,6 +1,7 @@
 /* Opens the buffers of a chunked collective, as the sides of its exchange. */
 #include "coll/by_rail.h"
 #include "coll/execution.h"
+#include "coll/tails.h"
 #include "core/sizes.h"
 
 int chunked_open_view(const struct execution *e, enum half half, struct view *view)
@@ -104,8 +105,11 @@ bool chunked_prepare_lists(struct execution *e)
     lists[SENDING] =
         (struct exchange_block *)call_scratch(&e->call, NULL, length * sizeof **lists).at;
     lists[RECEIVING] = lists[SENDING] ? lists[SENDING] + sent : NULL;
+    bool is_ready = lists[SENDING] && (collective_has_common_sizes(&e->c) ||
+                                       tails_list(&e->c, &e->order->tags, e->order->unsized_calls,
+                                                  &e->call, &e->chunked.tails) == 0);
     e->call.error = 0;
-    return lists[SENDING] != NULL;
+    return is_ready;
 }
 
 /* The bytes that all ranks cut into chunks. A Reduce_scatter cuts every block at the width of its
@@ -115,6 +119,8 @@ static size_t bytes_to_cut(const struct execution *e, const struct side *side)
     size_t longest = 0;
     if (collective_is_regular(&e->c))
         return side->blocks.count * side->type->size;
+    if (e->chunked.tails)
+        return e->chunked.tails->head_bytes;
     if (!collective_reduces(&e->c))
         return e->chunked.most_bytes;
     for (int block = 0; block < side->length; block++)
@@ -141,12 +147,17 @@ void chunked_open(struct execution *e)
         .element_bytes = reduces ? side->type->size : 1,
         .block_bytes = bytes_to_cut(e, side),
         .is_irregular = !is_regular,
+        .tails = e->chunked.tails,
+        .function = c->function,
+        .in_place = e->chunked.tails && c->in_place,
         .is_blocking = e->call.form == CALL_BLOCKING,
         .omitted = &c->root,
         .omitted_count = is_regular && is_rooted && c->keeps_own,
         .overlaps = c->in_place || c->aliased,
         .origin = &e->call.origin,
     };
+    if (x->tails && e->chunked.has_private_comm)
+        x->tails->comm = x->comm;
     x->hierarchy = x->is_blocking && by_rail_applies(c) ? hierarchy_find(c->comm) : NULL;
     open_side(e, SENDING, &x->send);
     open_side(e, RECEIVING, &x->recv);

@@ -80,7 +80,12 @@ size_t collective_own_bytes(const struct collective *c);
 
 /* Whether the host pairs a repeated neighbour's blocks in another way than MPI says. A result must
  * not depend on its route, so such a call is staged whole. */
-bool collective_is_mispaired(const struct collective *c);
+bool collective_mispairs_repeats(const struct collective *c);
+
+static inline bool collective_is_mispaired(const struct collective *c)
+{
+    return collective_mispairs_repeats(c) && communicator_repeats_neighbours(c->comm);
+}
 
 /* Whether the call is the sum of like calls on slices of its blocks, cut at any multiple of 1 KiB.
  * Every rank of a valid call on an intracommunicator finds the same. */

@@ -5,17 +5,18 @@
 #include "coll/by_rail.h"
 #include "coll/irregular.h"
 #include "coll/slices.h"
+#include "coll/tails.h"
 #include "core/report.h"
 #include "datatype/reduce_sum.h"
 
 /* One chunk coming down, one in the host MPI and one going up. */
 #define WINDOW 3
 
-/* These reduce within one buffer, which spares the host MPI a copy. MPICH 4.0 cannot do that for a
- * Reduce to any root but 0. */
+/* Reducing within one buffer spares the host MPI a copy. MPICH 4.0 cannot do that for a Reduce to
+ * any root but 0. */
 static bool works_in_place(const struct exchange *x)
 {
-    return x->pattern == PATTERN_ALLREDUCE || x->pattern == PATTERN_SCAN;
+    return x->pattern == PATTERN_ALLREDUCE || x->pattern == PATTERN_SCAN || x->in_place;
 }
 
 static struct context *context_of(const struct exchange_side *side)
@@ -91,14 +92,17 @@ static int download(void *user, struct chunk *chunk)
     x->lost_input = x->lost_input || error || !x->send.view;
     if (x->lost_input)
         memset(spot_of(x, &x->send, chunk).at, 0xff,
-               x->is_irregular ? x->chunks.plan.out.bytes : x->send.blocks * chunk->bytes);
+               x->is_irregular ? irregular_chunk_bytes(x, &x->send)
+                               : x->send.blocks * chunk->bytes);
     return 0;
 }
 
 static int upload(void *user, struct chunk *chunk)
 {
     struct exchange *x = user;
-    if (x->recv.blocks && x->recv.view && !x->recv.direct && !x->error)
+    if (x->tails)
+        tails_unguard(x->tails);
+    if (x->recv.blocks && x->recv.view && !x->recv.direct && !x->error && !x->chunks.error)
         error_keep(x->origin, &x->error, copy_side(x, &x->recv, chunk, STREAM_UP));
     return 0;
 }
@@ -110,7 +114,18 @@ struct chunk_argument {
     MPI_Datatype type;
 };
 
-/* The slices of the program's own blocks lie a block apart, which takes a type. */
+int exchange_spaced_type(int count, MPI_Datatype element, size_t block_bytes, MPI_Datatype *type)
+{
+    MPI_Datatype slice, spaced;
+    *type = element;
+    TRY(host.Type_contiguous(count, element, &slice));
+    int error = host.Type_create_resized(slice, 0, (MPI_Aint)block_bytes, &spaced);
+    host.Type_free(&slice);
+    TRY(error);
+    *type = spaced;
+    return host.Type_commit(type);
+}
+
 static int describe_chunk(const struct exchange *x, const struct exchange_side *side,
                           const struct chunk *chunk, struct chunk_argument *argument)
 {
@@ -118,14 +133,9 @@ static int describe_chunk(const struct exchange *x, const struct exchange_side *
                                         (int)(chunk->bytes / x->element_bytes), x->element};
     if (!side->direct || side->blocks == 1)
         return 0;
-    MPI_Datatype slice, spaced;
-    TRY(host.Type_contiguous(argument->count, x->element, &slice));
-    int error = host.Type_create_resized(slice, 0, (MPI_Aint)x->block_bytes, &spaced);
-    host.Type_free(&slice);
-    TRY(error);
+    int count = argument->count;
     argument->count = 1;
-    argument->type = spaced;
-    return host.Type_commit(&argument->type);
+    return exchange_spaced_type(count, x->element, x->block_bytes, &argument->type);
 }
 
 static int call_regular(const struct exchange *x, struct chunk_argument out,
@@ -202,10 +212,11 @@ static int call_with_types(const struct exchange *x, struct chunk *chunk)
 
 static int call_host(void *user, struct chunk *chunk)
 {
-    const struct exchange *x = user;
+    struct exchange *x = user;
     int result;
     if (x->is_held)
         return CHUNK_NOT_YET;
+    x->lost_input = x->lost_input || x->chunks.error;
     if (x->is_irregular)
         result = irregular_call_host(x, chunk);
     else if (x->counts)
@@ -241,7 +252,9 @@ static size_t cut_chunks(struct exchange *x)
 {
     bool is_wide = x->pattern == PATTERN_REDUCE_SCATTER ||
                    (x->pattern != PATTERN_BCAST && x->pattern < PATTERN_REDUCE && !x->is_irregular);
-    size_t width = slices_width(x->block_bytes, is_wide ? x->size : 1, settings.chunk_size);
+    size_t width = x->tails
+                       ? x->block_bytes
+                       : slices_width(x->block_bytes, is_wide ? x->size : 1, settings.chunk_size);
     x->rounds = width ? (x->block_bytes + width - 1) / width : 1;
     x->narrowest = is_wide ? width : slices_narrowest(settings.chunk_size);
     return width;
@@ -260,7 +273,7 @@ void exchange_open(struct exchange *x)
     static const struct chunk_stage stages[] = {
         [EXCHANGE_DOWNLOAD] = {download, .despite_error = true},
         [EXCHANGE_HOST_CALL] = {call_host, .calls_host = true, .despite_error = true},
-        [EXCHANGE_UPLOAD] = {upload},
+        [EXCHANGE_UPLOAD] = {upload, .despite_error = true},
         {0}};
     size_t width = cut_chunks(x);
     struct chunk_plan plan = {stages, x, .end = x->block_bytes, .step = width, .origin = x->origin};
@@ -282,6 +295,8 @@ void exchange_open(struct exchange *x)
     x->error = 0;
     x->lost_input = false;
     chunks_open(&x->chunks, &plan);
+    if (x->tails)
+        tails_open(x->tails, x);
 }
 
 int exchange_reserve(struct exchange *x)
@@ -298,7 +313,8 @@ void exchange_download_ahead(struct exchange *x)
 
 int exchange_close(struct exchange *x)
 {
-    return error_first(x->error, chunks_close(&x->chunks));
+    int error = error_first(x->error, chunks_close(&x->chunks));
+    return x->tails ? error_first(error, tails_close(x->tails)) : error;
 }
 
 size_t exchange_device_bytes(const struct exchange *x, const struct exchange_side *side)

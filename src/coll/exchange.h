@@ -2,7 +2,8 @@
  * copies of other chunks under way meanwhile. Every rank makes the same host calls, whatever its
  * memory and its datatypes, and even after it has failed.
  *
- * Fill in the public fields and call exchange_open; run `chunks` to its end; call exchange_close.
+ * Fill in the public fields and call exchange_open; run `chunks`, and any `tails`, to the end; call
+ * exchange_close.
  */
 #ifndef GPUMPI_COLL_EXCHANGE_H
 #define GPUMPI_COLL_EXCHANGE_H
@@ -47,8 +48,14 @@ struct exchange {
     MPI_Op op;
     MPI_Datatype element; /* MPI_BYTE unless it reduces */
     size_t element_bytes, block_bytes;
-    bool
-        is_irregular; /* `block_bytes` then sets only the number of chunks: see coll/irregular.h. */
+    /* If so, `block_bytes` sets only the number of chunks: see coll/irregular.h. */
+    bool is_irregular;
+    /* Set if an irregular call has one chunk, of at most `block_bytes` from each block, and the
+     * rest goes as coll/tails.h says. Ranks without a tail may be making the program's own call, so
+     * the chunk goes by the same function, in place if that is. */
+    struct tails *tails;
+    const struct coll_function *function;
+    bool in_place;
     bool is_blocking; /* So are the host's calls. */
     /* Set for a blocking Allreduce whose chunks go as coll/by_rail.h says. */
     const struct hierarchy *hierarchy;
@@ -76,6 +83,10 @@ struct exchange {
 #define EXCHANGE_CALL(blocking, nonblocking, ...)                                                  \
     (x->is_blocking ? host.blocking(__VA_ARGS__, x->comm)                                          \
                     : host.nonblocking(__VA_ARGS__, x->comm, request))
+
+/* Makes the type of a slice of the program's own blocks. Unless `*type` is still `element`, free it
+ * even after an error. */
+int exchange_spaced_type(int count, MPI_Datatype element, size_t block_bytes, MPI_Datatype *type);
 
 /* Takes no bounce buffer yet. */
 void exchange_open(struct exchange *x);

@@ -46,7 +46,8 @@ struct chunked_state {
     /* For an irregular call. */
     struct side_data sides[HALVES];
     struct exchange_block *lists[HALVES];
-    size_t most_bytes; /* that any rank sends or receives */
+    size_t most_bytes;   /* that any rank sends or receives, where all know that */
+    struct tails *tails; /* where they do not */
     /* In a round on the program's stream, the plan moves these images instead: see on_stream.h. */
     struct chunked_image {
         struct view of; /* or, for an irregular call, `of_blocks` */

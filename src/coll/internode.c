@@ -3,6 +3,7 @@
 #include "coll/by_node.h"
 #include "coll/by_rail.h"
 #include "coll/rounds.h"
+#include "coll/tails.h"
 #include "pipeline/progress.h"
 #include "topology/hierarchy.h"
 
@@ -52,12 +53,21 @@ static bool is_large_enough(const struct collective *c)
     return algorithm_choose(&facts) != ALGORITHM_WHOLE;
 }
 
+/* DETOUR_ONE_CHUNK for none. Every rank finds the same. */
+static enum detour obstacle_to_tails(const struct order *order, const struct collective *c)
+{
+    if (order->tags.repeats_neighbours && collective_mispairs_repeats(c))
+        return DETOUR_REPEATED_NEIGHBOUR;
+    return order->tags.has_range ? DETOUR_ONE_CHUNK : DETOUR_MANY_COMMUNICATORS;
+}
+
 bool internode_is_worthwhile(const struct order *order, const struct collective *c)
 {
     return family_cooperates(c->function->family) &&
            (collective_has_common_sizes(c)
                 ? is_large_enough(c)
-                : rounds_are_agreed(&order->rounds, c->function->form)) &&
+                : internode_agrees(c) || (obstacle_to_tails(order, c) == DETOUR_ONE_CHUNK &&
+                                          tails_are_wanted(c, &order->tags))) &&
            collective_is_divisible(c) && communicator_is_in_world(c->comm);
 }
 
@@ -97,12 +107,11 @@ void internode_pass_by(struct execution *e)
 {
     const struct collective *c = &e->c;
     size_t bytes = c->on_device ? collective_own_bytes(c) : 0;
-    bool missed = !collective_has_common_sizes(c) && algorithm_fills_chunks(bytes);
-    e->order->rounds.missed |= missed && e->call.form == CALL_BLOCKING;
-    if (bytes >= LARGE_TRANSFER) {
-        e->detour = find_detour(e);
-        execution_note_detour(e, missed ? DETOUR_IRREGULAR : DETOUR_ONE_CHUNK);
-    }
+    if (bytes < LARGE_TRANSFER)
+        return;
+    bool has_tails = !collective_has_common_sizes(c) && tails_are_wanted(c, &e->order->tags);
+    e->detour = find_detour(e);
+    execution_note_detour(e, has_tails ? obstacle_to_tails(e->order, c) : DETOUR_ONE_CHUNK);
 }
 
 /* Until the nodes are known, this says only whether they are worth finding. */
@@ -188,7 +197,7 @@ const struct step *internode_prepare(struct execution *e)
     static const struct step regular[] = {{agree, NULL}, {0}};
     if (e->c.on_device)
         e->detour = find_detour(e);
-    if (e->call.form == CALL_NONBLOCKING)
+    if (!internode_agrees(&e->c))
         return prepare_alone(e);
     if (!collective_is_regular(&e->c))
         return rounds_steps;

@@ -2,8 +2,8 @@
  *
  * Those of a blocking or a persistent call pool their facts in one small reduction. A nonblocking
  * call cannot: a rank about to block elsewhere could neither wait for the answer nor go on without
- * it. So it goes by its size, its operation and the settings, which every rank knows. For calls
- * whose size not every rank knows, see coll/rounds.h.
+ * it. So it goes by its size, its operation and the settings, which every rank knows. Where no
+ * rank knows the size, each goes by its own blocks: see coll/tails.h.
  */
 #ifndef GPUMPI_COLL_INTERNODE_H
 #define GPUMPI_COLL_INTERNODE_H
@@ -11,7 +11,7 @@
 #include "coll/execution.h"
 
 /* Whether this rank must take part in that, even if all of its buffers are on the host. Every rank
- * finds the same. Ask before collective_own. */
+ * finds the same, except in a call with tails. Ask before collective_own. */
 bool internode_is_worthwhile(const struct order *order, const struct collective *c);
 
 static inline bool internode_takes_part(struct order *order, const struct collective *c)
@@ -22,7 +22,14 @@ static inline bool internode_takes_part(struct order *order, const struct collec
 /* Call once for each of the program's collectives, before that. */
 static inline void internode_count_call(struct order *order, const struct collective *c)
 {
-    order->rounds.calls += c->function->form == CALL_BLOCKING && !collective_has_common_sizes(c);
+    order->unsized_calls += !collective_has_common_sizes(c);
+}
+
+/* Whether the ranks that take part begin with an agreement, which an invalid call must join too. */
+static inline bool internode_agrees(const struct collective *c)
+{
+    enum call_form form = c->function->form;
+    return form == CALL_PERSISTENT || (form == CALL_BLOCKING && collective_has_common_sizes(c));
 }
 
 /* The plan to start with, for a call that takes part. */

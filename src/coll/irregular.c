@@ -1,6 +1,7 @@
 #include "coll/irregular.h"
 
 #include "coll/slices.h"
+#include "coll/tails.h"
 #include "datatype/moves.h"
 #include "datatype/reduce_sum.h"
 
@@ -9,22 +10,49 @@ static struct exchange_block slice_of(const struct exchange *x, struct exchange_
 {
     size_t row = x->rounds * SLICE_GRAIN;
     size_t width = larger((block.bytes + row - 1) / row * SLICE_GRAIN, x->narrowest);
+    width = x->tails ? x->block_bytes : width;
     size_t first = smaller(round * width, block.bytes);
     return (struct exchange_block){block.view, block.offset + first,
                                    smaller(width, block.bytes - first)};
 }
 
+/* Neighbor_allgather and Neighbor_alltoall have one count for a side, and no displacements. */
+static bool has_one_count(const struct exchange *x)
+{
+    return x->tails && !x->function->send.counts && !x->function->recv.counts;
+}
+
+/* The first block that has bytes, or the number of blocks. */
+static int first_used(const struct exchange_side *side)
+{
+    int block = 0;
+    while (block < side->blocks && !side->list[block].bytes)
+        block++;
+    return block;
+}
+
+/* With one count, a missing neighbour has a place in a bounce buffer too. Otherwise 0. */
+static size_t pitch_of(const struct exchange *x, const struct exchange_side *side)
+{
+    return has_one_count(x) && side->blocks ? slice_of(x, side->list[first_used(side)], 0).bytes
+                                            : 0;
+}
+
 size_t irregular_chunk_bytes(const struct exchange *x, const struct exchange_side *side)
 {
-    size_t bytes = 0;
+    size_t bytes = 0, pitch = pitch_of(x, side);
     for (int block = 0; block < side->blocks; block++)
-        bytes += slice_of(x, side->list[block], 0).bytes;
+        bytes += larger(slice_of(x, side->list[block], 0).bytes, pitch);
     return bytes;
 }
 
+/* For the arrays of a struct varied_argument. */
+#define NOTE_BYTES_PER_BLOCK (2 * sizeof(MPI_Aint) + 2 * sizeof(int))
+_Static_assert(sizeof(MPI_Datatype) <= sizeof(MPI_Aint), "a type must fit its place in the notes");
+
 size_t irregular_note_bytes(const struct exchange *x)
 {
-    return 4 * sizeof(int) * x->size;
+    return 2 * NOTE_BYTES_PER_BLOCK * x->size;
 }
 
 char *irregular_host_base(const struct exchange_side *side)
@@ -72,6 +100,7 @@ int irregular_copy(const struct exchange *x, const struct exchange_side *side,
                    const struct chunk *chunk, struct spot packed, struct stream *stream)
 {
     struct batch batch = {stream, .reads = side == &x->send};
+    size_t pitch = pitch_of(x, side);
     int count = 0;
     for (int block = 0; block < side->blocks; block++)
         count += slice_of(x, side->list[block], chunk->index).bytes > 0;
@@ -82,7 +111,7 @@ int irregular_copy(const struct exchange *x, const struct exchange_side *side,
         struct exchange_block slice = slice_of(x, side->list[block], chunk->index);
         if (slice.bytes && slice.view)
             TRY(copy_slice(&batch, slice, packed));
-        packed = spot_plus(packed, slice.bytes);
+        packed = spot_plus(packed, larger(slice.bytes, pitch));
     }
     return batch.by_kernel ? moves_end(&batch.moves) : 0;
 }
@@ -90,6 +119,8 @@ int irregular_copy(const struct exchange *x, const struct exchange_side *side,
 /* A buffer argument of the host's call. `first` is where the first block's slice is. */
 struct varied_argument {
     char *at, *first;
+    MPI_Aint *wide_displs;
+    MPI_Datatype *types;
     int *counts, *displs;
 };
 
@@ -98,9 +129,11 @@ describe_side(const struct exchange *x, const struct exchange_side *side, const 
 {
     bool sends = side == &x->send;
     char *at = side->direct ? side->direct : (sends ? chunk->out : chunk->in).spot.at;
-    int *counts = (int *)chunk->notes.spot.at + (sends ? 0 : 2 * (size_t)x->size);
-    int *displs = counts + x->size;
-    size_t packed = 0;
+    MPI_Aint *notes =
+        (MPI_Aint *)(chunk->notes.spot.at + (sends ? 0 : NOTE_BYTES_PER_BLOCK * x->size));
+    int *counts = (int *)(notes + 2 * (size_t)x->size), *displs = counts + x->size;
+    MPI_Datatype *types = (MPI_Datatype *)(notes + x->size);
+    size_t packed = 0, pitch = pitch_of(x, side);
     for (int block = 0; block < x->size; block++) {
         struct exchange_block slice = {0};
         if (block < side->blocks)
@@ -109,19 +142,88 @@ describe_side(const struct exchange *x, const struct exchange_side *side, const 
         displs[block] = !slice.bytes   ? 0
                         : side->direct ? (int)(slice.view->contiguous + slice.offset - at)
                                        : (int)packed;
-        packed += slice.bytes;
+        notes[block] = displs[block];
+        types[block] = MPI_BYTE;
+        packed += larger(slice.bytes, pitch);
     }
     char *first = at ? at + displs[0] : NULL;
     /* MPICH 4.0 ignores the displacement of a lone rank's Allgatherv. */
-    displs[0] = x->size > 1 ? displs[0] : 0;
-    return (struct varied_argument){x->size > 1 ? at : first, first, counts, displs};
+    if (x->size == 1)
+        notes[0] = displs[0] = 0;
+    return (struct varied_argument){x->size > 1 ? at : first, first, notes, types, counts, displs};
 }
 
-int irregular_call_host(const struct exchange *x, struct chunk *chunk)
+/* A buffer argument of a call that has_one_count. */
+struct even_argument {
+    void *at;
+    int count;
+    MPI_Datatype type;
+};
+
+/* Hosts check a side that has no neighbours too, and Open MPI compares it with the other. */
+static int describe_evenly(const struct exchange *x, const struct exchange_side *side,
+                           const struct varied_argument *varied, struct even_argument *even)
 {
-    struct varied_argument out = describe_side(x, &x->send, chunk);
-    struct varied_argument in = describe_side(x, &x->recv, chunk);
+    const struct exchange_side *other = side == &x->send ? &x->recv : &x->send;
+    int head = (int)pitch_of(x, side->blocks ? side : other);
+    *even =
+        (struct even_argument){side->blocks ? varied->at : (char *)varied->counts, head, MPI_BYTE};
+    if (!side->direct || side->blocks == 1)
+        return 0;
+    size_t block_bytes = side->list[first_used(side)].bytes;
+    even->at = side->direct - first_used(side) * block_bytes;
+    even->count = 1;
+    return exchange_spaced_type(head, MPI_BYTE, block_bytes, &even->type);
+}
+
+static int call_evenly(const struct exchange *x, const struct varied_argument *varied_out,
+                       const struct varied_argument *varied_in, MPI_Request *request)
+{
+    struct even_argument out, in = {.type = MPI_BYTE};
+    int result = describe_evenly(x, &x->send, varied_out, &out);
+    if (!result)
+        result = describe_evenly(x, &x->recv, varied_in, &in);
+    if (!result && x->pattern == PATTERN_NEIGHBOR_ALLGATHER)
+        result = EXCHANGE_CALL(Neighbor_allgather, Ineighbor_allgather, out.at, out.count, out.type,
+                               in.at, in.count, in.type);
+    else if (!result)
+        result = EXCHANGE_CALL(Neighbor_alltoall, Ineighbor_alltoall, out.at, out.count, out.type,
+                               in.at, in.count, in.type);
+    if (out.type != MPI_BYTE)
+        datatype_free(&out.type);
+    if (in.type != MPI_BYTE)
+        datatype_free(&in.type);
+    return result;
+}
+
+/* A head may come shorter than its room, and the rest of a block in host memory then stays as it
+ * is.
+ */
+static void expect_heads(struct exchange *x, const struct varied_argument *in)
+{
+    for (int index = 0; !x->recv.direct && index < x->recv.blocks; index++) {
+        struct exchange_block head = slice_of(x, x->recv.list[index], 0);
+        if (head.bytes && head.view && !view_on_device(head.view))
+            error_keep(x->origin, &x->error,
+                       view_fetch(head.view, head.offset, head.bytes,
+                                  (struct spot){in->at + in->displs[index], PLACE_PAGEABLE}));
+    }
+    tails_guard(x->tails, in->at, in->displs);
+}
+
+int irregular_call_host(struct exchange *x, struct chunk *chunk)
+{
+    struct varied_argument in = describe_side(x, &x->recv, chunk), out = in;
+    bool has_types = x->tails && x->function->recv.types;
     MPI_Request *request = &chunk->request;
+    if (x->in_place)
+        out.at = MPI_IN_PLACE;
+    else
+        out = describe_side(x, &x->send, chunk);
+    if (x->tails && !x->in_place)
+        expect_heads(x, &in);
+    if (has_one_count(x))
+        return call_evenly(x, &out, &in, request);
     switch (x->pattern) {
     case PATTERN_GATHER:
         return EXCHANGE_CALL(Gatherv, Igatherv, out.first, *out.counts, MPI_BYTE, in.at, in.counts,
@@ -133,14 +235,20 @@ int irregular_call_host(const struct exchange *x, struct chunk *chunk)
         return EXCHANGE_CALL(Allgatherv, Iallgatherv, out.first, *out.counts, MPI_BYTE, in.at,
                              in.counts, in.displs, MPI_BYTE);
     case PATTERN_ALLTOALL:
-        return EXCHANGE_CALL(Alltoallv, Ialltoallv, out.at, out.counts, out.displs, MPI_BYTE, in.at,
-                             in.counts, in.displs, MPI_BYTE);
+        return has_types ? EXCHANGE_CALL(Alltoallw, Ialltoallw, out.at, out.counts, out.displs,
+                                         out.types, in.at, in.counts, in.displs, in.types)
+                         : EXCHANGE_CALL(Alltoallv, Ialltoallv, out.at, out.counts, out.displs,
+                                         MPI_BYTE, in.at, in.counts, in.displs, MPI_BYTE);
     case PATTERN_NEIGHBOR_ALLGATHER:
         return EXCHANGE_CALL(Neighbor_allgatherv, Ineighbor_allgatherv, out.first, *out.counts,
                              MPI_BYTE, in.at, in.counts, in.displs, MPI_BYTE);
     case PATTERN_NEIGHBOR_ALLTOALL:
-        return EXCHANGE_CALL(Neighbor_alltoallv, Ineighbor_alltoallv, out.at, out.counts,
-                             out.displs, MPI_BYTE, in.at, in.counts, in.displs, MPI_BYTE);
+        return has_types
+                   ? EXCHANGE_CALL(Neighbor_alltoallw, Ineighbor_alltoallw, out.at, out.counts,
+                                   out.wide_displs, out.types, in.at, in.counts, in.wide_displs,
+                                   in.types)
+                   : EXCHANGE_CALL(Neighbor_alltoallv, Ineighbor_alltoallv, out.at, out.counts,
+                                   out.displs, MPI_BYTE, in.at, in.counts, in.displs, MPI_BYTE);
     default:
         return EXCHANGE_CALL(Reduce_scatter, Ireduce_scatter, out.at, in.first, out.counts,
                              x->element, reduce_op_for_host(x->op, x->element));

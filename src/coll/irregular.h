@@ -1,8 +1,9 @@
 /* The chunks of an exchange (coll/exchange.h) whose blocks differ in length.
  *
- * All ranks have the same number of chunks. Each block is cut into that many equal slices, but none
- * narrower than the exchange's `narrowest`, so a short block ends early. Both of a block's ranks
- * know its length, and so cut it alike. A bounce buffer holds a chunk's slices end to end.
+ * Where all ranks know every length, they have the same number of chunks. Each block is cut into
+ * that many equal slices, but none narrower than the exchange's `narrowest`, so a short block ends
+ * early. Elsewhere there is one chunk, of the blocks' heads (coll/tails.h). A bounce buffer holds a
+ * chunk's slices end to end.
  */
 #ifndef GPUMPI_COLL_IRREGULAR_H
 #define GPUMPI_COLL_IRREGULAR_H
@@ -22,7 +23,7 @@ char *irregular_host_base(const struct exchange_side *side);
 int irregular_copy(const struct exchange *x, const struct exchange_side *side,
                    const struct chunk *chunk, struct spot packed, struct stream *stream);
 
-/* Makes the host's `v` call for a chunk, and returns its result. */
-int irregular_call_host(const struct exchange *x, struct chunk *chunk);
+/* Makes the host's call for a chunk, and returns its result. */
+int irregular_call_host(struct exchange *x, struct chunk *chunk);
 
 #endif

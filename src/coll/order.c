@@ -4,7 +4,7 @@
 
 #include "pipeline/progress.h"
 
-/* Those whose broadcast has not been seen to end, which holds their parent. Under the job lock. */
+/* Those whose `opening` has not been seen to end, which holds their parent. Under the job lock. */
 static LIST_HEAD(, order) opening_orders;
 
 /* Hold the job lock. */
@@ -13,12 +13,15 @@ static void test_opening(struct order *order)
     int done = 0;
     if (!order->is_opening || (host.Test(&order->opening, &done, MPI_STATUS_IGNORE) == 0 && !done))
         return;
-    team_open_end(&order->ballot.team);
+    if (order->awaits_tags)
+        pair_tags_take_end(&order->tags);
+    else
+        team_open_end(&order->ballot.team);
     LIST_REMOVE(order, opening_link);
     order->is_opening = false;
 }
 
-/* The duplication that followed the broadcast has ended, so in effect that has too. */
+/* The duplication that followed it has ended, so in effect that has too. */
 void order_end_opening(struct order *order)
 {
     for (unsigned turns = 0; order->is_opening; job_relax(&turns)) {
@@ -28,18 +31,26 @@ void order_end_opening(struct order *order)
     }
 }
 
+/* An opening that has ended unseen would keep its tags on offer. */
+static void test_openings(void)
+{
+    job_lock();
+    for (struct order *order = LIST_FIRST(&opening_orders), *next; order; order = next) {
+        next = LIST_NEXT(order, opening_link);
+        test_opening(order);
+    }
+    job_unlock();
+}
+
 /* Returns whether one is still under way. */
 static bool test_openings_on(MPI_Comm parent)
 {
     bool any = false;
     job_lock();
-    for (struct order *order = LIST_FIRST(&opening_orders), *next; order; order = next) {
-        next = LIST_NEXT(order, opening_link);
-        if (order->parent == parent) {
-            test_opening(order);
-            any = any || order->is_opening;
-        }
-    }
+    test_openings();
+    for (struct order *order = LIST_FIRST(&opening_orders); order;
+         order = LIST_NEXT(order, opening_link))
+        any = any || order->parent == parent;
     job_unlock();
     return any;
 }
@@ -49,6 +60,7 @@ static void release(struct attachment *attachment)
     struct order *order = (struct order *)attachment;
     order_end_opening(order);
     team_close(&order->ballot.team);
+    pair_tags_give(&order->tags);
     free(order);
 }
 
@@ -88,9 +100,14 @@ int coll_adopt(struct communicator *comm)
         return 0;
     TRY(order_get(comm, &order));
     order->cooperates = true;
-    if (!needs_ballot(comm))
+    if (needs_ballot(comm))
+        TRY(BLOCKING(team_open(&order->ballot.team, comm->handle, ballot_bytes(comm->size))));
+    if (ballot_is_open(&order->ballot) || !communicator_is_in_world(comm))
         return 0;
-    return BLOCKING(team_open(&order->ballot.team, comm->handle, ballot_bytes(comm->size)));
+    if (comm->handle == MPI_COMM_WORLD)
+        pair_tags_start();
+    test_openings();
+    return BLOCKING(pair_tags_take(&order->tags, comm));
 }
 
 void coll_start(void)
@@ -115,10 +132,15 @@ int coll_adopt_begin(MPI_Comm parent, struct order **order)
         return 0;
     TRY(create(order));
     (*order)->cooperates = true;
-    if (!needs_ballot(comm))
+    if (!communicator_is_in_world(comm))
         return 0;
-    TRY(team_open_begin(&(*order)->ballot.team, parent, ballot_bytes(comm->size),
-                        &(*order)->opening));
+    order_end_opening(earlier);
+    test_openings();
+    (*order)->awaits_tags = !needs_ballot(comm);
+    TRY((*order)->awaits_tags
+            ? pair_tags_take_begin(&(*order)->tags, &earlier->tags, comm, &(*order)->opening)
+            : team_open_begin(&(*order)->ballot.team, parent, ballot_bytes(comm->size),
+                              &(*order)->opening));
     job_lock();
     (*order)->parent = parent;
     (*order)->is_opening = true;

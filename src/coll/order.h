@@ -12,7 +12,7 @@
 
 #include "coll/ballot.h"
 #include "coll/coll.h"
-#include "coll/rounds.h"
+#include "coll/pair_tags.h"
 
 /* A call's place among the unsettled. A zeroed one is settled. */
 struct turn {
@@ -25,12 +25,15 @@ struct order {
     /* Every rank made this record when the communicator was made, and none has begun to free it. So
      * they may use protocols of gpumpi's, if communicator_is_in_world. */
     bool cooperates;
-    struct ballot ballot; /* open where the ranks share a node */
-    bool knows_nodes;     /* Its ranks have tried to make a topology/hierarchy.h. */
-    struct rounds_history rounds;
-    atomic_bool is_forced; /* during order_force */
+    struct ballot ballot;   /* open where the ranks share a node */
+    bool knows_nodes;       /* Its ranks have tried to make a topology/hierarchy.h. */
+    struct pair_tags tags;  /* where the ballot is not open */
+    unsigned unsized_calls; /* so far; those without collective_has_common_sizes */
+    atomic_bool is_forced;  /* during order_force */
     /* Private. */
-    atomic_bool is_opening; /* After MPI_Comm_idup, the ballot's name is on its way. */
+    atomic_bool
+        is_opening; /* After MPI_Comm_idup, the ballot's name or the tags are on their way. */
+    bool awaits_tags;
     MPI_Request opening;
     MPI_Comm parent;
     LIST_ENTRY(order) opening_link;

@@ -2,17 +2,6 @@
 
 #include "coll/execution.h"
 
-/* A program with small or host-only irregular calls pays for one agreement in so many. */
-#define CALLS_PER_AGREEMENT 32
-
-bool rounds_are_agreed(const struct rounds_history *history, enum call_form form)
-{
-    if (form != CALL_BLOCKING)
-        return form == CALL_PERSISTENT;
-    return history->had_large || history->calls < CALLS_PER_AGREEMENT ||
-           history->calls % CALLS_PER_AGREEMENT == 0;
-}
-
 /* How many ranks get or give each block of a side. */
 static int count_peers(const struct collective *c, const struct side *side)
 {
@@ -44,8 +33,6 @@ static uint64_t imbalance(const struct collective *c)
 static bool can_chunk_here(struct execution *e)
 {
     const struct collective *c = &e->c;
-    if (collective_is_mispaired(c))
-        return false;
     return c->is_valid && !e->plan.error && chunked_prepare_lists(e) &&
            (!c->comm->is_cartesian || c->comm->sources.count <= 2 * MOST_COPIED_DIMENSIONS);
 }
@@ -54,7 +41,7 @@ static bool can_chunk_here(struct execution *e)
 static bool all_can_chunk(struct execution *e)
 {
     uint64_t sums[] = {!can_chunk_here(e), imbalance(&e->c), collective_is_mispaired(&e->c)};
-    if (execution_pool(e, sums, 3, MPI_UINT64_T, MPI_SUM) && !sums[0] && !sums[1])
+    if (execution_pool(e, sums, 3, MPI_UINT64_T, MPI_SUM) && !sums[0] && !sums[1] && !sums[2])
         return true;
     execution_note_detour(e, sums[2]   ? DETOUR_REPEATED_NEIGHBOUR
                              : sums[1] ? DETOUR_IRREGULAR
@@ -65,18 +52,14 @@ static bool all_can_chunk(struct execution *e)
 static bool agree(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
-    struct rounds_history *history = &e->order->rounds;
     enum {
         BYTES,
         ON_DEVICE,
-        MISSED,
         COUNT
     };
-    int64_t most[COUNT] = {(int64_t)collective_own_bytes(&e->c), e->c.on_device, history->missed};
+    int64_t most[COUNT] = {(int64_t)collective_own_bytes(&e->c), e->c.on_device};
     bool pooled = execution_pool(e, most, COUNT, MPI_INT64_T, MPI_MAX);
     bool is_large = pooled && most[ON_DEVICE] && algorithm_fills_chunks(most[BYTES]);
-    history->had_large |= most[MISSED] || (is_large && e->call.form == CALL_BLOCKING &&
-                                           !collective_has_common_sizes(&e->c));
     if (!is_large || !all_can_chunk(e)) {
         execution_note_detour(e, DETOUR_ONE_CHUNK);
         return plan_switch(plan, whole_prepared(e));

@@ -137,18 +137,12 @@ size_t collective_own_bytes(const struct collective *c)
     return larger(totals[SENDING], totals[RECEIVING]);
 }
 
-bool collective_is_mispaired(const struct collective *c)
+bool collective_mispairs_repeats(const struct collective *c)
 {
-    const struct neighbours *lists[] = {&c->comm->sources, &c->comm->destinations};
-    bool misorders = quirks.repeated_neighbours_misordered ||
-                     (quirks.nonblocking_grid_neighbours_misordered && c->comm->is_cartesian &&
-                      c->function->form != CALL_BLOCKING);
-    for (int list = 0; misorders && c->pattern == PATTERN_NEIGHBOR_ALLTOALL && list < 2; list++)
-        for (int index = 0; index < lists[list]->count; index++)
-            if (lists[list]->ranks[index] != MPI_PROC_NULL &&
-                neighbours_count_earlier(lists[list], index))
-                return true;
-    return false;
+    return c->pattern == PATTERN_NEIGHBOR_ALLTOALL &&
+           (quirks.repeated_neighbours_misordered ||
+            (quirks.nonblocking_grid_neighbours_misordered && c->comm->is_cartesian &&
+             c->function->form != CALL_BLOCKING));
 }
 
 bool collective_lacks_kernel(const struct collective *c)

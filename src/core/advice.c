@@ -64,9 +64,8 @@ const struct advice detour_advice[DETOUR_COUNT] = {
         "across nodes, a collective smaller than two chunks does not overlap its copies and messages",
         "lower GPUMPI_CHUNK_SIZE to half its size or less, or combine several calls"},
     [DETOUR_IRREGULAR] = {"irregular",
-        "across nodes, the ranks of a v, w or neighbourhood collective had not agreed on its size: it "
-        "was nonblocking, the first large one after many small ones, or its counts did not match",
-        "use the persistent or the blocking form, with counts that match exactly"},
+        "across nodes, the counts of a v, w or neighbourhood collective did not match between its ranks",
+        "pass counts that match exactly"},
     [DETOUR_REPEATED_NEIGHBOUR] = {"repeated_neighbour",
         "a rank is a neighbour twice, and the host MPI pairs its blocks in a way of its own",
         "use a later host MPI, point-to-point calls, or three ranks or more along a periodic dimension"},
@@ -74,9 +73,9 @@ const struct advice detour_advice[DETOUR_COUNT] = {
         "a node has more than 64 ranks, which is as many as can work on each other's buffers",
         "run fewer ranks on each node, or split the communicator"},
     [DETOUR_MANY_COMMUNICATORS] = {"many_communicators",
-        "the faster route needs private communicators, which 64 communicators or 128 persistent "
-        "collectives of this job hold already",
-        "free the communicators and persistent requests that are no longer used"},
+        "the faster route needs private communicators or tags, which other communicators or "
+        "persistent collectives held at the time",
+        "free those that are no longer used, and let one thread at a time make communicators"},
     [DETOUR_NCCL_BUFFERS] = {"nccl_buffers",
         "NCCL cannot take some rank's buffers: they have gaps, lie in another context than before, "
         "or belong to an Alltoall or a Reduce_scatter_block in place",

@@ -42,10 +42,10 @@ enum detour {
     DETOUR_ENQUEUED,       /* an enqueued call that goes through a bounce buffer */
     DETOUR_NOT_BLOCKING,   /* across nodes, a collective that a blocking form would do by node */
     DETOUR_ONE_CHUNK,      /* across nodes, a collective too small to go in chunks */
-    DETOUR_IRREGULAR,      /* across nodes, one whose ranks have not agreed on its size */
+    DETOUR_IRREGULAR,      /* across nodes, one whose counts do not match */
     DETOUR_REPEATED_NEIGHBOUR, /* see collective_is_mispaired */
     DETOUR_CROWDED_NODE,       /* more ranks on a node than a vote has room for */
-    DETOUR_MANY_COMMUNICATORS, /* gpumpi would need one more private communicator */
+    DETOUR_MANY_COMMUNICATORS, /* gpumpi would need one more private communicator, or tags */
     /* Why GPUMPI_NCCL=on had no effect on a call. */
     DETOUR_NCCL_BUFFERS,
     DETOUR_NCCL_SHARED_GPU,

@@ -225,6 +225,14 @@ void chunks_spill(struct chunks *chunks)
     chunks->plan.out.context = chunks->plan.in.context = NULL;
 }
 
+bool chunks_spill_rest(struct chunks *chunks)
+{
+    bool holds_back = chunks->plan.window != CHUNKS_UNLIMITED && chunks->next < chunks->plan.end;
+    if (holds_back)
+        chunks_spill(chunks);
+    return holds_back;
+}
+
 int chunks_close(struct chunks *chunks)
 {
     assert(!chunks->in_flight);

@@ -109,6 +109,9 @@ static inline bool chunks_any_before(const struct chunks *chunks, int stage)
 /* Lifts the window: all further chunks start at once, in pageable memory. */
 void chunks_spill(struct chunks *chunks);
 
+/* The same if the window holds any chunk back. Returns whether it did. */
+bool chunks_spill_rest(struct chunks *chunks);
+
 /* Starts no further chunk. Those in flight go on. A stage may call it. */
 void chunks_stop(struct chunks *chunks);
 

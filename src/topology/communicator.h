@@ -131,6 +131,9 @@ bool communicator_is_on_node(struct communicator *communicator);
 /* Fills `sources` and `destinations`; both are empty if there is no topology. */
 int communicator_learn_neighbours(struct communicator *communicator);
 
+/* After that: whether this rank has another twice among either. */
+bool communicator_repeats_neighbours(const struct communicator *communicator);
+
 /* Collective; drain first. Makes a private communicator of the same ranks, with `neighbourly` of
  * the same neighbours too. Unlike a duplicate, it runs none of the program's attribute callbacks. A
  * grid has at most MOST_COPIED_DIMENSIONS. */

@@ -69,6 +69,20 @@ int neighbours_count_earlier(const struct neighbours *neighbours, int index)
     return count;
 }
 
+static bool has_repeat(const struct neighbours *neighbours)
+{
+    for (int index = 0; index < neighbours->count; index++)
+        if (neighbours->ranks[index] != MPI_PROC_NULL &&
+            neighbours_count_earlier(neighbours, index))
+            return true;
+    return false;
+}
+
+bool communicator_repeats_neighbours(const struct communicator *comm)
+{
+    return has_repeat(&comm->sources) || has_repeat(&comm->destinations);
+}
+
 int communicator_copy(const struct communicator *comm, bool neighbourly, MPI_Comm *copy)
 {
     const struct neighbours *in = &comm->sources, *out = &comm->destinations;

@@ -4,6 +4,8 @@ tests_cluster_irregular_LDADD = $(tests_cluster_nccl_LDADD)
 tests_cluster_scale_LDADD = $(tests_cluster_nccl_LDADD)
 tests_cluster_wire_LDADD = $(tests_cluster_nccl_LDADD)
 
+check_PROGRAMS += tests/cluster/tails
+
 check_PROGRAMS += tests/cluster/making
 tests_cluster_making_LDFLAGS = -no-install
 tests_cluster_making_LDADD = tests/faults/libcounting.la $(TEST_LIBS)

@@ -39,27 +39,27 @@ static void expect_chunks(const struct trial *trial, bool in_chunks)
 static void run_varied(struct trial trial)
 {
     for (int i = 0; i < LENGTH(varied); i++) {
-        bool all_know = varied[i] == ALLGATHERV || varied[i] == REDUCE_SCATTER;
         trial.collective = varied[i];
         trial.root = i % test_ranks;
         trial.send.gaps = trial.send.gaps && varied[i] != REDUCE_SCATTER;
         for (int in_place = 0; in_place < 2; in_place++) {
             trial.in_place = in_place;
-            expect_chunks(&trial, all_know || trial.form % 3 != NONBLOCKING);
+            expect_chunks(&trial, true);
         }
     }
 }
 
-/* Must come first. Staged whole, the blocks would pin 8 MiB or so. */
+/* Must come first. Staged whole, the blocks would pin 16 MiB or so. Heads and pieces each take the
+ * smallest slab, of 2 MiB. */
 static void staging_memory_is_bounded(void)
 {
     struct trial trial = on_device(ALLTOALLV, MPI_COMM_WORLD);
-    trial.ints = 1 << 18;
+    trial.ints = 1 << 19;
     expect_chunks(&trial, true);
-    EXPECT(test_counter("peak.pinned") < 4 * MIB);
+    EXPECT(test_counter("peak.pinned") < 5 * MIB);
 }
 
-static void every_form_whose_ranks_can_know_the_size_goes_in_chunks(void)
+static void every_form_goes_in_chunks(void)
 {
     struct trial trial = on_device(GATHERV, MPI_COMM_WORLD);
     for (trial.form = 0; trial.form < FORMS; trial.form++)
@@ -84,8 +84,9 @@ static void run_among_neighbours(MPI_Comm comm)
     for (enum collective each = NEIGHBOR_ALLGATHER; each <= NEIGHBOR_ALLTOALLW; each++) {
         struct trial trial = on_device(each, comm);
         trial.recv.kind = test_rank == 1 ? MEM_HOST : MEM_DEVICE;
+        trial.send.kind = test_rank == 2 ? MEM_HOST : MEM_DEVICE;
         for (trial.form = 0; trial.form <= PERSISTENT; trial.form++)
-            expect_chunks(&trial, trial.form != NONBLOCKING);
+            expect_chunks(&trial, true);
     }
     MPI_Comm_free(&comm);
 }
@@ -107,26 +108,17 @@ static void neighbours_exchange_chunks(void)
     run_among_neighbours(comm);
 }
 
-/* The ranks agree in the first 32 calls and in the 64th, where they hear of the 41st. */
-static void small_calls_seldom_agree_until_a_large_one_has_come(void)
+static void a_large_call_after_many_small_ones_goes_in_chunks(void)
 {
-    MPI_Comm comm;
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    struct trial large = on_device(GATHERV, comm), small = large;
-    large.ints = MIB / sizeof(int);
+    struct trial large = on_device(GATHERV, MPI_COMM_WORLD), small = large;
     small.ints = 2;
     small.send.kind = small.recv.kind = MEM_HOST;
-    for (int call = 1; call <= 64; call++) {
-        unsigned long long before = test_counter("detours.irregular");
-        if (call != 41) {
-            trial_run(&small);
-            continue;
-        }
-        expect_chunks(&large, false);
-        EXPECT(grew_anywhere("detours.irregular", before));
-    }
+    MPI_Comm_dup(MPI_COMM_WORLD, &large.comm);
+    small.comm = large.comm;
+    for (int call = 0; call < 40; call++)
+        trial_run(&small);
     expect_chunks(&large, true);
-    MPI_Comm_free(&comm);
+    MPI_Comm_free(&large.comm);
 }
 
 /* Erroneous, but hosts deliver the bytes and programs have come to rely on it. */
@@ -276,10 +268,9 @@ static void a_crowded_node_copies_many_blocks_in_one_launch(void)
     buffer_free(&recv);
 }
 
-TEST_MAIN(TEST_CASE(staging_memory_is_bounded),
-          TEST_CASE(every_form_whose_ranks_can_know_the_size_goes_in_chunks),
+TEST_MAIN(TEST_CASE(staging_memory_is_bounded), TEST_CASE(every_form_goes_in_chunks),
           TEST_CASE(ranks_may_differ_in_memory_and_gaps), TEST_CASE(neighbours_exchange_chunks),
-          TEST_CASE(small_calls_seldom_agree_until_a_large_one_has_come),
+          TEST_CASE(a_large_call_after_many_small_ones_goes_in_chunks),
           TEST_CASE(a_block_may_be_shorter_than_its_room),
           TEST_CASE(long_doubles_are_reduced_in_chunks),
           TEST_CASE(a_rank_that_cannot_give_its_blocks_tells_all),

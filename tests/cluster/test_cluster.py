@@ -15,6 +15,8 @@ run("scale", ranks=36, nodes="".join(node * 2 for node in "abcdefghijklmnopqr"),
 run("irregular", ranks=4, nodes="aabb", GPUMPI_CHUNK_SIZE="16K", timeout=200)
 run("irregular", ranks=65, only="sim", cases="a_crowded_node_copies_many_blocks_in_one_launch",
     GPUMPI_SIM_DELAY=0, GPUMPI_CHUNK_SIZE="512K", timeout=200)
+run("tails", ranks=4, nodes="aabb", GPUMPI_CHUNK_SIZE="16K", timeout=200)
+run("tails", nodes="ab", cases="tags_run_out_and_come_back", GPUMPI_CHUNK_SIZE="16K", timeout=200)
 run("making", ranks=16, nodes="a" * 8 + "b" * 8, only="sim", GPUMPI_CHUNK_SIZE="16K")
 
 

@@ -1,0 +1,157 @@
+/* Which blocks of a call are long, and in which order their tails go. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "coll/algorithm.h"
+#include "coll/slices.h"
+#include "coll/tails.h"
+#include "core/job.h"
+
+/* A shorter block takes little longer than the messages that a tail would add. */
+#define SHORTEST_SHARE ((size_t)64 << 10)
+
+/* A rank's heads together are a chunk and a half, so that few blocks of a round size end just where
+ * their tails would begin. Displacements must fit an int. */
+static size_t head_bytes(const struct collective *c, const struct pair_tags *tags)
+{
+    size_t peers = collective_is_neighbourly(c) && tags->most_neighbours ? tags->most_neighbours
+                                                                         : c->comm->size;
+    size_t share =
+        larger(settings.chunk_size / peers, smaller(SHORTEST_SHARE, settings.chunk_size));
+    return smaller(share + share / 2, INT_MAX / peers) / SLICE_GRAIN * SLICE_GRAIN;
+}
+
+static size_t longest_short_block(const struct collective *c, const struct pair_tags *tags)
+{
+    return head_bytes(c, tags) - TAIL_GUARD_BYTES;
+}
+
+/* 0 for an invalid one. */
+static size_t type_size(MPI_Datatype handle)
+{
+    struct datatype *type;
+    if (datatype_get(handle, &type) || !type)
+        return 0;
+    size_t size = type->size;
+    datatype_release(type);
+    return size;
+}
+
+/* Counts so large that they overflow are refused later. */
+static void measure_side(const struct collective *c, const struct side *side, size_t *longest,
+                         size_t *largest_total)
+{
+    const struct blocks *blocks = &side->blocks;
+    if (!side->syntax || (side_varies(side) && !blocks->counts) ||
+        (side->syntax->types && !blocks->types))
+        return;
+    size_t total = 0, size = side->syntax->types ? 0 : type_size(blocks->type);
+    for (int block = 0; block < side->length; block++) {
+        if (!side_has_data(c, side, block))
+            continue;
+        size_t bytes = side_count(side, block) *
+                       (side->syntax->types ? type_size(blocks->types[block]) : size);
+        *longest = larger(*longest, bytes);
+        total += bytes;
+    }
+    *largest_total = larger(*largest_total, total);
+}
+
+bool tails_are_wanted(const struct collective *c, const struct pair_tags *tags)
+{
+    size_t longest = 0, total = 0;
+    if (!collective_arrays_are_host(c))
+        return false;
+    measure_side(c, &c->send, &longest, &total);
+    measure_side(c, &c->recv, &longest, &total);
+    return longest > longest_short_block(c, tags) ||
+           (c->on_device && algorithm_fills_chunks(total));
+}
+
+/* An edge is a block's way to or from one other rank. */
+static int count_edges(const struct collective *c, enum half half)
+{
+    const struct side *side = collective_side(c, half);
+    bool is_for_all = c->pattern == PATTERN_NEIGHBOR_ALLGATHER && half == SENDING && side->length;
+    return is_for_all ? c->comm->destinations.count : side->length;
+}
+
+static int peer_of_edge(const struct collective *c, enum half half, int edge)
+{
+    if (collective_is_neighbourly(c))
+        return (half == SENDING ? c->comm->destinations : c->comm->sources).ranks[edge];
+    int peer = collective_side(c, half)->peer;
+    return peer == EVERY_PEER ? edge : peer;
+}
+
+/* Between the same two ranks, edges go in the sender's order. On a grid, what one rank sends down a
+ * dimension the other receives from above. */
+static uint64_t key_of_edge(const struct collective *c, enum half half, int edge, int peer)
+{
+    bool is_mirrored = half == RECEIVING && collective_is_neighbourly(c) && c->comm->is_cartesian;
+    uint64_t turn = ((uint64_t)c->comm->rank + peer) % c->comm->size;
+    return turn << 32 | (unsigned)(edge ^ is_mirrored);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    uint64_t first = ((const struct tail *)a)->key, second = ((const struct tail *)b)->key;
+    return (first > second) - (first < second);
+}
+
+/* With no `list` it only counts. */
+static int list_lane(const struct collective *c, enum half half, size_t longest_short,
+                     struct tail *list)
+{
+    const struct side *side = collective_side(c, half);
+    int count = 0;
+    for (int edge = 0; edge < count_edges(c, half); edge++) {
+        int block = side->block == BLOCK_OF_PEER ? edge : 0, peer = peer_of_edge(c, half, edge);
+        if (peer == MPI_PROC_NULL || side_bytes(c, side, block) <= longest_short)
+            continue;
+        if (list)
+            list[count] = (struct tail){block, peer, .key = key_of_edge(c, half, edge, peer)};
+        count++;
+    }
+    if (list)
+        qsort(list, count, sizeof *list, compare_keys);
+    return count;
+}
+
+static int translate_ranks(struct communicator *comm, struct tail *list, int count)
+{
+    int error = 0;
+    job_lock();
+    for (struct tail *tail = list; !error && tail < list + count; tail++) {
+        struct peer *peer;
+        error = communicator_peer(comm, tail->rank, &peer);
+        tail->rank = error ? MPI_PROC_NULL : peer->rank;
+    }
+    job_unlock();
+    return error;
+}
+
+int tails_list(const struct collective *c, const struct pair_tags *tags, unsigned call_number,
+               struct call *call, struct tails **listed)
+{
+    size_t longest_short = longest_short_block(c, tags);
+    int count =
+        list_lane(c, SENDING, longest_short, NULL) + list_lane(c, RECEIVING, longest_short, NULL);
+    struct tails *tails =
+        (struct tails *)call_scratch(call, NULL, sizeof *tails + count * sizeof(struct tail)).at;
+    if (!tails)
+        return fail_no_memory();
+    *tails = (struct tails){.call_number = call_number, .head_bytes = head_bytes(c, tags)};
+    struct tail *list = (struct tail *)(tails + 1), *rest = list;
+    for (enum half half = 0; half < HALVES; half++) {
+        tails->lanes[half].list = rest;
+        tails->lanes[half].count = list_lane(c, half, longest_short, rest);
+        rest += tails->lanes[half].count;
+    }
+    *listed = tails;
+    if (call->form == CALL_PERSISTENT)
+        return 0;
+    tails->comm = pair_tags_comm;
+    tails->tag = pair_tags_of_call(tags, call_number);
+    return translate_ranks(c->comm, list, count);
+}

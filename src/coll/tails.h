@@ -1,0 +1,97 @@
+/* The long blocks of a collective whose size no rank knows, such as an Alltoallv, between ranks
+ * that have no vote.
+ *
+ * The host MPI's own collective carries the head of every block, which for a short one is all of
+ * it. The rest of a long block is its tail, and goes in pieces as messages between its two ranks.
+ * Both know the block's length, so nothing need be agreed, and a rank without a long block need
+ * take no part.
+ *
+ * Each rank sends through one pipeline and receives through another. All take the pairs in the
+ * order of the sum of their two ranks, so the first piece that is unfinished anywhere is at the
+ * front of both of its pipelines.
+ *
+ * Hosts accept a block that is shorter than the room for it. So a notice of the true length comes
+ * ahead of a tail; and the end of each head is guarded by bytes that only a sender of a long block
+ * overwrites. Receives that turn out to be too many are cancelled.
+ */
+#ifndef GPUMPI_COLL_TAILS_H
+#define GPUMPI_COLL_TAILS_H
+
+#include "coll/collective.h"
+#include "coll/exchange.h"
+#include "coll/pair_tags.h"
+
+enum {
+    TAIL_GUARD_BYTES = 16
+};
+
+struct tail {
+    int block;    /* an index into the side's list */
+    int rank;     /* of the other end, in the `comm` of the tails */
+    uint64_t key; /* sorts it */
+    /* For one round. */
+    size_t pieces, pieces_cut;
+    struct {
+        uint64_t bytes, call_number;
+    } notice;
+    MPI_Request notice_request;
+    char *guard, under_guard[TAIL_GUARD_BYTES];
+    bool guard_is_intact;
+};
+
+struct tail_lane {
+    struct tail *list;
+    int count;
+    /* For one round. */
+    struct chunks chunks;
+    int cutting;   /* No tail before this one has a piece left to cut. */
+    int noticed;   /* The notices of so many have been dealt with. */
+    size_t posted; /* pieces */
+};
+
+struct tails {
+    MPI_Comm comm;
+    int tag; /* the first of PAIR_TAGS_PER_CALL */
+    unsigned call_number;
+    size_t head_bytes;
+    struct tail_lane lanes[HALVES];
+    /* For one round. */
+    struct exchange *x;
+    bool has_begun;
+    bool lost_input, peer_lost_input;
+    struct block sink; /* for pieces that there is no room for */
+};
+
+/* tail_list.c, for a call without collective_has_common_sizes. */
+
+/* Whether this rank has a long block; or so much on the device that it gains from the way in which
+ * heads are copied. The descriptor need not be an owned one. */
+bool tails_are_wanted(const struct collective *c, const struct pair_tags *tags);
+
+/* Lists them in the call's scratch memory, for a valid and owned descriptor. The messages will go
+ * on the communicator of coll/pair_tags.h; a persistent call must set `comm` to a copy of its own.
+ */
+int tails_list(const struct collective *c, const struct pair_tags *tags, unsigned call_number,
+               struct call *call, struct tails **tails);
+
+/* tails.c, for the exchange that moves the heads. Errors go to the exchange. */
+
+void tails_open(struct tails *tails, struct exchange *x);
+
+/* Go around the host's collective, which will put the head of block `i` at `heads + offsets[i]`. */
+void tails_guard(struct tails *tails, char *heads, const int *offsets);
+void tails_unguard(struct tails *tails);
+
+/* Does what it can without waiting. Returns true at the end. */
+bool tails_advance(struct tails *tails);
+
+/* Whether the host MPI has every message of this rank's. */
+bool tails_are_posted(const struct tails *tails);
+
+/* chunks_spill for both pipelines. Returns whether that was needed. */
+bool tails_spill(struct tails *tails);
+
+/* Call before the first advance or after the end. */
+int tails_close(struct tails *tails);
+
+#endif
