@@ -17,7 +17,7 @@ static atomic_int private_communicators;
 void chunked_release(struct execution *e)
 {
     chunked_close(e);
-    for (enum half half = 0; half < HALVES; half++) {
+    for (enum half half = 0; e->restart && half < HALVES; half++) {
         view_close(&e->chunked.images[half].of);
         side_data_close(&e->chunked.images[half].of_blocks);
     }

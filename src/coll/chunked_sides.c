@@ -169,8 +169,9 @@ void chunked_open(struct execution *e)
 
 void chunked_close(struct execution *e)
 {
-    if (e->chunked.is_open)
-        e->plan.error = error_first(e->plan.error, exchange_close(&e->chunked.exchange));
+    if (!e->chunked.is_open)
+        return;
+    e->plan.error = error_first(e->plan.error, exchange_close(&e->chunked.exchange));
     e->chunked.is_open = false;
     for (enum half half = 0; half < HALVES; half++) {
         view_close(&e->chunked.views[half]);

@@ -154,9 +154,9 @@ static bool is_aliased(const struct collective *c, const struct coll_args *args)
 void collective_own(struct collective *c, struct call *call, const struct coll_args *args)
 {
     bool send_is_valid = own_side(call, &c->send), recv_is_valid = own_side(call, &c->recv);
-    if (!call->error)
+    if (!call->error && collective_reduces(c))
         call->error = op_hold(c->op);
-    c->holds_op = !call->error;
+    c->holds_op = !call->error && collective_reduces(c);
     c->aliased = is_aliased(c, args);
     c->is_valid = send_is_valid && recv_is_valid && !c->aliased && root_is_valid(c) &&
                   (!collective_reduces(c) || op_is_valid(c, args->recv.type)) &&

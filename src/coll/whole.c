@@ -16,6 +16,8 @@ struct staged_argument {
     const struct side *sides[2];
     int side_count;
     struct coll_args *args;
+    /* The block that was looked at first, which is often all that there is to bind. */
+    struct view *opened;
 };
 
 /* Consecutive blocks that adjoin in memory and are treated alike, so that one view covers them. */
@@ -80,7 +82,10 @@ static int find_staged_context(const struct staged_argument *staged, const struc
         if (!stage && !error && view_on_device(&view) && call->form == CALL_PERSISTENT &&
             settings.staging[call->family] == POLICY_AUTO)
             call_bind(call, &view, call_scratch(call, NULL, 1), ACCESS_NONE);
-        view_close(&view);
+        if (stage)
+            *staged->opened = view;
+        else
+            view_close(&view);
         TRY(error_first(error, call->error));
     }
     return 0;
@@ -88,7 +93,7 @@ static int find_staged_context(const struct staged_argument *staged, const struc
 
 /* Where the blocks of an argument lie in its packed image, and the arguments that say so. */
 struct packing {
-    size_t *offsets;
+    size_t *offsets; /* NULL for blocks of one length */
     size_t bytes;
     void *displs;
     MPI_Datatype *types; /* one for each block in a `w` form, and otherwise one */
@@ -121,12 +126,37 @@ static int displace_type(struct call *call, MPI_Datatype *type, size_t *displace
     return call->error;
 }
 
-static int pack_blocks(struct call *call, const struct side *side, struct packing *packing)
+static int fail_overflow(const struct side *side)
+{
+    return fail(MPI_ERR_COUNT, "%s: the counts add up to more bytes than memory can hold",
+                side->name);
+}
+
+static int pack_equal_blocks(const struct side *side, struct packing *packing)
+{
+    size_t each;
+    if (__builtin_mul_overflow(side->blocks.count, side->type->size, &each) ||
+        __builtin_mul_overflow(each, side->length, &packing->bytes) || packing->bytes > LLONG_MAX)
+        return fail_overflow(side);
+    return datatype_gapless(side->type, packing->types);
+}
+
+static size_t packed_offset(const struct packing *packing, const struct side *side, int block)
+{
+    return packing->offsets ? packing->offsets[block] : packing->bytes / side->length * block;
+}
+
+static int pack_varied_blocks(struct call *call, const struct side *side, struct packing *packing)
 {
     enum {
         TYPE_ALIGNMENT = 16
     };
-    size_t elements = 0;
+    size_t elements = 0, length = side->length;
+    size_t entry = sizeof(size_t) + sizeof(MPI_Aint) + sizeof(MPI_Datatype);
+    packing->offsets = (size_t *)call_scratch(call, NULL, length * entry).at;
+    TRY(call->error);
+    packing->displs = packing->offsets + length;
+    packing->types = (MPI_Datatype *)((MPI_Aint *)packing->displs + length);
     if (!side->types)
         TRY(datatype_gapless(side->type, &packing->types[0]));
     for (int block = 0; block < side->length; block++) {
@@ -138,18 +168,15 @@ static int pack_blocks(struct call *call, const struct side *side, struct packin
             packing->bytes += -packing->bytes % TYPE_ALIGNMENT;
         }
         packing->offsets[block] = packing->bytes;
-        if (side_varies(side)) {
-            size_t displacement = side->types ? packing->bytes : elements;
-            if (side->types && count > 0 && displacement > INT_MAX)
-                TRY(displace_type(call, &packing->types[block], &displacement));
-            TRY(set_displacement(side, packing->displs, block, count > 0 ? displacement : 0));
-        }
+        size_t displacement = side->types ? packing->bytes : elements;
+        if (side->types && count > 0 && displacement > INT_MAX)
+            TRY(displace_type(call, &packing->types[block], &displacement));
+        TRY(set_displacement(side, packing->displs, block, count > 0 ? displacement : 0));
         size_t bytes = 0;
         if (count > 0 && (__builtin_mul_overflow(count, side_type(side, block)->size, &bytes) ||
                           __builtin_add_overflow(packing->bytes, bytes, &packing->bytes) ||
                           packing->bytes > LLONG_MAX))
-            return fail(MPI_ERR_COUNT, "%s: the counts add up to more bytes than memory can hold",
-                        side->name);
+            return fail_overflow(side);
         elements += count;
     }
     return 0;
@@ -164,11 +191,16 @@ struct destination {
 static int bind_blocks(const struct staged_argument *staged, const struct side *side, int first,
                        MPI_Count count, struct destination to)
 {
-    struct view view;
+    struct view view = *staged->opened;
     enum access access = access_of(staged, side);
-    TRY(open_blocks(side, first, count, &view));
+    if (view.type == side_type(side, first) && view.base == side_address(side, first) &&
+        view.count == count)
+        *staged->opened = (struct view){0};
+    else
+        TRY(open_blocks(side, first, count, &view));
     if (to.packing)
-        call_bind(staged->call, &view, spot_plus(to.at, to.packing->offsets[first]), access);
+        call_bind(staged->call, &view, spot_plus(to.at, packed_offset(to.packing, side, first)),
+                  access);
     else
         call_bind_shaped(staged->call, &view,
                          shaped_translate(to.at.at, side->blocks.buffer, view.base), access);
@@ -196,13 +228,10 @@ static int stage_packed(const struct staged_argument *staged, struct context *co
 {
     struct call *call = staged->call;
     const struct side *side = staged->sides[0];
-    size_t length = side->length;
-    size_t entry = sizeof(size_t) + sizeof(MPI_Aint) + sizeof(MPI_Datatype);
-    struct packing packing = {.offsets = (size_t *)call_scratch(call, NULL, length * entry).at};
-    TRY(call->error);
-    packing.displs = packing.offsets + length;
-    packing.types = (MPI_Datatype *)((MPI_Aint *)packing.displs + length);
-    TRY(pack_blocks(call, side, &packing));
+    MPI_Datatype type;
+    struct packing packing = {.types = &type};
+    TRY(side_varies(side) ? pack_varied_blocks(call, side, &packing)
+                          : pack_equal_blocks(side, &packing));
 
     struct destination to = {&packing, call_scratch(call, context, packing.bytes)};
     TRY(call->error);
@@ -283,6 +312,8 @@ static enum loss stage_or_stand_in(const struct staged_argument *staged, int *fi
 {
     struct call *call = staged->call;
     int error = staged->side_count ? stage(staged) : 0;
+    if (staged->opened->type)
+        view_close(staged->opened);
     if (!error)
         return LOSS_NONE;
     error_keep(&call->origin, first_error, error);
@@ -299,7 +330,9 @@ static enum loss stage_or_stand_in(const struct staged_argument *staged, int *fi
 
 enum loss whole_lay_out(const struct collective *c, struct call *call, struct coll_args *args)
 {
-    struct staged_argument first = {.c = c, .call = call, .args = args}, second = first;
+    struct view opened = {0};
+    struct staged_argument first = {.c = c, .call = call, .args = args, .opened = &opened};
+    struct staged_argument second = first;
     struct staged_argument *with_recv = c->in_place || c->aliased ? &first : &second;
     if (c->send.syntax)
         first.sides[first.side_count++] = &c->send;
