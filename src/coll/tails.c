@@ -65,9 +65,11 @@ static struct piece *piece_of(const struct chunk *chunk)
 static struct piece *cut_piece(struct tails *tails, enum half half, const struct chunk *chunk)
 {
     struct tail_lane *lane = &tails->lanes[half];
-    while (lane->list[lane->cutting].pieces_cut == lane->list[lane->cutting].pieces)
-        lane->cutting++;
-    struct tail *tail = &lane->list[lane->cutting];
+    struct tail *tail;
+    do {
+        tail = &lane->list[lane->cutting];
+        lane->cutting = (lane->cutting + 1) % lane->count;
+    } while (tail->pieces_cut == tail->pieces);
     size_t offset = tails->head_bytes + tail->pieces_cut++ * piece_bytes();
     *piece_of(chunk) = (struct piece){tail, offset, MPI_REQUEST_NULL};
     return piece_of(chunk);
@@ -294,7 +296,6 @@ static void heed_notice(struct tails *tails, struct tail *tail)
     size_t pieces = count_pieces(tails, tail->notice.bytes);
     lane->chunks.plan.end += pieces - tail->pieces;
     tail->pieces = pieces;
-    lane->cutting = (int)smaller(lane->cutting, tail - lane->list);
 }
 
 static bool test_notice(struct tails *tails, struct tail *tail)

@@ -6,9 +6,9 @@
  * Both know the block's length, so nothing need be agreed, and a rank without a long block need
  * take no part.
  *
- * Each rank sends through one pipeline and receives through another. All take the pairs in the
- * order of the sum of their two ranks, so the first piece that is unfinished anywhere is at the
- * front of both of its pipelines.
+ * Each rank sends through one pipeline and receives through another. Each takes the first piece of
+ * every tail, then the second, and so on, with the tails in the order of the sum of their two
+ * ranks. So the first piece that is unfinished anywhere is at the front of both of its pipelines.
  *
  * Hosts accept a block that is shorter than the room for it. So a notice of the true length comes
  * ahead of a tail; and the end of each head is guarded by bytes that only a sender of a long block
@@ -44,7 +44,7 @@ struct tail_lane {
     int count;
     /* For one round. */
     struct chunks chunks;
-    int cutting;   /* No tail before this one has a piece left to cut. */
+    int cutting;   /* the tail whose turn it is */
     int noticed;   /* The notices of so many have been dealt with. */
     size_t posted; /* pieces */
 };
