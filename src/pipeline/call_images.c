@@ -50,7 +50,7 @@ int images_add(struct images *staged, struct context *context, size_t bytes, str
              sizeof *staged->images));
     struct image *image = &staged->images[staged->image_count];
     TRY(image_take(image, context, bytes));
-    image->spares_switches = true;
+    image->is_one_of_many = true;
     staged->image_count++;
     *spot = image->block.spot;
     return 0;

@@ -57,7 +57,7 @@ static struct stream *stream_of(const struct view *view, enum image_direction di
 
 static bool is_for_the_cpu(const struct image *image, const struct view *view)
 {
-    return image->spares_switches && view->memory.kind == MEMORY_MANAGED && view->contiguous &&
+    return image->is_one_of_many && view->memory.kind == MEMORY_MANAGED && view->contiguous &&
            view->bytes <= LARGEST_MANAGED_BY_CPU && view->memory.context->gpu_is_shared &&
            view->memory.context->shares_managed_memory;
 }
@@ -119,7 +119,7 @@ static int advance(struct image *image)
         TRY(queue_deferred(image));
     }
     if (image->phase == IMAGE_QUEUED) {
-        TRY(stream_mark(image->stream, &image->mark));
+        TRY((image->is_one_of_many ? stream_mark_event : stream_mark)(image->stream, &image->mark));
         image->phase = IMAGE_MARKED;
     }
     TRY(mark_poll(&image->mark));

@@ -37,8 +37,9 @@ struct image {
     size_t bytes;
     size_t used; /* How much may have been written. It starts as `bytes`; the owner may lower it. */
     /* The owner may set this where many ranks copy at once, as in a collective. The CPU then copies
-     * small managed buffers. For one message its page faults cost more than they save. */
-    bool spares_switches;
+     * small managed buffers; for one message its page faults cost more than they save. And an event
+     * reports the end, since a word takes the GPU 4 us longer when several processes write one. */
+    bool is_one_of_many;
     /* Private. */
     struct context *context;
     enum {
