@@ -13,7 +13,7 @@ enum {
 /* An unlimited stack is reported as terabytes, in which later mappings can land. */
 #define DEEPEST_STACK ((uintptr_t)256 << 20)
 
-static struct address_range segments[MAX_SEGMENTS];
+static struct address_range segments[MAX_SEGMENTS]; /* in rising order, as ELF has them */
 static int segment_count;
 uintptr_t ranges_heap_start = UINTPTR_MAX;
 _Thread_local struct address_range ranges_stack;
@@ -74,6 +74,8 @@ bool ranges_hold_otherwise(const void *first, size_t bytes)
         learn_stack();
         return ranges_hold(first, bytes);
     }
+    if (!segment_count || (uintptr_t)first >= segments[segment_count - 1].end)
+        return false;
     for (int index = 0; index < segment_count; index++)
         if (range_holds(segments[index], (uintptr_t)first, bytes))
             return true;
