@@ -52,6 +52,11 @@ static bool is_dying(MPI_Datatype handle)
     return dying != NULL;
 }
 
+bool datatype_is_opaque(MPI_Datatype handle)
+{
+    return quirks.dying_types_are_opaque && is_dying(handle);
+}
+
 static int destroy(struct datatype *type)
 {
     if (type->owns_handle && job_lock_depth) {
@@ -142,8 +147,7 @@ static struct datatype *publish_predefined(const struct datatype *measured)
 static int learn(MPI_Datatype handle, struct datatype **type)
 {
     struct datatype measured;
-    if (handle == MPI_DATATYPE_NULL || (quirks.dying_types_are_opaque && is_dying(handle)) ||
-        !host_accepts(handle))
+    if (handle == MPI_DATATYPE_NULL || datatype_is_opaque(handle) || !host_accepts(handle))
         return 0;
     TRY(measure(handle, &measured));
     if (measured.predefined && predefined_count < PREDEFINED_SLOTS / 2) {

@@ -55,6 +55,9 @@ void datatype_start(void);
  * to NULL for a null, invalid or uncommitted type, so that the caller can leave the complaint to
  * the host MPI. */
 int datatype_get(MPI_Datatype handle, struct datatype **type);
+
+/* Whether datatype_get gives NULL only because this thread is in the type's delete callback. */
+bool datatype_is_opaque(MPI_Datatype handle);
 void datatype_hold(struct datatype *type);
 void datatype_release(struct datatype *type); /* NULL is allowed */
 

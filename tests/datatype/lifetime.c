@@ -164,6 +164,37 @@ static void type_used_by_its_own_callback_leaves_no_record(void)
     MPI_Type_free_keyval(&key);
 }
 
+static int pack_device_data_on_delete(MPI_Datatype type, int key, void *value, void *state)
+{
+    (void)key, (void)state;
+    const struct sample *sample = value;
+    struct buffer data = buffer_from(MEM_DEVICE, sample->data, sample->span);
+    struct buffer packed = buffer_new(MEM_HOST, (size_t)sample->bytes);
+    int position = 0;
+    int result = MPI_Pack(sample_origin(sample, data.data), 1, type, packed.data, sample->bytes,
+                          &position, MPI_COMM_SELF);
+    bool is_opaque = test_mpi_is("Open MPI") && !test_is_bare();
+    EXPECT_CLASS(result, is_opaque ? MPI_ERR_TYPE : MPI_SUCCESS);
+    if (!is_opaque)
+        EXPECT_CONTENTS(&packed, sample->packed);
+    buffer_free(&packed);
+    buffer_free(&data);
+    return MPI_SUCCESS;
+}
+
+static void type_on_the_device_in_its_own_callback_works_or_is_an_error(void)
+{
+    int key = 0;
+    struct sample sample = irregular(20, 0), twin = irregular(20, 0);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, pack_device_data_on_delete, &key, NULL);
+    MPI_Type_set_attr(sample.type, key, &twin);
+    sample_free(&sample);
+    sample_free(&twin);
+    MPI_Type_free_keyval(&key);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
+}
+
 /* MPICH returns the original's own handle. */
 static void freeing_a_type_from_get_contents_spares_the_original(void)
 {
@@ -222,4 +253,5 @@ TEST_MAIN(TEST_CASE(type_that_the_host_passes_back_leaves_no_record),
           TEST_CASE(attributes_are_not_copied_and_are_deleted_at_free),
           TEST_CASE(callback_runs_with_the_last_request_and_may_communicate),
           TEST_CASE(type_used_by_its_own_callback_leaves_no_record),
+          TEST_CASE(type_on_the_device_in_its_own_callback_works_or_is_an_error),
           TEST_CASE(freeing_a_type_from_get_contents_spares_the_original))
