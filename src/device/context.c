@@ -157,6 +157,7 @@ static CUresult create_streams(struct context *context)
 {
     context->legacy = (struct stream){.context = context, .handle = CU_STREAM_LEGACY};
     context->per_thread = (struct stream){.context = context, .handle = CU_STREAM_PER_THREAD};
+    context->all_streams = (struct stream){.context = context};
     for (int role = 0; role < STREAM_COUNT; role++) {
         CUstream handle;
         CUresult result = driver.cuStreamCreate(&handle, CU_STREAM_NON_BLOCKING);

@@ -60,6 +60,7 @@ struct context {
     struct allocation life_sign; /* dies with a context that is not primary */
     int numa_node;               /* nearest to the GPU, or -1 */
     struct stream legacy, per_thread;
+    struct stream all_streams; /* has marks, but no handle */
     struct event *idle_events;
     void *idle_probe;    /* an event recorded on the whole context */
     unsigned idle_polls; /* that have found it pending */

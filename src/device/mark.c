@@ -73,7 +73,9 @@ void mark_warm_up(struct context *context)
 
 static bool is_the_programs(const struct stream *stream)
 {
-    return stream == &stream->context->legacy || stream == &stream->context->per_thread;
+    const struct context *context = stream->context;
+    return stream == &context->legacy || stream == &context->per_thread ||
+           stream == &context->all_streams;
 }
 
 static CUresult record(struct stream *stream, struct event *event)
@@ -85,6 +87,8 @@ static CUresult record(struct stream *stream, struct event *event)
         event->handle = NULL;
         return result;
     }
+    if (stream == &stream->context->all_streams)
+        return driver.cuCtxRecordEvent(stream->context->handle, event->handle);
     return driver.cuEventRecord(event->handle, stream->handle);
 }
 
@@ -105,11 +109,12 @@ static int mark_locked(struct stream *stream, bool counts, struct mark *mark)
     event->number = number;
     event->rest = (struct mark){0};
     *mark = (struct mark){stream, number, event, 0};
-    int error = driver_check(IN_CONTEXT(context, record(stream, event)), "cuEventRecord");
+    CUresult result = IN_CONTEXT(context, record(stream, event));
     stream->newest = event;
-    if (error)
+    if (result != CUDA_SUCCESS)
         mark_drop(mark);
-    return error;
+    /* mark_all_streams has another way. */
+    return stream == &context->all_streams ? 0 : driver_check(result, "cuEventRecord");
 }
 
 static int make_mark(struct stream *stream, bool counts, struct mark *mark)
@@ -153,13 +158,14 @@ void mark_drop(struct mark *mark)
         drop_first_part(mark);
 }
 
-/* A later mark on a legacy stream covers an earlier one. Threads may join theirs in any order. */
+/* A later mark covers an earlier one, unless each thread has its own stream. Threads may join
+ * theirs in any order. */
 void mark_join(struct mark *mark, struct mark *other)
 {
     if (mark_passed(other))
         return;
     while (!mark_passed(mark)) {
-        if (mark->stream == other->stream && other->stream == &other->stream->context->legacy &&
+        if (mark->stream == other->stream && other->stream != &other->stream->context->per_thread &&
             mark->number < other->number)
             drop_first_part(mark);
         else
@@ -306,16 +312,25 @@ static enum sync_mode mode_in_force(void)
     return calls_mode != SYNC_UNSET ? calls_mode : settings.sync;
 }
 
+/* Where the driver will not record an event on a context, as before 12.5, this has to wait. */
+static int mark_all_streams(struct context *context, struct mark *mark)
+{
+    if (driver.cuCtxRecordEvent)
+        TRY(stream_mark(&context->all_streams, mark));
+    if (!mark_passed(mark))
+        return 0;
+    double start = job_clock();
+    CUresult result = IN_CONTEXT(context, driver.cuCtxSynchronize());
+    report_user_wait(job_clock() - start);
+    return driver_check(result, "waiting for the device (GPUMPI_SYNC=device)");
+}
+
 int mark_user_work(struct context *context, struct mark *mark)
 {
     enum sync_mode mode = mode_in_force();
     *mark = (struct mark){0};
-    if (mode == SYNC_DEVICE) {
-        double start = job_clock();
-        CUresult result = IN_CONTEXT(context, driver.cuCtxSynchronize());
-        report_user_wait(job_clock() - start);
-        return driver_check(result, "waiting for the device (GPUMPI_SYNC=device)");
-    }
+    if (mode == SYNC_DEVICE)
+        return mark_all_streams(context, mark);
     /* Work on the legacy stream follows that of every blocking stream. Work on a thread's default
      * stream follows only its own and the legacy stream's. */
     struct stream *stream = mode == SYNC_NARROW ? &context->per_thread : &context->legacy;

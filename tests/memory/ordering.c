@@ -108,6 +108,40 @@ static void sync_device_waits_for_every_stream(void)
     on_own_stream(expect_ordered_after);
 }
 
+/* The first round pins and maps. In the second, the data is written behind a stream that is held.
+ */
+static void start_behind(cudaStream_t stream)
+{
+    struct buffer buffer = buffer_new(MEM_DEVICE, SMALL);
+    struct buffer source = buffer_new(MEM_PINNED, SMALL);
+    for (int round = 0; round < 2; round++) {
+        MPI_Request request;
+        buffer_fill(&source, test_rank == 0 ? (uint64_t)round : 99);
+        struct hold *hold = round ? stream_hold(stream, PATIENCE_SECONDS) : NULL;
+        CUDA_OK(cudaMemcpyAsync(buffer.data, source.data, SMALL, cudaMemcpyDefault, stream));
+        if (test_rank == 0)
+            MPI_Isend(buffer.data, SMALL, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &request);
+        else
+            MPI_Irecv(buffer.data, SMALL, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &request);
+        test_sleep(DELAY_SECONDS);
+        EXPECT(!hold || stream_release(hold));
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        EXPECT_PATTERN(&buffer, (uint64_t)round, SMALL);
+    }
+    buffer_free(&source);
+    buffer_free(&buffer);
+}
+
+static void sync_device_starts_without_waiting(void)
+{
+    int version = 0;
+    CUDA_OK(cudaDriverGetVersion(&version));
+    if (version >= 12050)
+        on_own_stream(start_behind);
+    else
+        test_skip("a driver before 12.5 cannot mark the work of every stream");
+}
+
 static void sync_narrow_follows_only_the_default_streams(void)
 {
     cudaStream_t created = NULL;
@@ -181,4 +215,5 @@ TEST_MAIN(TEST_CASE(busy_non_blocking_stream_is_not_waited_for),
           TEST_CASE(hint_chooses_for_one_communicator), TEST_CASE_BY_NAME(unknown_hint_is_an_error),
           TEST_CASE_BY_NAME(sync_narrow_follows_only_the_default_streams),
           TEST_CASE_BY_NAME(sync_none_overlaps_the_default_stream),
+          TEST_CASE_BY_NAME(sync_device_starts_without_waiting),
           TEST_CASE_BY_NAME(sync_device_waits_for_every_stream))

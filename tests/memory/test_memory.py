@@ -7,6 +7,10 @@ run("contexts")
 run("ordering", smoke=True)
 run("ordering", cases="sync_none_overlaps_the_default_stream", GPUMPI_SYNC="none")
 run("ordering", cases="sync_device_waits_for_every_stream", GPUMPI_SYNC="device")
+run("ordering", cases="sync_device_waits_for_every_stream", GPUMPI_SYNC="device", only="sim",
+    GPUMPI_SIM_VERSION=12040)
+run("ordering", cases="sync_device_starts_without_waiting", GPUMPI_SYNC="device",
+    nodes=["aa", "ab"])
 run("reuse", GPUMPI_IPC_LIMIT="16M", smoke=True)
 run("ordering", cases="sync_narrow_follows_only_the_default_streams", GPUMPI_SYNC=" Narrow",
     smoke=True)

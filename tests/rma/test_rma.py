@@ -47,7 +47,8 @@ run("shadow", cases="every*,store*",
     each=[dict(GPUMPI_KERNELS="off"), dict(GPUMPI_STAGING="whole")])
 run("threads")
 run("threads", nodes="ab", cases="threads_attach*")
-run("threads", cases="own_update_is_seen_though_another_thread_flushed_first", GPUMPI_SYNC="device")
+run("threads", cases="own_update_is_seen_though_another_thread_flushed_first", GPUMPI_SYNC="device",
+    only="sim", GPUMPI_SIM_VERSION=12040)
 run("windows")
 run("windows", cases="rank_without_cuda_reaches_a_device_window")
 run("windows", cases="device_memory_is_shadowed", GPUMPI_IPC=["own", "off"])

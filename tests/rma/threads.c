@@ -70,8 +70,8 @@ static void *put_to_self(void *argument)
     return NULL;
 }
 
-/* With GPUMPI_SYNC=device, the held stream keeps the thread inside its MPI_Put during the other's
- * flush. */
+/* With GPUMPI_SYNC=device and a driver before 12.5, the held stream keeps the thread inside its
+ * MPI_Put during the other's flush. */
 static void own_update_is_seen_though_another_thread_flushed_first(void)
 {
     if (test_skip_if_bare() || skip_without_threaded_windows())
