@@ -36,6 +36,8 @@ struct quirks {
     /* Where a rank is a neighbour several times, some neighbourhood Alltoalls pair its blocks in
      * another order than MPI says: in any form, or in the nonblocking ones on a Cartesian grid. */
     bool repeated_neighbours_misordered, nonblocking_grid_neighbours_misordered;
+    /* A partition can arrive while others are not yet ready, so a program may wait for that. */
+    bool partitions_arrive_early;
     /* A datatype's constructors cannot be read back from inside its delete callbacks. */
     bool dying_types_are_opaque;
     /* Over UCX, it has been seen to be right with device memory in plain sends and receives. */

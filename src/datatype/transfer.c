@@ -72,7 +72,7 @@ static int move_mixed(const struct transfer *transfer)
     return 0;
 }
 
-static int move(const struct transfer *transfer)
+static int move_whole_view(const struct transfer *transfer)
 {
     const struct view *view = transfer->view;
     bool on_device = view_on_device(view);
@@ -84,6 +84,15 @@ static int move(const struct transfer *transfer)
     if (!on_device)
         return move_foreign(transfer, NULL);
     return view->mixed ? move_mixed(transfer) : gather_on_device(transfer);
+}
+
+static int move(struct transfer *transfer)
+{
+    if (transfer->view->whole) {
+        transfer->offset += transfer->view->start;
+        transfer->view = transfer->view->whole;
+    }
+    return move_whole_view(transfer);
 }
 
 int view_read(const struct view *view, size_t offset, size_t bytes, struct spot to,

@@ -18,6 +18,8 @@ struct view {
     struct memory memory; /* of the first block that is not in host memory, if there is one */
     bool scattered;       /* The blocks lie in several allocations, perhaps of different kinds. */
     bool mixed;           /* One context cannot move them all at once: some are on the host, say. */
+    const struct view *whole; /* Set by view_part, with where in its packed bytes this begins. */
+    size_t start;
 };
 
 /* Whether the host MPI may be given the argument as it is: all its bytes are in host memory, or it
@@ -36,6 +38,19 @@ int view_open_as(struct view *view, const char *name, const void *buffer, MPI_Co
                  struct datatype *type);
 
 void view_close(struct view *view);
+
+/* Packed bytes [offset, offset + bytes) of a view, only for the functions that copy. The result
+ * takes no reference to the type, and `whole` must stay open and where it is while they are used.
+ */
+static inline struct view view_part(const struct view *whole, size_t offset, size_t bytes)
+{
+    struct view part = *whole;
+    part.whole = whole;
+    part.start = offset;
+    part.bytes = bytes;
+    part.contiguous = whole->contiguous ? whole->contiguous + offset : NULL;
+    return part;
+}
 
 static inline bool view_on_device(const struct view *view)
 {

@@ -1,4 +1,6 @@
 libgpumpi_wrap_la_SOURCES += \
+    src/p2p/by_partition.c \
+    src/p2p/by_partition.h \
     src/p2p/copy_batch.c \
     src/p2p/copy_batch.h \
     src/p2p/detour.c \

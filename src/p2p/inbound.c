@@ -224,12 +224,12 @@ static int post(struct inbound *receive, const struct p2p_request *p2p, MPI_Mess
     const struct view *view = &receive->view;
     MPI_Datatype type = p2p->type->handle;
     MPI_Datatype bytewise = offers_in_use && !message ? datatype_bytewise(p2p->type) : type;
-    if (!view_on_device(view) && room <= view->bytes)
+    if (!view_on_device(view) && room <= view->bytes && !p2p->part)
         return post_into(receive, p2p, message, p2p->buffer, p2p->count, bytewise);
 
     room = larger(room, view->bytes);
     TRY(ensure_image(receive, room + (guarded ? TRUNCATION_GUARD_BYTES : 0)));
-    if (guarded || room > view->bytes || bytewise != type)
+    if (guarded || room > view->bytes || bytewise != type || p2p->part)
         return post_as_bytes(receive, p2p, message, room, guarded);
     TRY(datatype_gapless(view->type, &type));
     return post_into(receive, p2p, message, image_at(&receive->image), p2p->count, type);

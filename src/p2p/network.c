@@ -99,7 +99,7 @@ const struct network_link *network_link_heard(int rank)
     return link;
 }
 
-int network_take_tag(int32_t *tag)
+int network_take_tags(int32_t *first, int wanted)
 {
     static int32_t last, count;
     if (!count) {
@@ -108,20 +108,34 @@ int network_take_tag(int32_t *tag)
         host.Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &bound, &found);
         count = ((found ? *bound : 32767) - TAG_FIRST_CHUNKS) / 2;
     }
-    if (tags_in_use.count == (size_t)count)
-        return fail(MPI_ERR_OTHER, "more than %d large sends are in flight; complete some first",
-                    count);
-    do {
+    int run = 0;
+    for (int64_t tried = 0; run < wanted; tried++) {
+        if (tried == (int64_t)count + wanted)
+            return fail(
+                MPI_ERR_OTHER,
+                "more than %d large sends and partitions are in flight; complete some first",
+                count);
         last = (last + 1) % count;
-    } while (map_get(&tags_in_use, (uintptr_t)TAG_FIRST_CHUNKS + 2 * (uintptr_t)last));
-    TRY(map_put(&tags_in_use, (uintptr_t)TAG_FIRST_CHUNKS + 2 * (uintptr_t)last, &tags_in_use));
-    *tag = TAG_FIRST_CHUNKS + 2 * last;
+        bool in_use = map_get(&tags_in_use, (uintptr_t)network_tag_in_run(TAG_FIRST_CHUNKS, last));
+        run = in_use ? 0 : last == 0 ? 1 : run + 1;
+    }
+    int32_t start = network_tag_in_run(TAG_FIRST_CHUNKS, last + 1 - wanted);
+    for (int index = 0; index < wanted; index++) {
+        int error =
+            map_put(&tags_in_use, (uintptr_t)network_tag_in_run(start, index), &tags_in_use);
+        if (error) {
+            network_give_tags(start, index);
+            return error;
+        }
+    }
+    *first = start;
     return 0;
 }
 
-void network_give_tag(int32_t tag)
+void network_give_tags(int32_t first, int count)
 {
-    map_remove(&tags_in_use, (uintptr_t)tag);
+    for (int index = 0; index < count; index++)
+        map_remove(&tags_in_use, (uintptr_t)network_tag_in_run(first, index));
 }
 
 void network_notify(const struct offer *offer)

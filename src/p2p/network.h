@@ -32,9 +32,14 @@ int network_link_from(int rank);
 /* The link, with `closing` up to date, to a rank whose greeting has been heard; else NULL. */
 const struct network_link *network_link_heard(int rank);
 
-/* Reserves a tag for chunks that no other live send of this rank has. */
-int network_take_tag(int32_t *tag);
-void network_give_tag(int32_t tag);
+/* Reserves a run of tags that no other live send of this rank has. */
+int network_take_tags(int32_t *first, int wanted);
+void network_give_tags(int32_t first, int count);
+
+static inline int32_t network_tag_in_run(int32_t first, int index)
+{
+    return first + 2 * index;
+}
 
 /* The receiver of a synchronous send's offer says twice how far it has got: when a probe takes the
  * offer, and when a receive takes that. The sender counts what has come under its tag. */

@@ -171,7 +171,7 @@ static void close_sender(struct sender *sender, bool unsent)
     if (network->offer->synchronous && !unsent)
         network_count_notified(network->link->rank, network->offer->tag);
     sender_set_downloads_later(sender, false);
-    network_give_tag(network->offer->tag);
+    network_give_tags(network->offer->tag, 1);
     chunks_close(&network->chunks);
 }
 
@@ -195,7 +195,7 @@ bool network_sender_holds_up_finalize(const struct network_sender *network)
 int network_sender_open(struct network_sender *network, struct offer *offer)
 {
     TRY(network_link_to(network->sender.peer->rank, &network->link));
-    TRY(network_take_tag(&offer->tag));
+    TRY(network_take_tags(&offer->tag, 1));
     /* Behind another send, even the first chunk overlaps with something. */
     offer->chunk = senders_downloading_later ? smaller(settings.chunk_size, offer->bytes)
                                              : route_chunk(offer->bytes);

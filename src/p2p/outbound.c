@@ -414,7 +414,12 @@ static int prepare_image(struct outbound *send, const struct p2p_request *p2p,
         return 0;
     detour_whole(&send->operation.origin, view, view->bytes,
                  may_be_offered(send, p2p) ? DETOUR_COMMUNICATOR : DETOUR_SEND_MODE);
-    TRY(datatype_gapless(view->type, &args->type));
+    if (p2p->part) {
+        args->count = (MPI_Count)view->bytes;
+        args->type = MPI_BYTE;
+    } else {
+        TRY(datatype_gapless(view->type, &args->type));
+    }
     TRY(image_take(&send->image, view->memory.context, view->bytes));
     args->buffer = image_at(&send->image);
     send->state = SEND_AFTER_WORK;

@@ -68,7 +68,12 @@ int p2p_request_view(const struct p2p_request *p2p, struct view *view, struct ma
         return fail(MPI_ERR_TYPE, "datatype: is null or not committed");
     if (p2p->count < 0)
         return fail(MPI_ERR_COUNT, "count: %lld is negative", (long long)p2p->count);
-    TRY(view_open_as(view, "buf", p2p->buffer, p2p->count, p2p->type));
+    if (p2p->part) {
+        *view = *p2p->part;
+        datatype_hold(view->type);
+    } else {
+        TRY(view_open_as(view, "buf", p2p->buffer, p2p->count, p2p->type));
+    }
     if (p2p->marked_work) {
         mark_join(user_work, p2p->marked_work);
         return 0;

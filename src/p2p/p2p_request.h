@@ -22,6 +22,7 @@ struct p2p_request {
     struct communicator *communicator;
     bool passes_through;      /* In a round that is left to it, the host MPI gets device memory. */
     struct mark *marked_work; /* If set, the owner marks the program's work there for each round. */
+    const struct view *part;  /* If set, with `marked_work`, the message is only these bytes. */
     /* A send's. */
     enum send_mode mode;
     bool is_blocking;

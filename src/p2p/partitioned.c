@@ -1,7 +1,8 @@
 /* Partitioned communication. It matches only its own kind and only at one size, so its request
  * cannot carry an offer. In the first round the host's request works on a whole image, and a second
  * one beside it introduces the sender. If that has device memory, every later round is an ordinary
- * message on the private communicator, sent once all partitions are ready.
+ * message on the private communicator, sent once all partitions are ready; or one for each
+ * partition, where the host would deliver them one by one.
  */
 #include "p2p/p2p.h"
 
@@ -9,7 +10,9 @@
 
 #include <stdlib.h>
 
+#include "core/quirks.h"
 #include "core/report.h"
+#include "p2p/by_partition.h"
 #include "p2p/inbound.h"
 #include "p2p/network.h"
 #include "p2p/outbound.h"
@@ -18,6 +21,9 @@
 #include "staging/admit.h"
 #include "staging/image.h"
 #include "topology/sync.h"
+
+/* More than this would use up the tags, so such a request stays with the host MPI. */
+#define MOST_MESSAGES 4096
 
 struct partitioned {
     struct p2p_request p2p; /* of the ordinary message, with the program's request */
@@ -29,9 +35,11 @@ struct partitioned {
     MPI_Request introduction; /* null unless it is still to come */
     struct {
         int32_t private_tag; /* 0 if the host MPI keeps the data */
+        int32_t messages;    /* in each later round */
         int32_t failed;      /* The sender could not read all of this round's. */
     } says;
     bool is_ordinary;
+    struct by_partition *messages; /* NULL until a round goes as several */
     /* For this round. Threads change them under the job lock. */
     struct mark user_work;
     int error;     /* met outside the program's calls on the request; already printed */
@@ -98,11 +106,25 @@ static int finish_introduction(struct partitioned *parts)
     return 0;
 }
 
+static bool goes_by_partition(const struct partitioned *parts)
+{
+    return parts->is_ordinary && parts->says.messages > 1;
+}
+
+static int begin_by_partition(struct partitioned *parts)
+{
+    if (!parts->messages)
+        TRY(by_partition_create(&parts->messages, &parts->p2p, &parts->view, parts->says.messages));
+    return by_partition_begin(parts->messages);
+}
+
 static int start_send(struct request *request)
 {
     struct partitioned *parts = (struct partitioned *)request;
     request->driven = parts->is_ordinary;
     parts->ready = parts->error = 0;
+    if (goes_by_partition(parts))
+        return begin_by_partition(parts);
     return request->driven ? 0 : start_in_host(parts);
 }
 
@@ -121,6 +143,11 @@ static int start_receive(struct request *request)
     request->driven = parts->is_ordinary;
     parts->error = 0;
     mark_drop(&parts->user_work);
+    if (goes_by_partition(parts)) {
+        TRY(begin_by_partition(parts));
+        by_partition_receive(parts->messages);
+        return 0;
+    }
     TRY(mark_work(parts, &parts->user_work));
     if (request->driven)
         return inbound_start(&parts->p2p);
@@ -179,13 +206,16 @@ static void destroy_receive(struct request *request)
     image_give(&parts->image);
     view_close(&parts->view);
     p2p_request_clear(&parts->p2p);
+    free(parts->messages);
     free(parts);
 }
 
 static void destroy_send(struct request *request)
 {
+    const struct partitioned *parts = (const struct partitioned *)request;
     job_lock();
-    network_give_tag(((struct partitioned *)request)->says.private_tag);
+    if (parts->says.private_tag)
+        network_give_tags(parts->says.private_tag, parts->says.messages);
     job_unlock();
     destroy_receive(request);
 }
@@ -220,14 +250,16 @@ static int prepare_introduction(struct partitioned *parts, const struct p2p_args
     TRY(communicator_get(args->comm, &communicator));
     job_lock();
     int error = communicator_peer(communicator, args->peer, &peer);
-    if (!error && peer && kind == &send_kind && view_on_device(&parts->view))
-        error = network_take_tag(&parts->says.private_tag);
+    parts->says.messages = quirks.partitions_arrive_early ? parts->count : 1;
+    if (!error && peer && kind == &send_kind && view_on_device(&parts->view) &&
+        parts->says.messages <= MOST_MESSAGES)
+        error = network_take_tags(&parts->says.private_tag, parts->says.messages);
     job_unlock();
     if (error || !peer)
         return error;
     parts->p2p.peer = peer->rank;
     return host_init(kind,
-                     P2P_ARGS(&parts->says, 2, MPI_INT32_T, args->peer, args->tag, args->comm), 1,
+                     P2P_ARGS(&parts->says, 3, MPI_INT32_T, args->peer, args->tag, args->comm), 1,
                      MPI_INFO_NULL, &parts->introduction);
 }
 
@@ -412,6 +444,8 @@ int p2p_pready_range(int low, int high, MPI_Request request)
     if (!parts)
         return host_ready(low, high, request);
     const struct origin origin = parts->p2p.request.origin;
+    if (parts->messages)
+        return error_raise(&origin, by_partition_ready(parts->messages, low, high));
     return error_raise(&origin, parts->p2p.request.driven ? ready_in_message(parts, low, high)
                                                           : ready_in_host(parts, low, high));
 }
@@ -435,7 +469,10 @@ int p2p_parrived(MPI_Request request, int partition, int *flag)
     progress_poll();
     struct partitioned *parts = flag ? find(request, &receive_kind, partition, partition) : NULL;
     if (parts && parts->p2p.request.driven) {
-        *flag = parts->p2p.request.done;
+        size_t bytes = parts->view.bytes / (size_t)parts->count;
+        *flag = parts->messages
+                    ? by_partition_has(parts->messages, (size_t)partition * bytes, bytes)
+                    : parts->p2p.request.done;
         return MPI_SUCCESS;
     }
     TRY(host.Parrived(request, partition, flag));

@@ -33,3 +33,14 @@ check_PROGRAMS += tests/p2p/burst
 tests_p2p_burst_LDADD = $(P2P_TEST_LIBS)
 check_PROGRAMS += tests/p2p/starts
 tests_p2p_starts_LDADD = $(P2P_TEST_LIBS)
+
+check_LTLIBRARIES += tests/p2p/libunknown_host.la
+tests_p2p_libunknown_host_la_SOURCES = tests/p2p/unknown_host.c
+tests_p2p_libunknown_host_la_LDFLAGS = -rpath /nowhere
+check_PROGRAMS += tests/p2p/persistent_on_unknown_host tests/p2p/starts_on_unknown_host
+tests_p2p_persistent_on_unknown_host_SOURCES = tests/p2p/persistent.c
+tests_p2p_persistent_on_unknown_host_LDFLAGS = -no-install -Wl,--no-as-needed
+tests_p2p_persistent_on_unknown_host_LDADD = tests/p2p/libunknown_host.la $(P2P_TEST_LIBS)
+tests_p2p_starts_on_unknown_host_SOURCES = tests/p2p/starts.c
+tests_p2p_starts_on_unknown_host_LDFLAGS = -no-install -Wl,--no-as-needed
+tests_p2p_starts_on_unknown_host_LDADD = tests/p2p/libunknown_host.la $(P2P_TEST_LIBS)

@@ -1,5 +1,6 @@
 /* Persistent and partitioned requests. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "variant.h"
 
@@ -198,7 +199,80 @@ VARIANT_CASE(partitions_are_read_when_ready_and_there_when_arrived)
     buffer_free(&buffer);
     free(contents);
 }
-#define PARTITIONED_CASES TEST_CASE(partitions_are_read_when_ready_and_there_when_arrived)
+
+/* Receives `size` packed bytes into the first half of every 2 * `run`. */
+static MPI_Request receive_with_gaps(struct buffer *buffer, size_t size, size_t run, int partitions)
+{
+    MPI_Datatype bytes, spaced;
+    MPI_Request request;
+    MPI_Type_contiguous((int)run, MPI_BYTE, &bytes);
+    MPI_Type_create_resized(bytes, 0, 2 * (MPI_Aint)run, &spaced);
+    MPI_Type_commit(&spaced);
+    MPI_Precv_init(buffer->data, partitions, (MPI_Count)(size / run) / partitions, spaced, SENDER,
+                   TAG, WORLD, MPI_INFO_NULL, &request);
+    MPI_Type_free(&bytes);
+    MPI_Type_free(&spaced);
+    return request;
+}
+
+/* The sender marks its first half only once the receiver has the second. With `gaps`, each of the
+ * receiver's items takes two of the sender's partitions. */
+static void hand_over_half_by_half(const struct variant *v, bool gaps)
+{
+    size_t half = v->size / 2, stride = gaps && test_rank == RECEIVER ? 2 * half : half;
+    struct buffer buffer =
+        buffer_new(test_rank == SENDER ? v->send_kind : v->receive_kind, 2 * stride);
+    char *expected = test_alloc(buffer.size);
+    MPI_Request request;
+    MPI_Status status;
+    if (test_rank == SENDER)
+        MPI_Psend_init(buffer.data, PARTITIONS, (MPI_Count)v->size / PARTITIONS, MPI_BYTE, RECEIVER,
+                       TAG, WORLD, MPI_INFO_NULL, &request);
+    else if (gaps)
+        request = receive_with_gaps(&buffer, v->size, half, 2);
+    else
+        MPI_Precv_init(buffer.data, 2, (MPI_Count)half, MPI_BYTE, SENDER, TAG, WORLD, MPI_INFO_NULL,
+                       &request);
+    memset(expected, BUFFER_BLANK, buffer.size);
+    for (int round = 0; round < ROUNDS; round++) {
+        pattern_write(expected, v->seed + round, 0, half);
+        pattern_write(expected + stride, v->seed + round, half, half);
+        if (test_rank == SENDER)
+            buffer_fill(&buffer, v->seed + round);
+        MPI_Start(&request);
+        if (test_rank == SENDER)
+            MPI_Pready_range(2, 3, request);
+        for (int arrived = round == 0; test_rank == RECEIVER && !arrived;) {
+            MPI_Parrived(request, 0, &arrived);
+            EXPECT(!arrived);
+            MPI_Parrived(request, 1, &arrived);
+        }
+        if (test_rank == RECEIVER && round > 0)
+            EXPECT_BYTES(&buffer, stride, expected + stride, half);
+        MPI_Barrier(WORLD);
+        if (test_rank == SENDER)
+            MPI_Pready_range(0, 1, request);
+        MPI_Wait(&request, &status);
+        EXPECT_CONTENTS(&buffer, expected);
+        if (test_rank == RECEIVER && round > 0)
+            EXPECT_STATUS(&status, SENDER, TAG, v->size);
+    }
+    MPI_Request_free(&request);
+    buffer_free(&buffer);
+    free(expected);
+}
+
+/* From the second round on, which is when gpumpi carries the data. */
+VARIANT_CASE(device_partitions_arrive_before_the_rest_are_ready)
+{
+    if (!test_skip_if_bare() && v->send_kind == MEM_DEVICE) {
+        hand_over_half_by_half(v, false);
+        hand_over_half_by_half(v, true);
+    }
+}
+#define PARTITIONED_CASES                                                                          \
+    TEST_CASE(partitions_are_read_when_ready_and_there_when_arrived),                              \
+        TEST_CASE_BY_NAME(device_partitions_arrive_before_the_rest_are_ready)
 #else
 #define PARTITIONED_CASES
 #endif
