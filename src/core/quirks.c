@@ -38,6 +38,7 @@ static const struct {
     {QUIRK(finalize_deletes_world_attributes), LINEAGE_MPICH, 0, EVER},
     {QUIRK(truncation_overruns), LINEAGE_OPEN_MPI | LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(partitions_arrive_early), LINEAGE_OPEN_MPI | LINEAGE_UNKNOWN, 0, EVER},
+    {QUIRK(restarted_partitions_complete_early), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(dying_types_are_opaque), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(rget_completes_early), LINEAGE_MPICH | LINEAGE_UNKNOWN, 0, V(4, 1)},
     {QUIRK(repeated_neighbours_misordered), LINEAGE_MPICH, 0, V(5, 0)},

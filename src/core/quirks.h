@@ -38,6 +38,8 @@ struct quirks {
     bool repeated_neighbours_misordered, nonblocking_grid_neighbours_misordered;
     /* A partition can arrive while others are not yet ready, so a program may wait for that. */
     bool partitions_arrive_early;
+    /* A restarted partitioned send completes if it is advanced before its partitions are ready. */
+    bool restarted_partitions_complete_early;
     /* A datatype's constructors cannot be read back from inside its delete callbacks. */
     bool dying_types_are_opaque;
     /* Over UCX, it has been seen to be right with device memory in plain sends and receives. */

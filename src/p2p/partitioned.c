@@ -39,6 +39,7 @@ struct partitioned {
         int32_t failed;      /* The sender could not read all of this round's. */
     } says;
     bool is_ordinary;
+    bool has_sent;                 /* A round has ended. */
     struct by_partition *messages; /* NULL until a round goes as several */
     /* For this round. Threads change them under the job lock. */
     struct mark user_work;
@@ -133,6 +134,7 @@ static int finish_send(struct request *request)
     struct partitioned *parts = (struct partitioned *)request;
     job_lock();
     request->error = error_first(request->error, parts->error);
+    parts->has_sent = true;
     job_unlock();
     return finish_introduction(parts);
 }
@@ -404,7 +406,8 @@ static int download_later(struct partitioned *parts, int low, int high, struct m
     return 0;
 }
 
-/* As with a whole message, a small download that nothing holds up is seen through here. */
+/* As with a whole message, a small download that nothing holds up is seen through here. So is any
+ * on a host that would end the round without it. */
 static int ready_in_host(struct partitioned *parts, int low, int high)
 {
     int count = high - low + 1;
@@ -415,9 +418,13 @@ static int ready_in_host(struct partitioned *parts, int low, int high)
         return hand_to_host(parts, low, high);
     }
     TRY(mark_work(parts, &user_work));
-    TRY(is_small ? mark_poll_briefly(&user_work) : 0);
-    if (!is_small || !mark_passed(&user_work))
-        return download_later(parts, low, high, &user_work);
+    if (parts->has_sent && quirks.restarted_partitions_complete_early) {
+        TRY(mark_wait(&user_work));
+    } else {
+        TRY(is_small ? mark_poll_briefly(&user_work) : 0);
+        if (!is_small || !mark_passed(&user_work))
+            return download_later(parts, low, high, &user_work);
+    }
     TRY(copy_partitions(parts, low, count, IMAGE_DOWNLOAD));
     return hand_to_host(parts, low, high);
 }

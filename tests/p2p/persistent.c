@@ -265,14 +265,24 @@ static void hand_over_half_by_half(const struct variant *v, bool gaps)
 /* From the second round on, which is when gpumpi carries the data. */
 VARIANT_CASE(device_partitions_arrive_before_the_rest_are_ready)
 {
+    if (test_mpi_is("MPICH")) {
+        test_skip("the host MPI sends nothing until every partition is ready");
+        return;
+    }
+    if (getenv("GPUMPI_STAGING")) {
+        test_skip("the host MPI ends a restarted send that is advanced before all is ready");
+        return;
+    }
     if (!test_skip_if_bare() && v->send_kind == MEM_DEVICE) {
         hand_over_half_by_half(v, false);
-        hand_over_half_by_half(v, true);
+        /* Open MPI 5.0.11 writes into the gaps of a host buffer. */
+        if (v->receive_kind == MEM_DEVICE || !test_mpi_is("Open MPI"))
+            hand_over_half_by_half(v, true);
     }
 }
 #define PARTITIONED_CASES                                                                          \
     TEST_CASE(partitions_are_read_when_ready_and_there_when_arrived),                              \
-        TEST_CASE_BY_NAME(device_partitions_arrive_before_the_rest_are_ready)
+        TEST_CASE(device_partitions_arrive_before_the_rest_are_ready)
 #else
 #define PARTITIONED_CASES
 #endif

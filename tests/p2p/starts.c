@@ -102,7 +102,9 @@ static void transfer_partitions(size_t bytes_each, int busy)
 {
     struct buffer buffer = buffer_new(MEM_DEVICE, PARTS * bytes_each);
     MPI_Request request = in_partitions(&buffer);
-    for (int round = 0; round < 2; round++) {
+    /* Open MPI 5.0.11 ends a restarted send that is tested early, so its partitions cannot wait. */
+    int rounds = busy == SENDER && getenv("GPUMPI_STAGING") && test_mpi_is("Open MPI") ? 1 : 2;
+    for (int round = 0; round < rounds; round++) {
         test_context("%zu bytes, rank %d busy, round %d", bytes_each, busy, round);
         struct buffer source = patterned(MEM_PINNED, buffer.size, test_rank == SENDER ? round : 99);
         struct hold *hold = test_rank == busy ? stream_hold(cudaStreamLegacy, LIMIT_SECONDS) : NULL;
