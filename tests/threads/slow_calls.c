@@ -96,10 +96,16 @@ static void send_messages(void)
     MPI_Type_vector((int)(v.size / 16), 1, 2, MPI_INT64_T, &gaps);
     MPI_Type_commit(&gaps);
     for (size_t half = 0; half < 2; half++) {
-        if (test_rank == SENDER)
-            MPI_Send(buffer_at(&buffer, 8 * half), 1, gaps, RECEIVER, TAG, WORLD);
-        else
+        MPI_Request request = MPI_REQUEST_NULL;
+        /* A send that is waited for can spill to the host, and then nothing is mapped. */
+        if (test_rank == SENDER) {
+            MPI_Isend(buffer_at(&buffer, 8 * half), 1, gaps, RECEIVER, TAG, WORLD, &request);
+            MPI_Recv(NULL, 0, MPI_BYTE, RECEIVER, TAG, WORLD, MPI_STATUS_IGNORE);
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else {
             MPI_Recv(buffer_at(&buffer, 8 * half), 1, gaps, SENDER, TAG, WORLD, MPI_STATUS_IGNORE);
+            MPI_Send(NULL, 0, MPI_BYTE, SENDER, TAG, WORLD);
+        }
     }
     MPI_Type_free(&gaps);
     FINISH(&buffer, &v);
