@@ -44,3 +44,7 @@ tests_p2p_persistent_on_unknown_host_LDADD = tests/p2p/libunknown_host.la $(P2P_
 tests_p2p_starts_on_unknown_host_SOURCES = tests/p2p/starts.c
 tests_p2p_starts_on_unknown_host_LDFLAGS = -no-install -Wl,--no-as-needed
 tests_p2p_starts_on_unknown_host_LDADD = tests/p2p/libunknown_host.la $(P2P_TEST_LIBS)
+
+check_PROGRAMS += tests/p2p/marks
+tests_p2p_marks_SOURCES = tests/p2p/marks.c src/device/mark.c
+tests_p2p_marks_CPPFLAGS = $(libgpumpi_wrap_la_CPPFLAGS)

@@ -27,10 +27,11 @@ run("starts", cases="partition_that_cannot_be_read_fails_on_both_ranks", only="s
     GPUMPI_SIM_FAIL={0: "cuMemcpyDtoHAsync:all"}, output="could not send the whole message")
 
 # MPICH stands in for a host that delivers partitions one by one, as Open MPI 5 does.
-run("persistent_on_unknown_host", nodes=["aa", "ab"], mpi="mpich", timeout=30,
-    cases="partitions*,device_partitions_arrive_before_the_rest_are_ready")
+run("persistent_on_unknown_host", nodes=["aa", "ab"], mpi="mpich", cases="*partitions*")
 run("starts_on_unknown_host", cases="partitioned*", mpi="mpich",
     each=[{}, dict(nodes="ab"), dict(TEST_THREADS=1)])
+
+run("marks", ranks=1, gpumpi=False)
 
 # Only MPICH runs the world's callbacks while MPI works.
 run("finalize", cases="callback_of_the_world_moves_device_data", mpi="mpich", nodes=["aa", "ab"],
