@@ -72,7 +72,7 @@ static int move_mixed(const struct transfer *transfer)
     return 0;
 }
 
-static int move_whole_view(const struct transfer *transfer)
+static int move(const struct transfer *transfer)
 {
     const struct view *view = transfer->view;
     bool on_device = view_on_device(view);
@@ -86,25 +86,30 @@ static int move_whole_view(const struct transfer *transfer)
     return view->mixed ? move_mixed(transfer) : gather_on_device(transfer);
 }
 
-static int move(struct transfer *transfer)
+/* A layout knows only the whole of a view. */
+static struct transfer in_whole_view(struct transfer transfer)
 {
-    if (transfer->view->whole) {
-        transfer->offset += transfer->view->start;
-        transfer->view = transfer->view->whole;
+    if (transfer.view->whole) {
+        transfer.offset += transfer.view->start;
+        transfer.view = transfer.view->whole;
     }
-    return move_whole_view(transfer);
+    return transfer;
 }
 
 int view_read(const struct view *view, size_t offset, size_t bytes, struct spot to,
               struct stream *stream)
 {
-    return move(&(struct transfer){view, PACK, offset, bytes, to, stream});
+    struct transfer transfer =
+        in_whole_view((struct transfer){view, PACK, offset, bytes, to, stream});
+    return move(&transfer);
 }
 
 int view_write(const struct view *view, size_t offset, size_t bytes, struct spot from,
                struct stream *stream)
 {
-    return move(&(struct transfer){view, UNPACK, offset, bytes, from, stream});
+    struct transfer transfer =
+        in_whole_view((struct transfer){view, UNPACK, offset, bytes, from, stream});
+    return move(&transfer);
 }
 
 int view_write_ready(const struct view *view, size_t offset, size_t bytes, struct spot from,
@@ -118,6 +123,7 @@ int view_write_ready(const struct view *view, size_t offset, size_t bytes, struc
 
 static int move_and_wait(struct transfer transfer)
 {
+    transfer = in_whole_view(transfer);
     const struct view *view = transfer.view;
     if (!view_on_device(view) || transfer.bytes == 0)
         return move(&transfer);
