@@ -24,9 +24,9 @@ static inline void io_leave(const unsigned *outer_depth)
 
 #define IO_CALL __attribute__((cleanup(io_leave), unused)) const unsigned io_outer = io_depth++
 
-/* A deferred collective sets the individual file pointer back while the host MPI is given it.
- * IO_USES_POINTER keeps that apart from the rest of the enclosing function. It is for the calls
- * that use that pointer without io_post_collectives, and takes no lock unless one is deferred. */
+/* gpumpi sets the individual file pointer while the host MPI is given a deferred collective, or
+ * asked about it. IO_USES_POINTER keeps that apart from the rest of the enclosing function. It
+ * takes no lock unless such a collective is under way. */
 bool io_hold_pointers(void);
 void io_release_pointers(const bool *held);
 

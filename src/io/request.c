@@ -13,6 +13,13 @@ struct file_request {
 
 static LIST_HEAD(, file_request) file_requests; /* newest first; under the job lock */
 static atomic_int unposted_count;
+static atomic_int
+    pointer_movers; /* the collectives under way that use an individual file pointer */
+
+static bool moves_pointer(const struct file_transfer *transfer)
+{
+    return transfer->collective && !transfer->has_offset;
+}
 
 /* Looks at `first` and the older ones: those of one file, or with MPI_FILE_NULL of any. */
 static bool any_unposted(const struct file_request *first, MPI_File file)
@@ -48,6 +55,7 @@ static bool advance(struct one_shot *call, bool draining)
     if (transfer->collective ? !advance_collective(record, draining)
                              : !chunks_advance(&transfer->chunks))
         return false;
+    pointer_movers -= moves_pointer(transfer);
     MPI_Status status = {0};
     int error = file_transfer_end(transfer, &status);
     file_transfer_close(transfer);
@@ -82,6 +90,7 @@ int file_request_start(struct file_transfer *transfer, MPI_Request *handle)
         return error;
     }
     job_lock();
+    pointer_movers += moves_pointer(&record->transfer);
     unposted_count += record->is_unposted = record->transfer.collective;
     one_shot_launch(&record->call, handle);
     job_unlock();
@@ -127,7 +136,7 @@ bool file_has_unposted(MPI_File file)
 
 bool io_hold_pointers(void)
 {
-    return unposted_count && pthread_mutex_lock(&file_pointer_mutex) == 0;
+    return pointer_movers && pthread_mutex_lock(&file_pointer_mutex) == 0;
 }
 
 void io_release_pointers(const bool *held)

@@ -5,6 +5,7 @@
 #include "core/job.h"
 #include "core/report.h"
 #include "core/sizes.h"
+#include "io/external.h"
 
 enum {
     MOST_NONBLOCKING_WINDOW = 16,
@@ -25,6 +26,17 @@ static bool is_allowed(const struct file_transfer *transfer, int mode)
 {
     int forbidding = transfer->direction == IO_READ ? MPI_MODE_WRONLY : MPI_MODE_RDONLY;
     return !(mode & (forbidding | MPI_MODE_SEQUENTIAL)) && transfer->offset >= 0;
+}
+
+/* Converted data can be cut between numbers if all are of one type, and otherwise between items. */
+static int find_converted_unit(struct datatype *type, struct datatype **unit, bool *keeps_length)
+{
+    MPI_Datatype element;
+    TRY(datatype_element(type, &element));
+    *unit = type;
+    if (element != MPI_DATATYPE_NULL)
+        TRY(datatype_get(element, unit));
+    return external_keeps_length(*unit, keeps_length);
 }
 
 int file_transfer_can_serve(struct file_transfer *transfer, bool *can)
@@ -48,15 +60,21 @@ int file_transfer_can_serve(struct file_transfer *transfer, bool *can)
     TRY(error_first(error, adopt(etype, &transfer->etype)));
 
     size_t size = transfer->etype ? transfer->etype->size : 0;
-    transfer->converts = strcmp(representation, "native") != 0;
-    transfer->indivisible = atomic || transfer->converts || transfer->collective;
     if (!size || is_empty || transfer->view.bytes % size != 0)
         return 0;
-    /* Only the host knows how far converted data moves the file pointer. */
-    *can = !transfer->indivisible ||
-           (transfer->nonblocking && (transfer->has_offset || !transfer->converts));
-    struct datatype *unit = transfer->indivisible ? transfer->view.type : transfer->etype;
+    struct datatype *unit = transfer->etype;
+    transfer->converts = strcmp(representation, "native") != 0;
+    bool keeps_length = !transfer->converts;
+    if (strcmp(representation, "external32") == 0 && transfer->view.bytes)
+        TRY(find_converted_unit(transfer->view.type, &unit, &keeps_length));
+    transfer->indivisible = atomic || !keeps_length || transfer->collective;
+    /* Otherwise only the host knows how far the data moves the file pointer. */
+    *can =
+        !transfer->indivisible || (transfer->nonblocking && (transfer->has_offset || keeps_length));
+    if (transfer->indivisible)
+        unit = transfer->view.type;
     transfer->unit = unit->handle;
+    transfer->unit_bytes = unit->size;
     return *can && !transfer->in_place ? datatype_gapless(unit, &transfer->unit) : 0;
 }
 
@@ -115,14 +133,13 @@ static int call_host(struct file_transfer *transfer, struct chunk *chunk)
     MPI_File file = transfer->origin.file;
     MPI_Offset offset = transfer->offset + (MPI_Offset)(chunk->offset / transfer->etype->size);
     char *at = transfer->in_place ? transfer->view.base : chunk->out.spot.at;
-    size_t etypes = chunk->bytes / transfer->etype->size;
-    host_count items =
-        (host_count)(transfer->indivisible ? transfer->view.count : (MPI_Count)etypes);
-    int count = (int)etypes;
-    MPI_Datatype unit = transfer->unit;
-    bool reads = transfer->direction == IO_READ;
     if (transfer->collective)
         return post_collective(transfer, at);
+    size_t units = chunk->bytes / transfer->unit_bytes;
+    host_count items = (host_count)units;
+    int count = (int)units;
+    MPI_Datatype unit = transfer->unit;
+    bool reads = transfer->direction == IO_READ;
     if (transfer->nonblocking)
         return reads ? HOST_LARGE(File_iread_at)(file, offset, at, items, unit, &chunk->request)
                      : HOST_LARGE(File_iwrite_at)(file, offset, at, items, unit, &chunk->request);
@@ -234,6 +251,21 @@ static unsigned window_of(const struct file_transfer *transfer)
     return (unsigned)larger(FILE_LEAST_WINDOW, smaller(affordable, MOST_NONBLOCKING_WINDOW));
 }
 
+/* The fewest bytes that are whole units and whole etypes. */
+static size_t grain_of(const struct file_transfer *transfer)
+{
+    size_t bytes = transfer->etype->size;
+    while (bytes % transfer->unit_bytes != 0)
+        bytes += transfer->etype->size;
+    return bytes;
+}
+
+static size_t step_of(const struct file_transfer *transfer)
+{
+    size_t grain = grain_of(transfer);
+    return larger(FILE_CHUNK_BYTES / grain, 1) * grain;
+}
+
 int file_transfer_start(struct file_transfer *transfer)
 {
     static const struct chunk_stage stages[] = {{.begin = download},
@@ -246,10 +278,8 @@ int file_transfer_start(struct file_transfer *transfer)
         TRY(view_mark_user_work(view, &transfer->user_work));
     if (transfer->nonblocking && !transfer->has_offset)
         TRY(claim_file_range(transfer));
-    size_t size = transfer->etype->size;
     size_t end = larger(view->bytes, 1); /* An empty collective is still a call. */
-    size_t step =
-        transfer->indivisible ? end : smaller(end, larger(FILE_CHUNK_BYTES / size, 1) * size);
+    size_t step = transfer->indivisible ? end : smaller(end, step_of(transfer));
     size_t image_bytes = transfer->in_place ? 0 : step;
     if (transfer->indivisible)
         file_report_whole(&transfer->origin, image_bytes);

@@ -27,8 +27,9 @@ struct file_transfer {
     struct view view;
     struct datatype *etype; /* Offsets count these, and every access is a whole number of them. */
     MPI_Datatype unit;      /* what the host MPI is told that a chunk is made of */
-    bool converts;          /* The file's representation is not `native`. */
-    bool indivisible;       /* All of it is one chunk. */
+    size_t unit_bytes;
+    bool converts;    /* The file's representation is not `native`. */
+    bool indivisible; /* All of it is one chunk. */
     /* Collective. The owner says when the host may be given the call, and asked about it. */
     bool may_post, may_test;
     MPI_Request in_host;

@@ -1,14 +1,30 @@
-/* Linked ahead of the host MPI, it counts the calls of MPI_File_iwrite_at_all that gpumpi makes. */
+/* Linked ahead of the host MPI, it sees some of the calls that gpumpi makes. */
 #include <dlfcn.h>
 #include <mpi.h>
+#include <stdatomic.h>
+#include <stddef.h>
 
 #include "call_counter.h"
 
 static int calls;
+static void (*_Atomic before_test)(void);
 
 int calls_with_an_offset(void)
 {
     return calls;
+}
+
+void before_next_test(void (*function)(void))
+{
+    before_test = function;
+}
+
+int PMPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+{
+    void (*function)(void) = atomic_exchange(&before_test, NULL);
+    if (function)
+        function();
+    return ((__typeof__(PMPI_Test) *)dlsym(RTLD_NEXT, "PMPI_Test"))(request, flag, status);
 }
 
 #define COUNTED(name, count_type)                                                                  \

@@ -433,6 +433,109 @@ static void converting_start_waits_for_nothing(void)
     buffer_free(&out);
 }
 
+/* Writes a pattern to a new file in external32, and reads it back. Returns the file's bytes. */
+static char *convert_and_restore(enum mem_kind kind, enum way way, MPI_Datatype etype,
+                                 MPI_Datatype type, int count, MPI_Offset *position)
+{
+    struct buffer buffer = buffer_new(kind, 3 * LARGE);
+    MPI_Request request;
+    MPI_Status status;
+    buffer_fill(&buffer, SEED);
+    make_file(0);
+    MPI_File file = open_file(MPI_COMM_SELF);
+    MPI_File_set_view(file, 0, etype, etype, "external32", MPI_INFO_NULL);
+    MPI_File_seek(file, 8, MPI_SEEK_SET);
+    if (way == WAY_PLAIN)
+        MPI_File_write(file, buffer.data, count, type, &status);
+    else if (way == WAY_AT)
+        MPI_File_write_at(file, 8, buffer.data, count, type, &status);
+    else if (MPI_File_iwrite(file, buffer.data, count, type, &request) == MPI_SUCCESS)
+        MPI_Wait(&request, &status);
+    expect_count(&status, type, count);
+    MPI_File_get_position(file, position);
+    buffer_clear(&buffer);
+    if (way != WAY_NONBLOCKING)
+        MPI_File_read_at(file, 8, buffer.data, count, type, &status);
+    else if (MPI_File_iread_at(file, 8, buffer.data, count, type, &request) == MPI_SUCCESS)
+        MPI_Wait(&request, &status);
+    expect_count(&status, type, count);
+    EXPECT_PATTERN(&buffer, SEED, buffer.size);
+    MPI_File_close(&file);
+    buffer_free(&buffer);
+    char *contents = test_alloc(3 * LARGE + 100);
+    int descriptor = open(NAME, O_RDONLY);
+    EXPECT(read(descriptor, contents, 3 * LARGE + 100) > (ssize_t)(3 * LARGE));
+    close(descriptor);
+    return contents;
+}
+
+static void compare_converted(enum way way, MPI_Datatype etype, MPI_Datatype type)
+{
+    MPI_Offset positions[2];
+    char *files[2];
+    int size;
+    MPI_Type_size(type, &size);
+    test_context("way %d, items of %d bytes", way, size);
+    for (enum mem_kind kind = MEM_HOST; kind <= MEM_DEVICE; kind++)
+        files[kind] =
+            convert_and_restore(kind, way, etype, type, (int)(3 * LARGE) / size, &positions[kind]);
+    EXPECT_EQ(positions[MEM_DEVICE], positions[MEM_HOST]);
+    EXPECT(memcmp(files[MEM_DEVICE], files[MEM_HOST], 3 * LARGE + 100) == 0);
+    free(files[MEM_HOST]);
+    free(files[MEM_DEVICE]);
+}
+
+/* A host buffer gives the expected file. */
+static void converted_transfer_needs_bounded_memory(void)
+{
+    MPI_Datatype all, mixed;
+    MPI_Type_contiguous((int)(3 * LARGE / sizeof(int)), MPI_INT, &all);
+    MPI_Type_create_struct(2, (int[]){1, 4}, (MPI_Aint[]){0, 4},
+                           (MPI_Datatype[]){MPI_INT, MPI_SHORT}, &mixed);
+    MPI_Type_commit(&all);
+    MPI_Type_commit(&mixed);
+    compare_converted(WAY_PLAIN, MPI_BYTE, MPI_INT);
+    compare_converted(WAY_AT, MPI_INT, all);
+    /* MPICH 4.0.2 crashes when it converts a struct, of host memory too. */
+    if (!test_mpi_is("MPICH"))
+        compare_converted(WAY_AT, MPI_BYTE, mixed);
+    /* MPICH 5.0.2 garbles a nonblocking access in external32, of host memory too. */
+    if (!test_mpi_is("MPICH 5.0"))
+        compare_converted(WAY_NONBLOCKING, MPI_INT, MPI_INT);
+    MPI_Type_free(&all);
+    MPI_Type_free(&mixed);
+    if (!test_is_bare()) {
+        EXPECT(test_counter("peak.pinned") < 3 * LARGE / 2);
+        EXPECT_EQ(test_counter("fallbacks.pinned_limit"), 0);
+    }
+}
+
+/* A long has 4 bytes in external32, and hosts differ in where they put the next call's. */
+static void data_that_shrinks_in_the_file_has_no_holes(void)
+{
+    size_t count = LARGE / sizeof(long);
+    long *values = test_alloc(count * sizeof(long));
+    unsigned char *contents = test_alloc(4 * count);
+    for (size_t index = 0; index < count; index++)
+        values[index] = (long)(index % 251);
+    struct buffer buffer = buffer_from(MEM_DEVICE, values, count * sizeof(long));
+    make_file(0);
+    MPI_File file = open_file(MPI_COMM_SELF);
+    MPI_File_set_view(file, 0, MPI_BYTE, MPI_BYTE, "external32", MPI_INFO_NULL);
+    MPI_File_write_at(file, 0, buffer.data, (int)count, MPI_LONG, MPI_STATUS_IGNORE);
+    MPI_File_close(&file);
+    int descriptor = open(NAME, O_RDONLY);
+    EXPECT_EQ(read(descriptor, contents, 4 * count), 4 * count);
+    close(descriptor);
+    size_t right = 0;
+    while (right < count && contents[4 * right + 3] == right % 251)
+        right++;
+    EXPECT_EQ(right, count);
+    buffer_free(&buffer);
+    free(contents);
+    free(values);
+}
+
 static int handled_errors;
 
 static void count_error(MPI_File *file, int *code, ...)
@@ -644,9 +747,11 @@ TEST_MAIN(TEST_CASE(large_transfer_needs_bounded_memory),
           TEST_CASE(refused_read_leaves_the_buffer_alone), TEST_CASE(freed_read_still_delivers),
           TEST_CASE(nonblocking_start_waits_for_nothing),
           TEST_CASE(converting_start_waits_for_nothing),
+          TEST_CASE(data_that_shrinks_in_the_file_has_no_holes),
           TEST_CASE(collective_starts_wait_for_nothing_and_keep_their_order),
           TEST_CASE(collective_of_host_memory_does_not_wait_for_earlier_downloads),
           TEST_CASE(deferred_collective_keeps_its_place_in_the_file),
           TEST_CASE(erroneous_access_gets_the_class_and_handler_of_a_host_buffer),
           TEST_CASE_BY_NAME(nonblocking_transfer_past_the_pinned_limit_needs_bounded_memory),
+          TEST_CASE_BY_NAME(converted_transfer_needs_bounded_memory),
           TEST_CASE_BY_NAME(forbidden_write_is_an_error_of_the_file))

@@ -10,4 +10,6 @@ run("files", ranks=1, cases="forbidden_write_is_an_error_of_the_file",
     GPUMPI_STAGING="auto,io=forbid", output="MPI_File_write_at.*buf", timeout=60)
 run("files", ranks=1, cases="nonblocking_transfer_past_the_pinned_limit_needs_bounded_memory",
     GPUMPI_PINNED_LIMIT="32M", timeout=60)
+run("files", ranks=1, cases="converted_transfer_needs_bounded_memory", GPUMPI_PINNED_LIMIT="32M",
+    timeout=60)
 run("host_calls", ranks=1, timeout=60)
