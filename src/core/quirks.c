@@ -41,6 +41,7 @@ static const struct {
     {QUIRK(restarted_partitions_complete_early), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(dying_types_are_opaque), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(rget_completes_early), LINEAGE_MPICH | LINEAGE_UNKNOWN, 0, V(4, 1)},
+    {QUIRK(fetching_accumulate_overruns), LINEAGE_OPEN_MPI, 0, V(5, 0)},
     {QUIRK(repeated_neighbours_misordered), LINEAGE_MPICH, 0, V(5, 0)},
     {QUIRK(repeated_neighbours_misordered), LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(nonblocking_grid_neighbours_misordered), LINEAGE_OPEN_MPI, 0, EVER},

@@ -30,6 +30,8 @@ struct quirks {
     /* The request of an MPI_Rget from a target type with gaps completes before the data has come.
      */
     bool rget_completes_early;
+    /* An MPI_Get_accumulate whose target type has gaps writes outside the target's memory. */
+    bool fetching_accumulate_overruns;
     /* A fence or a flush of all targets can return while a large Put still reads its buffer, or a
      * Get still fills it. The requests of Rput and Rget are reliable, and allowed in any epoch. */
     bool flush_returns_early;

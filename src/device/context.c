@@ -1,5 +1,6 @@
 #include "device/context.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "core/error.h"
@@ -256,6 +257,65 @@ struct context *context_of_thread(void)
     return context_next(NULL);
 }
 
+static int choose_ordinal(int count, const struct gpu_id *near)
+{
+    int chosen = 0;
+    for (int ordinal = 0; ordinal < count; ordinal++) {
+        CUdevice device;
+        CUuuid gpu;
+        CUcontext primary;
+        if (active_primary(ordinal, &primary) == 0 && primary)
+            return ordinal;
+        if (driver.cuDeviceGet(&device, ordinal) == CUDA_SUCCESS &&
+            driver.cuDeviceGetUuid(&gpu, device) == CUDA_SUCCESS &&
+            memcmp(&gpu, near, sizeof *near) == 0)
+            chosen = ordinal;
+    }
+    return chosen;
+}
+
+static void release_primary(int ordinal)
+{
+    CUdevice device;
+    if (driver.cuDeviceGet(&device, ordinal) == CUDA_SUCCESS)
+        driver.cuDevicePrimaryCtxRelease(device);
+}
+
+struct context *context_create(const struct gpu_id *near)
+{
+    int count = 0;
+    CUdevice device;
+    CUcontext handle;
+    struct context *context;
+    if (!driver.loaded || driver.cuInit(0) != CUDA_SUCCESS ||
+        driver.cuDeviceGetCount(&count) != CUDA_SUCCESS)
+        return NULL;
+    int ordinal = choose_ordinal(count, near);
+    if (driver.cuDeviceGet(&device, ordinal) != CUDA_SUCCESS ||
+        driver.cuDevicePrimaryCtxRetain(&handle, device) != CUDA_SUCCESS)
+        return NULL;
+    if (context_find(handle, ordinal, &context) != 0) {
+        release_primary(ordinal);
+        return NULL;
+    }
+    context->retained = true;
+    return context;
+}
+
+/* The driver ignores CUDA_VISIBLE_DEVICES from its first entry that is no index or UUID. */
+bool context_is_possible(void)
+{
+    int count = 0;
+    if (!driver.loaded)
+        return false;
+    CUresult result = driver.cuDeviceGetCount(&count);
+    if (result != CUDA_ERROR_NOT_INITIALIZED)
+        return result != CUDA_ERROR_NO_DEVICE && (result != CUDA_SUCCESS || count > 0);
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    return !visible || isdigit((unsigned char)*visible) || strncmp(visible, "GPU-", 4) == 0 ||
+           strncmp(visible, "MIG-", 4) == 0;
+}
+
 /* A driver that is already shutting down makes every context look dead, and nothing is called. */
 static void close_contexts(void)
 {
@@ -272,6 +332,8 @@ static void close_contexts(void)
             driver.cuMemFree((CUdeviceptr)context->life_sign.base);
         context_leave(&visit);
         context->abandoned = true;
+        if (context->retained)
+            release_primary(context->ordinal);
     }
 }
 

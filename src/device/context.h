@@ -56,6 +56,7 @@ struct context {
     struct stream streams[STREAM_COUNT];
     /* Private to src/device. */
     atomic_bool abandoned;
+    bool retained; /* by context_create */
     struct context *next;
     struct allocation life_sign; /* dies with a context that is not primary */
     int numa_node;               /* nearest to the GPU, or -1 */
@@ -90,6 +91,14 @@ int context_find(void *given, int ordinal, struct context **context);
 
 /* The calling thread's current context, or else one that gpumpi has met, or NULL. */
 struct context *context_of_thread(void);
+
+/* For a process with none that must reach another's device memory: starts the driver, and holds a
+ * primary context until MPI_Finalize. It prefers one that is active, and then that of `near`. The
+ * thread's current context does not change. NULL if CUDA refuses. */
+struct context *context_create(const struct gpu_id *near);
+
+/* False if the process certainly has no GPU. It does not start the driver. */
+bool context_is_possible(void);
 
 /* Whether the context still exists. Ask before using a record kept from an earlier call. */
 bool context_is_alive(struct context *context);

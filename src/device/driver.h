@@ -1,6 +1,6 @@
 /* The CUDA driver, reached through one table: driver.cuMemAlloc(...). Each function is resolved at
- * a fixed version. gpumpi never calls cuInit: until the program does, all memory is host memory.
- * Only device and ptrquery include this header.
+ * a fixed version. Until cuInit is called, all memory is host memory. gpumpi calls it only in
+ * context_create. Only device and ptrquery include this header.
  */
 #ifndef GPUMPI_DEVICE_DRIVER_H
 #define GPUMPI_DEVICE_DRIVER_H
@@ -20,6 +20,7 @@
     X(cuCtxSynchronize, 2000, "")                                                                  \
     X(cuDeviceGet, 2000, "")                                                                       \
     X(cuDeviceGetAttribute, 2000, "")                                                              \
+    X(cuDeviceGetCount, 2000, "")                                                                  \
     X(cuDeviceGetUuid, 11040, "_v2")                                                               \
     X(cuDevicePrimaryCtxGetState, 7000, "")                                                        \
     X(cuDevicePrimaryCtxRelease, 11000, "_v2")                                                     \
@@ -31,6 +32,7 @@
     X(cuEventRecord, 2000, "")                                                                     \
     X(cuGetErrorName, 6000, "")                                                                    \
     X(cuGraphRetainUserObject, 11030, "")                                                          \
+    X(cuInit, 2000, "")                                                                            \
     X(cuIpcCloseMemHandle, 4010, "")                                                               \
     X(cuIpcGetMemHandle, 4010, "")                                                                 \
     X(cuIpcOpenMemHandle, 11000, "_v2")                                                            \
