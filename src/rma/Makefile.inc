@@ -16,6 +16,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/operands.c src/rma/operands.h \
     src/rma/epoch_group.c src/rma/epoch_group.h \
     src/rma/deferred.c src/rma/deferred.h \
+    src/rma/redirect.c src/rma/redirect.h src/rma/relocate.c src/rma/relocate.h \
     src/rma/shadow.c src/rma/shadow.h \
     src/rma/staged.c src/rma/staged.h \
     src/rma/update.c src/rma/update.h \

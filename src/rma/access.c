@@ -1,6 +1,9 @@
 /* Chooses the route of one access. */
+#include "core/quirks.h"
+#include "pipeline/progress.h"
 #include "rma/deferred.h"
 #include "rma/operands.h"
+#include "rma/redirect.h"
 
 static bool uses_only_host_buffers(const struct rma_access *access)
 {
@@ -63,30 +66,40 @@ static int start_direct(struct window *window, const struct origin *origin, bool
     return direct_call_start(direct, origin, call);
 }
 
-/* `displacement` is the access's own, or that of the same bytes in a shadow. */
-static int redirect_to_host(struct window *window, const struct origin *origin,
-                            const struct rma_access *access, MPI_Aint displacement)
+static int access_shadows(struct window *window, const struct origin *origin,
+                          const struct rma_access *access)
 {
-    const struct window *listed = directory_any_in_use() ? window_find(access->win) : NULL;
-    if (listed && listed->directory)
-        TRY(directory_redirect(listed->directory, &access->target, &displacement));
-    if (displacement == access->target.displacement)
-        return access_in_host(window, origin, access);
-    struct rma_access redirected = *access;
-    redirected.target.displacement = displacement;
-    return access_in_host(window, origin, &redirected);
+    struct redirected redirected = {.access = *access};
+    int error = redirect(window, &redirected);
+    if (!error)
+        error = access_in_host(window, origin, &redirected.access);
+    /* The new target type has gaps, even if the program's had none. */
+    if (!error && redirected.target_type && quirks.rget_completes_early &&
+        access->verb == RMA_GET && access->has_request)
+        error = BLOCKING(host.Win_flush_local(access->target.rank, access->win));
+    redirected_close(&redirected);
+    return error;
+}
+
+static int access_unmapped(struct window *window, const struct origin *origin,
+                           const struct rma_access *access)
+{
+    struct window *listed = directory_any_in_use() ? window_find(access->win) : NULL;
+    return listed && listed->directory ? access_shadows(listed, origin, access)
+                                       : access_in_host(window, origin, access);
 }
 
 static int route(const struct origin *origin, const struct rma_access *access)
 {
     struct window *window = window_find_with_device_memory(access->win);
     struct direct_call call;
-    bool is_direct = false;
-    MPI_Aint displacement = access->target.displacement;
+    enum target_memory memory = TARGET_IN_HOST;
     if (window && window->direct)
-        TRY(direct_call_open(window->direct, origin, access, &call, &is_direct, &displacement));
-    if (!is_direct)
-        return redirect_to_host(window, origin, access, displacement);
+        TRY(direct_call_open(window->direct, origin, access, &call, &memory));
+    if (memory == TARGET_SHADOWED)
+        return access_shadows(window, origin, access);
+    if (memory == TARGET_IN_HOST)
+        return access_unmapped(window, origin, access);
 
     struct mark user_work = {0};
     bool defers = false;

@@ -172,6 +172,21 @@ static int choose_route(struct window_making *making)
     return making->window->direct ? 0 : prepare_shadow(making);
 }
 
+/* A shadow can be attached under these policies. */
+static bool needs_directory(const struct window_making *making)
+{
+    return making->can_agree && !making->window->direct &&
+           (family_cooperates(FAMILY_RMA) || settings.staging[FAMILY_RMA] == POLICY_WHOLE);
+}
+
+static int prepare_dynamic(struct window_making *making)
+{
+    TRY(try_direct(making));
+    return needs_directory(making)
+               ? directory_open(making->communicator, &making->window->directory)
+               : 0;
+}
+
 /* The host MPI complains of a null communicator and of an intercommunicator. */
 static int prepare(struct window_making *making)
 {
@@ -186,7 +201,7 @@ static int prepare(struct window_making *making)
         making->window->size = making->communicator->size;
     }
     if (making->call.flavor == MPI_WIN_FLAVOR_DYNAMIC)
-        return try_direct(making);
+        return prepare_dynamic(making);
     if (!making->facts[FACT_ON_DEVICE])
         return 0;
     if (allocates(making))
@@ -221,21 +236,11 @@ static int connect_shadow(struct window_making *making)
     return exposure_add_shadow(window->exposure, making->origin, *(void **)making->call.baseptr);
 }
 
-/* A shadow can be attached under these policies. */
-static bool needs_directory(const struct window_making *making)
-{
-    return making->call.flavor == MPI_WIN_FLAVOR_DYNAMIC && making->can_agree &&
-           !making->window->direct &&
-           (family_cooperates(FAMILY_RMA) || settings.staging[FAMILY_RMA] == POLICY_WHOLE);
-}
-
 /* Leaves the record to the caller unless the window needs it. */
 static int complete(struct window_making *making)
 {
     struct window *window = making->window;
     int error = window->notes ? agree(making, connect_shadow(making)) : 0;
-    if (needs_directory(making))
-        error = directory_open(making->communicator, &window->directory);
     if (error) {
         host.Win_free(making->call.win);
         return error;

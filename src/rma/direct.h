@@ -52,11 +52,15 @@ struct direct_memory {
 /* For MPI_PROC_NULL, that of the first rank with any. The rank is valid. */
 struct direct_memory direct_memory_of(const struct direct *direct, int rank);
 
-/* Lists device memory for the origins to map, and sets `*mapped`, if they can. */
+/* Lists device memory for the origins to map, and sets `*mapped`, if all can. */
 int direct_attach(struct direct *direct, MPI_Win win, const struct view *device, bool *mapped);
 
 /* Lists a region whose shadow the host MPI has. */
 int direct_attach_shadowed(struct direct *direct, const struct region *region);
+
+/* Sets `*region` to a shadowed one of the rank's that meets the range, if there is one. */
+void direct_find_shadowed(const struct direct *direct, int rank, struct byte_range range,
+                          struct region *region);
 
 /* Takes either kind off the list. False if it is not there. */
 bool direct_detach(struct direct *direct, const void *base);
@@ -70,11 +74,17 @@ struct direct_call {
     struct import *import; /* of an attached region */
 };
 
-/* Checks the access and opens the call, unless it is the host MPI's to perform. Then it changes
- * `*displacement` if the target is a shadowed region. After an error there is nothing to close. */
+enum target_memory {
+    TARGET_IN_HOST,
+    TARGET_SHADOWED,
+    TARGET_MAPPED
+};
+
+/* Says what the target is. If it is mapped, checks the access and opens the call. After an error
+ * there is nothing to close. */
 int direct_call_open(struct direct *direct, const struct origin *origin,
-                     const struct rma_access *access, struct direct_call *call, bool *opened,
-                     MPI_Aint *displacement);
+                     const struct rma_access *access, struct direct_call *call,
+                     enum target_memory *memory);
 
 /* Where it can, starts the call with the GPU waiting for the program's work, and sets `*started`.
  */

@@ -34,33 +34,50 @@ static int locate_in_window(const struct direct *direct, const struct rma_target
     return 0;
 }
 
-/* The context for a dynamic window's accesses, or NULL if this rank has none. */
-static struct context *context_for_regions(struct direct *direct)
+/* The context for a dynamic window's accesses, or NULL if this rank can have none. */
+static struct context *context_for_regions(struct direct *direct, const struct gpu_id *gpu)
 {
     rma_lock();
     struct context *context = direct->queue.stream ? direct->queue.stream->context : NULL;
     if (!context || !context_is_alive(context))
         context = context_of_thread();
+    if (!context)
+        context = context_create(gpu);
     if (context)
         direct_use_context(direct, context);
     rma_unlock();
     return context;
 }
 
+/* A mapping covers a whole allocation, so the range may end in another region of the same one. */
+static bool is_covered(const struct direct *direct, int rank, const struct attached_region *region,
+                       struct byte_range range)
+{
+    struct attached_region first, last;
+    return region_holds(&region->place, range) ||
+           (direct_find_region(direct, rank, (struct byte_range){range.first, 1}, &first) &&
+            direct_find_region(direct, rank, byte_range_last(range), &last) &&
+            !first.place.shadow && !last.place.shadow &&
+            first.name.allocation_id == last.name.allocation_id);
+}
+
 static int locate_in_region(struct direct *direct, const struct rma_target *target,
                             const struct attached_region *region, struct byte_range range,
                             struct direct_call *call, char **address)
 {
-    TRY(region_check(&region->place, target, range));
-    struct context *context = context_for_regions(direct);
+    if (!is_covered(direct, target->rank, region, range))
+        return region_refuse(target);
+    struct context *context = context_for_regions(direct, &region->name.gpu);
     char *base = (char *)region->place.address;
     if (context && target->rank != direct->team.rank)
         base = import_open_regardless(context, &region->name, &call->import);
-    if (!context || !base)
+    if (!context || !base) {
+        direct->targets[direct->team.rank].words->cannot_map = true;
         return fail(MPI_ERR_RMA_ATTACH,
-                    "target_disp: rank %d has attached device memory there, which this rank %s; "
-                    "expose it with MPI_Win_create",
-                    target->rank, context ? "cannot map" : "has no CUDA context to map");
+                    "target_disp: rank %d has attached device memory there, and CUDA refuses this "
+                    "rank %s; attach it again, or set GPUMPI_STAGING=auto,rma=pipeline",
+                    target->rank, context ? "a mapping of it" : "a context in which to map it");
+    }
     *address =
         (char *)((uintptr_t)base + (uintptr_t)(target->displacement - region->place.address));
     return 0;
@@ -127,7 +144,7 @@ static int open_operands(struct direct *direct, const struct origin *origin,
 
 static int open_call(struct direct *direct, const struct origin *origin,
                      const struct rma_access *access, struct datatype *type,
-                     struct direct_call *call, bool *opened, MPI_Aint *displacement)
+                     struct direct_call *call, enum target_memory *memory)
 {
     const struct rma_target *target = &access->target;
     struct attached_region region;
@@ -140,11 +157,11 @@ static int open_call(struct direct *direct, const struct origin *origin,
         if (!direct_find_region(direct, target->rank, range, &region))
             return 0;
         if (region.place.shadow) {
-            *displacement = region_redirect(&region.place, target->displacement);
-            return region_check(&region.place, target, range);
+            *memory = TARGET_SHADOWED;
+            return 0;
         }
     }
-    *opened = true;
+    *memory = TARGET_MAPPED;
     TRY(operands_rehearse(access, MPI_PROC_NULL));
     TRY(direct_await_epoch(direct, target->rank, access->win));
     if (has_data(target, type)) {
@@ -164,18 +181,18 @@ static bool may_serve(const struct direct *direct, int rank)
 }
 
 int direct_call_open(struct direct *direct, const struct origin *origin,
-                     const struct rma_access *access, struct direct_call *call, bool *opened,
-                     MPI_Aint *displacement)
+                     const struct rma_access *access, struct direct_call *call,
+                     enum target_memory *memory)
 {
     struct datatype *type;
-    *opened = false;
+    *memory = TARGET_IN_HOST;
     if (direct->left)
         return direct->dynamic ? 0 : fail(MPI_ERR_WIN, "win: the window has been freed");
     if (!may_serve(direct, access->target.rank))
         return 0;
     *call = (struct direct_call){.verb = access->verb, .rank = access->target.rank};
     TRY(datatype_get(access->target.type, &type));
-    int error = open_call(direct, origin, access, type, call, opened, displacement);
+    int error = open_call(direct, origin, access, type, call, memory);
     datatype_release(type);
     if (error)
         (void)direct_call_close(direct, call);

@@ -46,12 +46,20 @@ static int add_to_list(struct target_words *words, struct attached_region region
     return 0;
 }
 
+static bool all_may_map(const struct direct *direct)
+{
+    for (int rank = 0; rank < direct->team.size; rank++)
+        if (direct->targets[rank].words->cannot_map)
+            return false;
+    return true;
+}
+
 int direct_attach(struct direct *direct, MPI_Win win, const struct view *device, bool *mapped)
 {
     struct target_words *words = own_words(direct);
     struct attached_region region = {.place = {(MPI_Aint)device->base, device->bytes, 0}};
-    *mapped = export_in_place(&device->memory, device->base, EXPORT_TO_KEEP, EXPORT_ANY_PEER,
-                              &region.name);
+    *mapped = all_may_map(direct) && export_in_place(&device->memory, device->base, EXPORT_TO_KEEP,
+                                                     EXPORT_ANY_PEER, &region.name);
     if (!*mapped)
         return 0;
     rma_lock();
@@ -114,4 +122,12 @@ bool direct_find_region(const struct direct *direct, int rank, struct byte_range
     }
     words->listing = false;
     return found;
+}
+
+void direct_find_shadowed(const struct direct *direct, int rank, struct byte_range range,
+                          struct region *region)
+{
+    struct attached_region found;
+    if (direct_find_region(direct, rank, range, &found) && found.place.shadow)
+        *region = found.place;
 }

@@ -14,6 +14,7 @@ struct target_words {
     atomic_bool updating;     /* An accumulate or an atomic is under way on its memory. */
     _Atomic double copied_at; /* a hint: when it last made a copy that was not small */
     /* For a dynamic window. */
+    atomic_bool cannot_map;   /* It has no GPU, or CUDA has refused it a region. */
     atomic_bool listing;      /* guards the list of regions */
     _Atomic uint64_t regions; /* the shared name of the first, or 0 */
     char *anchor;             /* a host byte that it has attached, if it has ever had a region */

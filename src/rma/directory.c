@@ -293,30 +293,11 @@ static bool look_up(struct directory *directory, int rank, int64_t changes, stru
     return is_current;
 }
 
-static int locate(const struct rma_target *target, struct byte_range *range)
-{
-    struct datatype *type;
-    TRY(datatype_get(target->type, &type));
-    bool has_data = type && type->size && target->count > 0;
-    int error = has_data ? elements_locate(type, target->count, target->displacement, range) : 0;
-    datatype_release(type);
-    return error;
-}
-
-int directory_redirect(struct directory *directory, const struct rma_target *target,
-                       MPI_Aint *displacement)
+int directory_find(struct directory *directory, int rank, struct byte_range range,
+                   struct region *region)
 {
     int64_t changes = directory->board->changes;
-    if (!changes || target->rank < 0 || target->rank >= directory->ranks)
-        return 0;
-    struct byte_range range = {0};
-    struct region region = {0};
-    TRY(locate(target, &range));
-    while (range.bytes && !look_up(directory, target->rank, changes, range, &region))
-        TRY(read_table(directory, target->rank, changes));
-    if (!region.bytes)
-        return 0;
-    TRY(region_check(&region, target, range));
-    *displacement = region_redirect(&region, target->displacement);
+    while (changes && !look_up(directory, rank, changes, range, region))
+        TRY(read_table(directory, rank, changes));
     return 0;
 }

@@ -1,5 +1,4 @@
-/* How the origins of a dynamic window without the direct route find its shadows. The program names
- * a target by its device address, and the host MPI knows only the shadow's.
+/* How the origins of a dynamic window without the direct route find its shadows.
  *
  * Each rank has a board in a host window of gpumpi's own: a table of its shadowed regions, and a
  * counter. A rank that adds a region raises every rank's counter. An origin whose counter is zero
@@ -19,7 +18,8 @@ enum {
 struct directory;
 
 /* Collective, and blocks in the host MPI. `*directory` is left NULL on every rank unless all can
- * have one. */
+ * have one. Call it before making the program's window: it then fails for lack of a communicator
+ * only if that would, and gives one back for it. */
 int directory_open(const struct communicator *comm, struct directory **directory);
 
 /* Collective. NULL is allowed. */
@@ -37,9 +37,9 @@ int directory_reuse(struct directory *directory, struct byte_range range);
 /* Whether any rank has ever added a region to any open directory. Takes no lock. */
 bool directory_any_in_use(void);
 
-/* Changes `*displacement` if the target lies in a shadowed region. It may wait for the host MPI to
- * reach that rank. */
-int directory_redirect(struct directory *directory, const struct rma_target *target,
-                       MPI_Aint *displacement);
+/* Sets a zeroed `*region` to one that meets the range, if a valid rank has such a one. It may wait
+ * for the host MPI to reach that rank. */
+int directory_find(struct directory *directory, int rank, struct byte_range range,
+                   struct region *region);
 
 #endif

@@ -20,6 +20,11 @@ static inline bool byte_range_lies_within(struct byte_range range, MPI_Aint firs
            (size_t)range.first - (size_t)first <= bytes - range.bytes;
 }
 
+static inline struct byte_range byte_range_last(struct byte_range range)
+{
+    return (struct byte_range){(MPI_Aint)((size_t)range.first + range.bytes - 1), 1};
+}
+
 /* The record of the one predefined type that a type repeats, or NULL if there is none. Predefined
  * records need no release. */
 int elements_type(struct datatype *type, struct datatype **element);

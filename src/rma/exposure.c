@@ -4,7 +4,6 @@
 
 #include "core/job.h"
 #include "core/report.h"
-#include "rma/elements.h"
 
 /* Not the job lock, because a merge is long and waits for the program's own GPU work. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -239,32 +238,48 @@ int exposure_refresh_all(void)
     return for_all(refresh);
 }
 
-static int find_alias(struct exposure *exposure, const struct view *buffer, MPI_Count count,
-                      void **alias)
+/* It is shadowed. */
+static struct region region_of(const struct exposure *exposure)
 {
-    if (exposure->kind != EXPOSED_SHADOWED)
-        return 0;
-    MPI_Aint offset = (MPI_Aint)((uintptr_t)buffer->base - (uintptr_t)exposure->view.base);
-    struct byte_range range;
-    TRY(elements_locate(buffer->type, count, offset, &range));
-    if (!byte_range_lies_within(range, 0, exposure->view.bytes))
-        return 0;
-    *alias = exposure->shadow.public_copy + offset;
-    TRY(view_await_user_work(buffer));
-    return shadow_publish_range(&exposure->shadow, (size_t)range.first, range.bytes);
+    return (struct region){(MPI_Aint)exposure->view.base, exposure->view.bytes,
+                           (MPI_Aint)exposure->shadow.public_copy};
 }
 
-int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Count count,
-                   void **alias)
+/* Itself if it is shadowed, and otherwise its regions. Hold the mutex. */
+static struct exposure *next_shadowed(struct exposure *exposure, const struct exposure *previous)
 {
-    *alias = NULL;
+    if (exposure->kind == EXPOSED_SHADOWED)
+        return previous ? NULL : exposure;
+    return previous ? LIST_NEXT(previous, link) : LIST_FIRST(&exposure->regions);
+}
+
+bool exposure_find_shadow(struct exposure *exposure, struct byte_range range, struct region *lowest)
+{
+    *lowest = (struct region){0};
     if (!exposure)
-        return 0;
+        return false;
     pthread_mutex_lock(&mutex);
-    int error = find_alias(exposure, buffer, count, alias);
-    for (struct exposure *each = LIST_FIRST(&exposure->regions); each && !error && !*alias;
-         each = LIST_NEXT(each, link))
-        error = find_alias(each, buffer, count, alias);
+    for (struct exposure *each = NULL; (each = next_shadowed(exposure, each));) {
+        struct region region = region_of(each);
+        if (region_overlap(&region, range).bytes &&
+            (!lowest->bytes || region.address < lowest->address))
+            *lowest = region;
+    }
+    pthread_mutex_unlock(&mutex);
+    return lowest->bytes != 0;
+}
+
+int exposure_publish_range(struct exposure *exposure, struct byte_range range)
+{
+    int error = 0;
+    pthread_mutex_lock(&mutex);
+    for (struct exposure *each = NULL; !error && (each = next_shadowed(exposure, each));) {
+        struct region region = region_of(each);
+        struct byte_range part = region_overlap(&region, range);
+        if (part.bytes && is_allocated(each))
+            error = shadow_publish_range(&each->shadow, (size_t)(part.first - region.address),
+                                         part.bytes);
+    }
     pthread_mutex_unlock(&mutex);
     return error;
 }

@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "rma/mailbox.h"
+#include "rma/region.h"
 #include "rma/shadow.h"
 
 struct exposure {
@@ -73,10 +74,11 @@ bool exposure_exists(void);
 int exposure_publish_all(void);
 int exposure_refresh_all(void);
 
-/* If the first `count` items of a buffer, which are about to be written, lie in a shadowed window,
- * publishes that part and sets `*alias` to the same address in the public copy. Otherwise sets it
- * to NULL. */
-int exposure_alias(struct exposure *exposure, const struct view *buffer, MPI_Count count,
-                   void **alias);
+/* Finds the lowest shadowed memory that overlaps a range of this rank's addresses. */
+bool exposure_find_shadow(struct exposure *exposure, struct byte_range range,
+                          struct region *lowest);
+
+/* Publishes just that range, which has such memory. Wait for the program's work first. */
+int exposure_publish_range(struct exposure *exposure, struct byte_range range);
 
 #endif

@@ -1,6 +1,7 @@
 #include "rma/operand_image.h"
 
-#include "rma/elements.h"
+#include "datatype/grow.h"
+#include "rma/relocate.h"
 
 static size_t element_count(const struct operand_image *operand)
 {
@@ -55,6 +56,67 @@ int operand_measure_result(struct operand_image *operand, const struct rma_targe
     return 0;
 }
 
+struct result_split {
+    struct operand_image *operand;
+    struct exposure *exposure;
+};
+
+static int keep_for_upload(struct operand_image *operand, size_t packed, size_t bytes)
+{
+    size_t count = operand->in_image_count;
+    struct byte_range *last = count ? &operand->in_image[count - 1] : NULL;
+    if (last && (size_t)last->first + last->bytes == packed) {
+        last->bytes += bytes;
+        return 0;
+    }
+    TRY(grow((void *)&operand->in_image, &operand->in_image_capacity, count, sizeof *last));
+    operand->in_image[operand->in_image_count++] = (struct byte_range){(MPI_Aint)packed, bytes};
+    return 0;
+}
+
+/* An element that lies across the edge of a shadow goes to the image. */
+static int place_result_part(const struct relocation *relocation, size_t packed,
+                             struct byte_range *part)
+{
+    const struct result_split *split = relocation->user;
+    const struct datatype *element = relocation->element;
+    size_t one = (size_t)element->true_extent, elements = part->bytes / one;
+    struct region next;
+    if (exposure_find_shadow(split->exposure, *part, &next)) {
+        size_t reach = relocation_reach(relocation, *part, next.address, next.bytes);
+        if (reach) {
+            *part = (struct byte_range){region_redirect(&next, part->first), reach};
+            return 0;
+        }
+        size_t before = (size_t)(region_overlap(&next, *part).first - part->first);
+        elements = larger(before / one, 1);
+    }
+    char *at = image_at(&split->operand->image) + packed / element->size * (size_t)element->extent;
+    *part = (struct byte_range){(MPI_Aint)at, elements * one};
+    return keep_for_upload(split->operand, packed, elements * element->size);
+}
+
+/* An erroneous accumulate is left as it is, for the host MPI to refuse. */
+int operand_split_result(struct operand_image *operand, enum rma_verb verb,
+                         struct exposure *exposure, struct rma_buffer *buffer)
+{
+    const struct view *view = &operand->view;
+    struct relocation relocation = {.type = view->type,
+                                    .count = view->count,
+                                    .address = (MPI_Aint)view->base,
+                                    .bytes = operand->fetched,
+                                    .place = place_result_part,
+                                    .user = &(struct result_split){operand, exposure}};
+    MPI_Aint address;
+    TRY(verb == RMA_GET ? datatype_get(MPI_BYTE, &relocation.element)
+                        : elements_type(view->type, &relocation.element));
+    if (!relocation.element || operand->fetched % relocation.element->size != 0)
+        return 0;
+    TRY(relocate(&relocation, &address, &operand->split_type));
+    *buffer = (struct rma_buffer){buffer->name, (void *)address, 1, operand->split_type->handle};
+    return 0;
+}
+
 int operand_upload(struct operand_image *operand)
 {
     struct image_part part = packed_part(operand, operand->fetched);
@@ -62,11 +124,21 @@ int operand_upload(struct operand_image *operand)
     image_recheck(&operand->image);
     if (operand->padded)
         TRY(elements_pack(operand->padded, element_count(operand), array, array + part.at));
-    return image_copy(&operand->image, IMAGE_UPLOAD, part);
+    if (!operand->split_type)
+        return image_copy(&operand->image, IMAGE_UPLOAD, part);
+    for (size_t index = 0; index < operand->in_image_count; index++) {
+        size_t first = (size_t)operand->in_image[index].first;
+        TRY(image_copy(&operand->image, IMAGE_UPLOAD,
+                       (struct image_part){part.view, first, operand->in_image[index].bytes,
+                                           part.at + first}));
+    }
+    return 0;
 }
 
 void operand_close(struct operand_image *operand)
 {
     image_give(&operand->image);
     view_close(&operand->view);
+    datatype_release(operand->split_type);
+    free(operand->in_image);
 }

@@ -2,7 +2,7 @@
 #ifndef GPUMPI_RMA_OPERAND_IMAGE_H
 #define GPUMPI_RMA_OPERAND_IMAGE_H
 
-#include "rma/rma.h"
+#include "rma/exposure.h"
 #include "staging/image.h"
 
 /* The owner sets `view`, and takes an `image` of `bytes` once it is laid out. */
@@ -13,6 +13,10 @@ struct operand_image {
     size_t fetched; /* of a result: the packed bytes that the target supplies */
     /* If set, the image starts with a C array of these, and the packed bytes come after it. */
     struct datatype *padded;
+    /* Of a result that is split: the host's type, and the packed bytes that go to the image. */
+    struct datatype *split_type;
+    struct byte_range *in_image;
+    size_t in_image_count, in_image_capacity;
 };
 
 /* Chooses the image's layout, and changes the count and type of `buffer` to describe it. */
@@ -20,6 +24,11 @@ int operand_lay_out(struct operand_image *operand, enum rma_verb verb, struct rm
 
 /* Sets `fetched`. A result buffer may have more room than the target's data needs. */
 int operand_measure_result(struct operand_image *operand, const struct rma_target *target);
+
+/* Changes `buffer` so that the host MPI writes each part of a result to a shadow of the exposure
+ * if it lies in one, and otherwise to the image, which has been taken. */
+int operand_split_result(struct operand_image *operand, enum rma_verb verb,
+                         struct exposure *exposure, struct rma_buffer *buffer);
 
 /* The two halves of a download. They do nothing without an image. */
 int operand_start_download(struct operand_image *operand);

@@ -1,7 +1,8 @@
-/* Device memory that a rank has attached to a dynamic window, as the origins know it. */
+/* Device memory that a rank exposes, as the origins of a dynamic window know it. */
 #ifndef GPUMPI_RMA_REGION_H
 #define GPUMPI_RMA_REGION_H
 
+#include "core/sizes.h"
 #include "rma/elements.h"
 #include "rma/rma.h"
 
@@ -12,26 +13,35 @@ struct region {
     MPI_Aint shadow; /* what the host MPI has in its place, or 0 if origins map it */
 };
 
+static inline bool region_holds(const struct region *region, struct byte_range range)
+{
+    return byte_range_lies_within(range, region->address, region->bytes);
+}
+
 /* Whether it holds the first or the last byte of the range. */
 static inline bool region_meets(const struct region *region, struct byte_range range)
 {
-    struct byte_range first = {range.first, 1};
-    struct byte_range last = {(MPI_Aint)((size_t)range.first + range.bytes - 1), 1};
-    return byte_range_lies_within(first, region->address, region->bytes) ||
-           byte_range_lies_within(last, region->address, region->bytes);
+    return region_holds(region, (struct byte_range){range.first, 1}) ||
+           region_holds(region, byte_range_last(range));
 }
 
-/* Refuses a target whose `range` leaves the region. */
-static inline int region_check(const struct region *region, const struct rma_target *target,
-                               struct byte_range range)
+/* It has no bytes if they do not overlap. */
+static inline struct byte_range region_overlap(const struct region *region, struct byte_range range)
 {
-    if (byte_range_lies_within(range, region->address, region->bytes))
-        return 0;
+    size_t first = larger((size_t)region->address, (size_t)range.first);
+    size_t end =
+        smaller((size_t)region->address + region->bytes, (size_t)range.first + range.bytes);
+    return (struct byte_range){(MPI_Aint)first, first < end ? end - first : 0};
+}
+
+/* The error for a target that lies partly in a region. */
+static inline int region_refuse(const struct rma_target *target)
+{
     return fail(MPI_ERR_RMA_RANGE,
-                "target_disp: %lld items at address %#llx reach outside the %zu bytes of device "
-                "memory that rank %d has attached there; keep an access within one region",
-                (long long)target->count, (unsigned long long)target->displacement, region->bytes,
-                target->rank);
+                "target_disp: %lld items at address %#llx reach outside the device memory that "
+                "rank %d has attached there; keep an access within the attached parts of one "
+                "allocation, and each number of an accumulate within one part",
+                (long long)target->count, (unsigned long long)target->displacement, target->rank);
 }
 
 /* The displacement that names the same bytes in its shadow. */

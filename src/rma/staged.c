@@ -299,22 +299,37 @@ static void *shared_source(const struct staged_access *record)
 /* Where a fence does not hold the other ranks back, they may read a result that lies in this rank's
  * window before it could be stored. So the host MPI writes it there itself: to managed memory, or
  * to the public copy of a shadow. That gets no spare room, which MPICH would fill. */
-static int place_result(struct window *window, const struct operand_image *result,
-                        struct rma_buffer *buffer, bool *placed)
+static int place_result(struct staged_access *record, bool *placed)
 {
+    struct window *window = record->window;
+    struct operand_image *result = &record->operands[RMA_RESULT];
+    struct rma_buffer *buffer = &record->access.buffers[RMA_RESULT];
     const struct view *view = &result->view;
     size_t size = view->type->size;
     if (window->direct || window->notes || window->host_locks)
         return 0;
     *placed = view->memory.kind == MEMORY_MANAGED && !view->scattered;
-    if (*placed || !window->fenced || result->fetched == 0 || result->fetched % size != 0)
+    if (*placed || !window->exposure || !window->fenced || result->fetched == 0)
         return 0;
-    MPI_Count count = (MPI_Count)(result->fetched / size);
-    void *alias;
-    TRY(exposure_alias(window->exposure, view, count, &alias));
-    *placed = alias != NULL;
-    if (alias)
-        *buffer = (struct rma_buffer){buffer->name, alias, count, buffer->type};
+    MPI_Count count = (MPI_Count)((result->fetched + size - 1) / size);
+    struct byte_range range;
+    struct region shadowed;
+    TRY(elements_locate(view->type, count, (MPI_Aint)view->base, &range));
+    if (!exposure_find_shadow(window->exposure, range, &shadowed))
+        return 0;
+    TRY(view_await_user_work(view));
+    TRY(exposure_publish_range(window->exposure, range));
+    enum rma_verb verb = record->access.verb;
+    if (region_holds(&shadowed, range) && result->fetched % size == 0) {
+        *placed = true;
+        buffer->at = (void *)region_redirect(&shadowed, (MPI_Aint)view->base);
+        buffer->count = count;
+    } else if (verb == RMA_GET || verb == RMA_GET_ACCUMULATE) {
+        *placed = true;
+        TRY(operand_lay_out(result, verb, buffer));
+        TRY(take_image(record, RMA_RESULT));
+        TRY(operand_split_result(result, verb, window->exposure, buffer));
+    }
     return 0;
 }
 
@@ -326,7 +341,7 @@ static int plan_image(struct staged_access *record, enum rma_role role, bool sha
     if (role == RMA_RESULT) {
         bool placed = false;
         TRY(operand_measure_result(operand, &record->access.target));
-        TRY(place_result(record->window, operand, buffer, &placed));
+        TRY(place_result(record, &placed));
         if (placed)
             return 0;
     }

@@ -268,6 +268,215 @@ static void windows_past_the_limit_take_host_memory(void)
     buffer_free(&memory);
 }
 
+/* It leaves none for a directory. */
+static void window_may_take_the_last_communicator(void)
+{
+    static MPI_Comm taken[1 << 15];
+    int count = 0;
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    while (count < LENGTH(taken) && MPI_Comm_dup(MPI_COMM_SELF, &taken[count]) == MPI_SUCCESS)
+        count++;
+    EXPECT(count < LENGTH(taken));
+    MPI_Comm_free(&taken[--count]);
+    MPI_Win win = dynamic_window();
+    check_attached(win, MEM_HOST);
+    MPI_Win_free(&win);
+    while (count)
+        MPI_Comm_free(&taken[--count]);
+}
+
+/* Rank 1 never uses CUDA, in this case or before it. */
+static void rank_without_cuda_reaches_attached_device_memory(void)
+{
+    int cells[] = {1, 2, 3}, found = 0;
+    struct buffer memory = buffer_from(test_rank == 1 ? MEM_HOST : MEM_DEVICE, cells, sizeof cells);
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, memory.data, sizeof cells);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    for (enum epoch epoch = 0; epoch < EPOCHS; epoch++) {
+        test_context("epoch %d", epoch);
+        int value = 10 + (int)epoch;
+        epoch_open(epoch, win);
+        MPI_Put(&value, 1, MPI_INT, next_rank(), address, 1, MPI_INT, win);
+        MPI_Accumulate(&value, 1, MPI_INT, next_rank(), address + 4, 1, MPI_INT, MPI_SUM, win);
+        MPI_Get(&found, 1, MPI_INT, next_rank(), address + 8, 1, MPI_INT, win);
+        epoch_close(epoch, win);
+        cells[0] = value;
+        cells[1] += value;
+        EXPECT_CONTENTS(&memory, cells);
+        EXPECT_EQ(found, cells[2]);
+        buffer_write(&memory, 8, &value, sizeof value);
+        cells[2] = value;
+    }
+    MPI_Win_detach(win, memory.data);
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+/* CUDA refuses rank 1 every mapping. */
+static void memory_attached_after_a_refusal_is_shadowed(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer memory = buffer_new(MEM_DEVICE, 8);
+    MPI_Win win = dynamic_window();
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_attach(win, memory.data, 8);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    epoch_open(EPOCH_LOCK, win);
+    if (test_rank == 1)
+        EXPECT_CLASS(MPI_Put("", 1, MPI_CHAR, next_rank(), address, 1, MPI_CHAR, win),
+                     MPI_ERR_RMA_ATTACH);
+    epoch_close(EPOCH_LOCK, win);
+    check_attached(win, MEM_DEVICE);
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+enum {
+    CELLS = 9000 /* of an array that is attached in three parts */
+};
+
+/* Each step touches every `stride`th cell. */
+static void check_accesses_across_regions(enum mem_kind kind, enum mem_kind own, int stride)
+{
+    static const size_t edges[] = {0, 3001, 3004, CELLS};
+    static int cells[CELLS], values[CELLS], fetched[CELLS];
+    int count = CELLS / stride;
+    for (int index = 0; index < CELLS; index++) {
+        cells[index] = -index;
+        values[index] = index + 1;
+        fetched[index] = 2 * values[index];
+    }
+    struct buffer memory = buffer_from(kind, cells, sizeof cells);
+    struct buffer out = buffer_from(own, values, count * sizeof(int));
+    struct buffer in = buffer_new(own, out.size);
+    MPI_Datatype type = strided(count, stride, MPI_INT);
+    MPI_Request request;
+    MPI_Win win = dynamic_window();
+    for (int part = 0; part + 1 < LENGTH(edges); part++)
+        MPI_Win_attach(win, buffer_at(&memory, edges[part] * sizeof(int)),
+                       (MPI_Aint)((edges[part + 1] - edges[part]) * sizeof(int)));
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    epoch_open(EPOCH_FENCE, win);
+    MPI_Put(out.data, count, MPI_INT, next_rank(), address, 1, type, win);
+    epoch_close(EPOCH_FENCE, win);
+    epoch_open(EPOCH_LOCK, win);
+    /* Open MPI 4.1.4 corrupts the heap when an accumulate fetches from a type with gaps. */
+    bool is_shadowed = !test_is_bare() && *(int *)attribute(win, MPI_WIN_MODEL) == MPI_WIN_SEPARATE;
+    bool is_refused = is_shadowed && test_mpi_is("Open MPI 4");
+    if (stride == 1) {
+        MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+        EXPECT_CLASS(MPI_Get_accumulate(out.data, count, MPI_INT, in.data, count, MPI_INT,
+                                        next_rank(), address, count, MPI_INT, MPI_SUM, win),
+                     is_refused ? MPI_ERR_RMA_RANGE : MPI_SUCCESS);
+        MPI_Win_set_errhandler(win, MPI_ERRORS_ARE_FATAL);
+    }
+    if (stride > 1 || is_refused)
+        MPI_Accumulate(out.data, count, MPI_INT, next_rank(), address, 1, type, MPI_SUM, win);
+    MPI_Win_flush(next_rank(), win);
+    if (stride == 1 && !is_refused)
+        EXPECT_CONTENTS(&in, values);
+    /* The host MPI may complete a request early for a type with gaps; see docs/guarantees.md. */
+    if (stride == 1) {
+        MPI_Rget(in.data, count, MPI_INT, next_rank(), address, count, MPI_INT, win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Get(in.data, count, MPI_INT, next_rank(), address, 1, type, win);
+        MPI_Win_flush(next_rank(), win);
+    }
+    EXPECT_CONTENTS(&in, fetched);
+    epoch_close(EPOCH_LOCK, win);
+    for (int index = 0; index < count; index++)
+        cells[(size_t)index * stride] = fetched[index];
+    EXPECT_CONTENTS(&memory, cells);
+    MPI_Win_free(&win);
+    MPI_Type_free(&type);
+    buffer_free(&memory);
+    buffer_free(&out);
+    buffer_free(&in);
+}
+
+/* Each region holds one pair, whose data has a gap. */
+static void check_pairs_across_regions(enum mem_kind kind)
+{
+    struct {
+        short value;
+        int index;
+    } own[] = {{1, 10}, {5, 11}}, offered[] = {{2, 20}, {4, 21}};
+    struct buffer memory = buffer_from(kind, own, sizeof own);
+    MPI_Win win = dynamic_window();
+    for (int part = 0; part < LENGTH(own); part++)
+        MPI_Win_attach(win, buffer_at(&memory, part * sizeof *own), sizeof *own);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    epoch_open(EPOCH_LOCK, win);
+    MPI_Accumulate(offered, 2, MPI_SHORT_INT, next_rank(), address, 2, MPI_SHORT_INT, MPI_MAXLOC,
+                   win);
+    epoch_close(EPOCH_LOCK, win);
+    MPI_Win_free(&win);
+    buffer_read(&memory, 0, own, sizeof own);
+    EXPECT(own[0].value == 2 && own[0].index == 20 && own[1].value == 5 && own[1].index == 11);
+    buffer_free(&memory);
+}
+
+static bool host_memory_may_be_spanned(void)
+{
+    static char halves[2][1 << 16], data[sizeof halves];
+    MPI_Win win = dynamic_window();
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    for (int half = 0; half < 2; half++)
+        MPI_Win_attach(win, halves[half], sizeof *halves);
+    MPI_Aint address = from_next((MPI_Aint)halves);
+    epoch_open(EPOCH_LOCK, win);
+    int code =
+        MPI_Put(data, sizeof data, MPI_BYTE, next_rank(), address, sizeof data, MPI_BYTE, win);
+    epoch_close(EPOCH_LOCK, win);
+    MPI_Win_free(&win);
+    MPI_Allreduce(MPI_IN_PLACE, &code, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    return code == MPI_SUCCESS;
+}
+
+static void access_may_span_regions_of_one_array(void)
+{
+    if (!host_memory_may_be_spanned()) {
+        test_skip("the host MPI refuses that for host memory, as osc rdma of Open MPI 4.1.4 does");
+        return;
+    }
+    for (int variant = 0; variant < 8; variant++) {
+        test_context("variant %d", variant);
+        check_accesses_across_regions(variant & 1 ? MEM_POOL : MEM_DEVICE,
+                                      variant & 2 ? MEM_DEVICE : MEM_HOST, variant & 4 ? 2 : 1);
+    }
+    /* Open MPI 4.1.4 and 5.0.11 corrupt the heap with pairs that have gaps, of host memory too. */
+    if (!test_mpi_is("Open MPI"))
+        for_each_route(check_pairs_across_regions);
+}
+
+/* Of the five cells of the result, the middle one is not attached. The previous rank reads the two
+ * regions in the epoch that the second fence opens. */
+static void result_across_own_regions_is_there_after_the_fence(void)
+{
+    int cells[10] = {10 + test_rank, 20 + test_rank, 30, 40 + test_rank, 50 + test_rank}, found[2];
+    struct buffer memory = buffer_from(MEM_POOL, cells, sizeof cells);
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, memory.data, 7 * sizeof(int));
+    MPI_Win_attach(win, buffer_at(&memory, 8 * sizeof(int)), 2 * sizeof(int));
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    MPI_Win_fence(0, win);
+    MPI_Get(buffer_at(&memory, 5 * sizeof(int)), 5, MPI_INT, next_rank(), address, 5, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    MPI_Get(&found[0], 1, MPI_INT, next_rank(), address + 24, 1, MPI_INT, win);
+    MPI_Get(&found[1], 1, MPI_INT, next_rank(), address + 32, 1, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    EXPECT_EQ(found[0], 20 + (test_rank + 2) % test_ranks);
+    EXPECT_EQ(found[1], 40 + (test_rank + 2) % test_ranks);
+    for (int index = 0; index < 5; index++)
+        cells[5 + index] = 10 * (index + 1) + (index == 2 ? 0 : next_rank());
+    EXPECT_CONTENTS(&memory, cells);
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
 static void window_of_host_memory_may_be_left_to_finalize(void)
 {
     check_attached(dynamic_window(), MEM_HOST);
@@ -286,7 +495,12 @@ TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
           TEST_CASE(one_lock_guards_attached_device_memory),
           TEST_CASE(each_access_finds_its_region), TEST_CASE(regions_come_and_go_within_an_epoch),
           TEST_CASE(result_in_own_region_is_there_after_the_fence),
+          TEST_CASE(result_across_own_regions_is_there_after_the_fence),
+          TEST_CASE(access_may_span_regions_of_one_array),
           TEST_CASE(access_past_a_shadowed_region_is_refused),
+          TEST_CASE_BY_NAME(rank_without_cuda_reaches_attached_device_memory),
+          TEST_CASE_BY_NAME(memory_attached_after_a_refusal_is_shadowed),
+          TEST_CASE_BY_NAME(window_may_take_the_last_communicator),
           TEST_CASE_BY_NAME(host_memory_can_take_the_address_of_a_region),
           TEST_CASE_BY_NAME(windows_past_the_limit_take_host_memory),
           TEST_CASE_BY_NAME(window_of_host_memory_may_be_left_to_finalize),

@@ -23,6 +23,12 @@ run("dynamic", GPUMPI_STAGING="auto,rma=pipeline", cases="every_kind*,each*,regi
 run("dynamic", nodes="ab", cases="windows_past_the_limit_take_host_memory")
 run("dynamic", GPUMPI_STAGING="auto,rma=pipeline", only="sim",
     cases="host_memory_can_take_the_address_of_a_region")
+run("dynamic", GPUMPI_STAGING="auto,rma=pipeline", mpi="mpich",
+    cases="window_may_take_the_last_communicator")
+run("dynamic", cases="rank_without_cuda_reaches_attached_device_memory",
+    each=[{}, dict(CUDA_VISIBLE_DEVICES={1: "-1"}, GPUMPI_SIM_DEVICES={1: 0})])
+run("dynamic", cases="memory_attached_after_a_refusal_is_shadowed", only="sim",
+    GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
 run("dynamic", nodes="ab", cases="window_of_host_memory_may_be_left_to_finalize")
 run("dynamic", GPUMPI_STAGING="whole", cases="attach_where_ranks_may_lack_gpumpi",
     fatal="MPI_Win_attach.*base.*MPI_Win_create")

@@ -360,6 +360,52 @@ static void result_in_own_window_is_exposed_by_the_same_fence(void)
     }
 }
 
+enum {
+    EDGE_WINDOW = 4 /* cells, which start at that index too */
+};
+
+/* Rank 0 fetches three values into one item, from cell `first` on. That of a Get has room for four.
+ * MPICH 4.0.2 aborts at such room in an accumulate, of host memory too. */
+static void check_result_across_the_edge(enum mem_kind kind, int first, int stride, bool atomic)
+{
+    int cells[3 * EDGE_WINDOW], relayed[EDGE_WINDOW];
+    for (int index = 0; index < LENGTH(cells); index++)
+        cells[index] = 100 * test_rank + index;
+    struct buffer memory = buffer_from(kind, cells, sizeof cells);
+    MPI_Datatype type = strided(atomic ? 3 : 4, stride, MPI_INT);
+    void *result = buffer_at(&memory, first * sizeof(int));
+    MPI_Win win;
+    MPI_Win_create(buffer_at(&memory, EDGE_WINDOW * sizeof(int)), EDGE_WINDOW * sizeof(int),
+                   sizeof(int), MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_fence(0, win);
+    if (test_rank == 0 && atomic)
+        MPI_Get_accumulate(NULL, 0, MPI_INT, result, 1, type, 1, 0, 3, MPI_INT, MPI_NO_OP, win);
+    else if (test_rank == 0)
+        MPI_Get(result, 1, type, 1, 0, 3, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    MPI_Get(relayed, EDGE_WINDOW, MPI_INT, 0, 0, EDGE_WINDOW, MPI_INT, win);
+    MPI_Win_fence(0, win);
+    for (int index = 0; index < LENGTH(cells); index++)
+        cells[index] = index;
+    for (int index = 0; index < 3; index++)
+        cells[first + index * stride] = 100 + EDGE_WINDOW + index;
+    EXPECT(memcmp(relayed, &cells[EDGE_WINDOW], sizeof relayed) == 0);
+    if (test_rank == 0)
+        EXPECT_CONTENTS(&memory, cells);
+    MPI_Win_free(&win);
+    MPI_Type_free(&type);
+    buffer_free(&memory);
+}
+
+ROUTED_CASE(result_across_the_edge_of_own_window_is_exposed_by_the_same_fence)
+{
+    static const int shapes[][2] = {{3, 1}, {4, 1}, {6, 1}, {2, 3}, {5, 2}};
+    for (int index = 0; index < 2 * LENGTH(shapes); index++) {
+        test_context("%s memory, variant %d", mem_kind_name(kind), index);
+        check_result_across_the_edge(kind, shapes[index / 2][0], shapes[index / 2][1], index % 2);
+    }
+}
+
 /* The window is the first half of the memory. The room for a result ends first inside the window
  * and then past it, while the data stays inside. */
 ROUTED_CASE(short_get_into_own_window_is_exposed_and_spares_the_rest)
@@ -610,6 +656,7 @@ TEST_MAIN(TEST_CASE(data_arrives_in_every_kind_of_epoch), TEST_CASE(every_size_a
           TEST_CASE(flush_of_all_targets_completes_large_gets),
           TEST_CASE(many_large_puts_in_one_epoch_all_arrive),
           TEST_CASE(result_in_own_window_is_exposed_by_the_same_fence),
+          TEST_CASE(result_across_the_edge_of_own_window_is_exposed_by_the_same_fence),
           TEST_CASE(short_get_into_own_window_is_exposed_and_spares_the_rest),
           TEST_CASE(put_to_self_is_seen_after_a_flush), TEST_CASE(other_ranks_may_expose_nothing),
           TEST_CASE(device_buffers_reach_allocated_and_dynamic_windows),

@@ -1,0 +1,28 @@
+/* Describes data anew for the host MPI, where its parts have stand-ins that do not lie as the parts
+ * do: in two shadows, or in a shadow and an image. */
+#ifndef GPUMPI_RMA_RELOCATE_H
+#define GPUMPI_RMA_RELOCATE_H
+
+#include "rma/elements.h"
+
+/* The first `bytes` packed bytes of `count` items at `address`. There must be some. */
+struct relocation {
+    struct datatype *type;
+    MPI_Count count;
+    MPI_Aint address;
+    size_t bytes;
+    struct datatype *element; /* predefined, and never cut: that of the type, or MPI_BYTE */
+    /* Replaces a part with the stand-in for one or more of its first elements. `packed` is where
+     * the part starts among the packed bytes. An element covers its true extent. */
+    int (*place)(const struct relocation *relocation, size_t packed, struct byte_range *part);
+    void *user;
+};
+
+/* One of `*type` at `*address` describes the stand-ins. The caller releases the type. */
+int relocate(const struct relocation *relocation, MPI_Aint *address, struct datatype **type);
+
+/* How many of the part's first bytes are whole elements within [first, first + bytes). */
+size_t relocation_reach(const struct relocation *relocation, struct byte_range part, MPI_Aint first,
+                        size_t bytes);
+
+#endif
