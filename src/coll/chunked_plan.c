@@ -86,11 +86,11 @@ static bool post_chunks(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
     struct chunks *chunks = &e->chunked.exchange.chunks;
+    if (e->chunked.tails) {
+        exchange_download_ahead(&e->chunked.exchange);
+        tails_advance(e->chunked.tails);
+    }
     if (!plan->in_engine) {
-        if (e->chunked.tails) {
-            exchange_download_ahead(&e->chunked.exchange);
-            tails_advance(e->chunked.tails);
-        }
         (void)BLOCKING(chunks_run(chunks));
         return true;
     }

@@ -149,7 +149,7 @@ void chunked_open(struct execution *e)
         .is_irregular = !is_regular,
         .tails = e->chunked.tails,
         .function = c->function,
-        .in_place = e->chunked.tails && c->in_place,
+        .in_place = e->chunked.tails && c->in_place && !e->chunked.has_private_comm,
         .is_blocking = e->call.form == CALL_BLOCKING,
         .omitted = &c->root,
         .omitted_count = is_regular && is_rooted && c->keeps_own,

@@ -100,8 +100,8 @@ static int download(void *user, struct chunk *chunk)
 static int upload(void *user, struct chunk *chunk)
 {
     struct exchange *x = user;
-    if (x->tails)
-        tails_unguard(x->tails);
+    if (x->tails && !tails_unguard(x->tails))
+        return CHUNK_NOT_YET;
     if (x->recv.blocks && x->recv.view && !x->recv.direct && !x->error && !x->chunks.error)
         error_keep(x->origin, &x->error, copy_side(x, &x->recv, chunk, STREAM_UP));
     return 0;
@@ -234,7 +234,7 @@ static int call_host(void *user, struct chunk *chunk)
 static char *plain_host_memory(const struct exchange *x, const struct exchange_side *side)
 {
     if (x->is_irregular)
-        return irregular_host_base(side);
+        return irregular_host_base(x, side);
     return side->blocks && side->view && !view_on_device(side->view) ? side->view->contiguous
                                                                      : NULL;
 }

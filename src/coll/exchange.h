@@ -52,7 +52,7 @@ struct exchange {
     bool is_irregular;
     /* Set if an irregular call has one chunk, of at most `block_bytes` from each block, and the
      * rest goes as coll/tails.h says. Ranks without a tail may be making the program's own call, so
-     * the chunk goes by the same function, in place if that is. */
+     * the chunk goes by the same function, and then in place if that is. */
     struct tails *tails;
     const struct coll_function *function;
     bool in_place;

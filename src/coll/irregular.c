@@ -55,7 +55,7 @@ size_t irregular_note_bytes(const struct exchange *x)
     return 2 * NOTE_BYTES_PER_BLOCK * x->size;
 }
 
-char *irregular_host_base(const struct exchange_side *side)
+char *irregular_host_base(const struct exchange *x, const struct exchange_side *side)
 {
     char *low = NULL, *high = NULL;
     for (int index = 0; side->view && index < side->blocks; index++) {
@@ -65,6 +65,8 @@ char *irregular_host_base(const struct exchange_side *side)
         if (!block->view || view_on_device(block->view) || !block->view->contiguous)
             return NULL;
         char *at = block->view->contiguous + block->offset;
+        if (low && has_one_count(x) && at != low + (index - first_used(side)) * block->bytes)
+            return NULL;
         low = !low || at < low ? at : low;
         high = !high || at + block->bytes > high ? at + block->bytes : high;
     }
@@ -165,7 +167,8 @@ static int describe_evenly(const struct exchange *x, const struct exchange_side 
                            const struct varied_argument *varied, struct even_argument *even)
 {
     const struct exchange_side *other = side == &x->send ? &x->recv : &x->send;
-    int head = (int)pitch_of(x, side->blocks ? side : other);
+    bool has_peers = x->tails->lanes[side == &x->send ? SENDING : RECEIVING].has_peers;
+    int head = (int)pitch_of(x, has_peers ? side : other);
     *even =
         (struct even_argument){side->blocks ? varied->at : (char *)varied->counts, head, MPI_BYTE};
     if (!side->direct || side->blocks == 1)

@@ -16,8 +16,9 @@ size_t irregular_chunk_bytes(const struct exchange *x, const struct exchange_sid
 /* What a chunk's `notes` must hold. */
 size_t irregular_note_bytes(const struct exchange *x);
 
-/* If the blocks are contiguous host memory that an int can span, the lowest of them; else NULL. */
-char *irregular_host_base(const struct exchange_side *side);
+/* If the blocks are contiguous host memory that the host's call can describe, the lowest of them;
+ * else NULL. */
+char *irregular_host_base(const struct exchange *x, const struct exchange_side *side);
 
 /* Queues the copies between a chunk's slices and `packed`, many of them in one launch. */
 int irregular_copy(const struct exchange *x, const struct exchange_side *side,

@@ -13,7 +13,7 @@
 enum {
     PAIR_TAG_WORDS = 16,
     PAIR_TAG_RANGES = 64 * PAIR_TAG_WORDS,
-    PAIR_TAGS_PER_CALL = 2
+    PAIR_TAGS_PER_CALL = 16
 };
 
 /* What a communicator's ranks have agreed on. A zeroed record has no tags. */

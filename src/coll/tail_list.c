@@ -6,9 +6,12 @@
 #include "coll/slices.h"
 #include "coll/tails.h"
 #include "core/job.h"
+#include "core/quirks.h"
 
 /* A shorter block takes little longer than the messages that a tail would add. */
 #define SHORTEST_SHARE ((size_t)64 << 10)
+
+#define LONGEST_IN_ONE_PACKET ((size_t)1 << 10)
 
 /* A rank's heads together are a chunk and a half, so that few blocks of a round size end just where
  * their tails would begin. Displacements must fit an int. */
@@ -26,46 +29,56 @@ static size_t longest_short_block(const struct collective *c, const struct pair_
     return head_bytes(c, tags) - TAIL_GUARD_BYTES;
 }
 
-/* 0 for an invalid one. */
-static size_t type_size(MPI_Datatype handle)
+struct call_sizes {
+    size_t longest_block, largest_side;
+    bool refuses_bytes;
+};
+
+/* Returns their bytes. Counts so large that those overflow are refused later. */
+static size_t measure_blocks(struct call_sizes *sizes, enum half half, MPI_Datatype handle,
+                             size_t longest_count, size_t total_count)
 {
     struct datatype *type;
-    if (datatype_get(handle, &type) || !type)
+    if (!total_count || datatype_get(handle, &type) || !type)
         return 0;
     size_t size = type->size;
+    sizes->longest_block = larger(sizes->longest_block, longest_count * size);
+    if (half == RECEIVING && quirks.mixed_types_refuse_bytes &&
+        longest_count * size > LONGEST_IN_ONE_PACKET && datatype_bytewise(type) != type->handle)
+        sizes->refuses_bytes = true;
     datatype_release(type);
-    return size;
+    return total_count * size;
 }
 
-/* Counts so large that they overflow are refused later. */
-static void measure_side(const struct collective *c, const struct side *side, size_t *longest,
-                         size_t *largest_total)
+static void measure_side(struct call_sizes *sizes, const struct collective *c, enum half half)
 {
+    const struct side *side = collective_side(c, half);
     const struct blocks *blocks = &side->blocks;
+    size_t bytes = 0, longest_count = 0, total_count = 0;
     if (!side->syntax || (side_varies(side) && !blocks->counts) ||
         (side->syntax->types && !blocks->types))
         return;
-    size_t total = 0, size = side->syntax->types ? 0 : type_size(blocks->type);
     for (int block = 0; block < side->length; block++) {
-        if (!side_has_data(c, side, block))
-            continue;
-        size_t bytes = side_count(side, block) *
-                       (side->syntax->types ? type_size(blocks->types[block]) : size);
-        *longest = larger(*longest, bytes);
-        total += bytes;
+        size_t count = side_has_data(c, side, block) ? side_count(side, block) : 0;
+        longest_count = larger(longest_count, count);
+        total_count += count;
+        if (side->syntax->types)
+            bytes += measure_blocks(sizes, half, blocks->types[block], count, count);
     }
-    *largest_total = larger(*largest_total, total);
+    if (!side->syntax->types)
+        bytes = measure_blocks(sizes, half, blocks->type, longest_count, total_count);
+    sizes->largest_side = larger(sizes->largest_side, bytes);
 }
 
 bool tails_are_wanted(const struct collective *c, const struct pair_tags *tags)
 {
-    size_t longest = 0, total = 0;
+    struct call_sizes sizes = {0};
     if (!collective_arrays_are_host(c))
         return false;
-    measure_side(c, &c->send, &longest, &total);
-    measure_side(c, &c->recv, &longest, &total);
-    return longest > longest_short_block(c, tags) ||
-           (c->on_device && algorithm_fills_chunks(total));
+    measure_side(&sizes, c, SENDING);
+    measure_side(&sizes, c, RECEIVING);
+    return sizes.longest_block > longest_short_block(c, tags) || sizes.refuses_bytes ||
+           (c->on_device && algorithm_fills_chunks(sizes.largest_side));
 }
 
 /* An edge is a block's way to or from one other rank. */
@@ -84,13 +97,35 @@ static int peer_of_edge(const struct collective *c, enum half half, int edge)
     return peer == EVERY_PEER ? edge : peer;
 }
 
-/* Between the same two ranks, edges go in the sender's order. On a grid, what one rank sends down a
+/* What both ends call it among the edges between them. On a grid, what one rank sends down a
  * dimension the other receives from above. */
-static uint64_t key_of_edge(const struct collective *c, enum half half, int edge, int peer)
+static unsigned number_of_edge(const struct collective *c, enum half half, int edge)
 {
-    bool is_mirrored = half == RECEIVING && collective_is_neighbourly(c) && c->comm->is_cartesian;
+    if (!collective_is_neighbourly(c))
+        return 0;
+    if (c->comm->is_cartesian)
+        return edge ^ (half == RECEIVING);
+    return neighbours_count_earlier(half == SENDING ? &c->comm->destinations : &c->comm->sources,
+                                    edge);
+}
+
+/* Edges between the same two ranks differ in tag, so that room to spare in one takes no piece of
+ * another. */
+static struct tail tail_of_edge(const struct collective *c, enum half half, int edge, int block)
+{
+    int peer = peer_of_edge(c, half, edge);
+    unsigned number = number_of_edge(c, half, edge);
     uint64_t turn = ((uint64_t)c->comm->rank + peer) % c->comm->size;
-    return turn << 32 | (unsigned)(edge ^ is_mirrored);
+    return (struct tail){block, peer, (int)(2 * number % PAIR_TAGS_PER_CALL),
+                         .key = turn << 32 | number};
+}
+
+static bool has_peers(const struct collective *c, enum half half)
+{
+    for (int edge = 0; edge < count_edges(c, half); edge++)
+        if (peer_of_edge(c, half, edge) != MPI_PROC_NULL)
+            return true;
+    return false;
 }
 
 static int compare_keys(const void *a, const void *b)
@@ -110,7 +145,7 @@ static int list_lane(const struct collective *c, enum half half, size_t longest_
         if (peer == MPI_PROC_NULL || side_bytes(c, side, block) <= longest_short)
             continue;
         if (list)
-            list[count] = (struct tail){block, peer, .key = key_of_edge(c, half, edge, peer)};
+            list[count] = tail_of_edge(c, half, edge, block);
         count++;
     }
     if (list)
@@ -141,11 +176,13 @@ int tails_list(const struct collective *c, const struct pair_tags *tags, unsigne
         (struct tails *)call_scratch(call, NULL, sizeof *tails + count * sizeof(struct tail)).at;
     if (!tails)
         return fail_no_memory();
-    *tails = (struct tails){.call_number = call_number, .head_bytes = head_bytes(c, tags)};
+    *tails = (struct tails){
+        .call_number = call_number, .head_bytes = head_bytes(c, tags), .in_place = c->in_place};
     struct tail *list = (struct tail *)(tails + 1), *rest = list;
     for (enum half half = 0; half < HALVES; half++) {
         tails->lanes[half].list = rest;
         tails->lanes[half].count = list_lane(c, half, longest_short, rest);
+        tails->lanes[half].has_peers = has_peers(c, half);
         rest += tails->lanes[half].count;
     }
     *listed = tails;

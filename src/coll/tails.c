@@ -8,17 +8,22 @@
 #define SHORTEST_PIECE ((size_t)256 << 10)
 #define WINDOW 6
 
-enum {
-    NOTICE_TAG,
-    PIECE_TAG
-};
-
 /* A chunk's notes. */
 struct piece {
     struct tail *tail;
     size_t offset;       /* in the block */
     MPI_Request request; /* of a receive */
 };
+
+static int notice_tag(const struct tails *tails, const struct tail *tail)
+{
+    return tails->tag + tail->tag;
+}
+
+static int piece_tag(const struct tails *tails, const struct piece *piece)
+{
+    return notice_tag(tails, piece->tail) + 1;
+}
 
 static size_t piece_bytes(void)
 {
@@ -120,7 +125,7 @@ static int send_piece(void *user, struct chunk *chunk)
     tails->lanes[SENDING].posted++;
     int result =
         host.Isend(plain ? plain + piece->offset : chunk->out.spot.at, bytes, MPI_BYTE,
-                   piece->tail->rank, tails->tag + PIECE_TAG, tails->comm, &chunk->request);
+                   piece->tail->rank, piece_tag(tails, piece), tails->comm, &chunk->request);
     if (result)
         chunk->request = MPI_REQUEST_NULL;
     return chunks_host_error(result);
@@ -152,7 +157,7 @@ static int post_receive(void *user, struct chunk *chunk)
             TRY(pool_take(NULL, piece_bytes(), &tails->sink));
         at = tails->sink.spot.at;
     }
-    int result = host.Irecv(at, (int)bytes, MPI_BYTE, piece->tail->rank, tails->tag + PIECE_TAG,
+    int result = host.Irecv(at, (int)bytes, MPI_BYTE, piece->tail->rank, piece_tag(tails, piece),
                             tails->comm, &piece->request);
     if (result)
         piece->request = MPI_REQUEST_NULL;
@@ -163,8 +168,8 @@ static int post_receive(void *user, struct chunk *chunk)
 static bool may_overwrite(const struct tails *tails, const struct chunk *chunk)
 {
     const struct tail_lane *sends = &tails->lanes[SENDING];
-    return !tails->x->overlaps || tails->x->pattern != PATTERN_ALLTOALL ||
-           sends->posted > chunk->index || sends->posted == sends->chunks.plan.end;
+    return !tails->in_place || sends->posted > chunk->index ||
+           sends->posted == sends->chunks.plan.end;
 }
 
 static int upload(void *user, struct chunk *chunk)
@@ -207,7 +212,10 @@ static void open_lane(struct tails *tails, enum half half, const struct exchange
     struct chunk_buffer *bounce = half == SENDING ? &plan.out : &plan.in;
     for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
         const struct exchange_block *block = block_of(tails, half, tail);
-        *tail = (struct tail){tail->block, tail->rank, .pieces = count_pieces(tails, block->bytes),
+        *tail = (struct tail){tail->block,
+                              tail->rank,
+                              tail->tag,
+                              .pieces = count_pieces(tails, block->bytes),
                               .notice = {block->bytes, tails->call_number},
                               .notice_request = MPI_REQUEST_NULL};
         plan.end += tail->pieces;
@@ -219,7 +227,7 @@ static void open_lane(struct tails *tails, enum half half, const struct exchange
         plan.streams[0] = &bounce->context->streams[half == SENDING ? STREAM_DOWN : STREAM_UP];
     }
     plan.window = bounce->bytes ? WINDOW : CHUNKS_UNLIMITED;
-    *lane = (struct tail_lane){lane->list, .count = lane->count};
+    *lane = (struct tail_lane){lane->list, lane->count, .has_peers = lane->has_peers};
     chunks_open(&lane->chunks, &plan);
 }
 
@@ -250,23 +258,11 @@ void tails_guard(struct tails *tails, char *heads, const int *offsets)
     }
 }
 
-void tails_unguard(struct tails *tails)
-{
-    struct tail_lane *lane = &tails->lanes[RECEIVING];
-    char guard[TAIL_GUARD_BYTES];
-    make_guard(tails, guard);
-    for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
-        tail->guard_is_intact = tail->guard && !memcmp(tail->guard, guard, TAIL_GUARD_BYTES);
-        if (tail->guard_is_intact)
-            memcpy(tail->guard, tail->under_guard, TAIL_GUARD_BYTES);
-    }
-}
-
 static void post_notices(struct tails *tails, enum half half)
 {
     struct tail_lane *lane = &tails->lanes[half];
-    int tag = tails->tag + NOTICE_TAG;
     for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
+        int tag = notice_tag(tails, tail);
         int result = half == SENDING
                          ? host.Isend(&tail->notice, sizeof tail->notice, MPI_BYTE, tail->rank, tag,
                                       tails->comm, &tail->notice_request)
@@ -315,14 +311,39 @@ static bool test_notice(struct tails *tails, struct tail *tail)
     return done || result != MPI_SUCCESS;
 }
 
-static bool advance_lane(struct tails *tails, enum half half)
+static bool advance_notices(struct tails *tails, enum half half)
 {
     struct tail_lane *lane = &tails->lanes[half];
     for (; lane->noticed < lane->count && test_notice(tails, &lane->list[lane->noticed]);
          lane->noticed++)
         if (half == RECEIVING)
             heed_notice(tails, &lane->list[lane->noticed]);
-    return chunks_advance(&lane->chunks) && lane->noticed == lane->count;
+    return lane->noticed == lane->count;
+}
+
+/* A block may end within the guard. */
+bool tails_unguard(struct tails *tails)
+{
+    struct tail_lane *lane = &tails->lanes[RECEIVING];
+    size_t start = tails->head_bytes - TAIL_GUARD_BYTES;
+    char guard[TAIL_GUARD_BYTES];
+    make_guard(tails, guard);
+    for (struct tail *tail = lane->list + lane->noticed; tail < lane->list + lane->count; tail++)
+        tail->guard_is_intact = tail->guard && !memcmp(tail->guard, guard, TAIL_GUARD_BYTES);
+    if (!advance_notices(tails, RECEIVING))
+        return false;
+    for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
+        size_t covered = smaller(larger(tail->notice.bytes, start) - start, TAIL_GUARD_BYTES);
+        if (tail->guard)
+            memcpy(tail->guard + covered, tail->under_guard + covered, TAIL_GUARD_BYTES - covered);
+    }
+    return true;
+}
+
+static bool advance_lane(struct tails *tails, enum half half)
+{
+    bool all_are_noticed = advance_notices(tails, half);
+    return chunks_advance(&tails->lanes[half].chunks) && all_are_noticed;
 }
 
 bool tails_advance(struct tails *tails)

@@ -28,6 +28,7 @@ enum {
 struct tail {
     int block;    /* an index into the side's list */
     int rank;     /* of the other end, in the `comm` of the tails */
+    int tag;      /* the first of two, counted from the `tag` of the tails */
     uint64_t key; /* sorts it */
     /* For one round. */
     size_t pieces, pieces_cut;
@@ -42,6 +43,7 @@ struct tail {
 struct tail_lane {
     struct tail *list;
     int count;
+    bool has_peers; /* with blocks of any length */
     /* For one round. */
     struct chunks chunks;
     int cutting;   /* the tail whose turn it is */
@@ -54,6 +56,7 @@ struct tails {
     int tag; /* the first of PAIR_TAGS_PER_CALL */
     unsigned call_number;
     size_t head_bytes;
+    bool in_place;
     struct tail_lane lanes[HALVES];
     /* For one round. */
     struct exchange *x;
@@ -65,7 +68,8 @@ struct tails {
 /* tail_list.c, for a call without collective_has_common_sizes. */
 
 /* Whether this rank has a long block; or so much on the device that it gains from the way in which
- * heads are copied. The descriptor need not be an owned one. */
+ * heads are copied; or a type that must not receive the bytes of a peer's heads. The descriptor
+ * need not be an owned one. */
 bool tails_are_wanted(const struct collective *c, const struct pair_tags *tags);
 
 /* Lists them in the call's scratch memory, for a valid and owned descriptor. The messages will go
@@ -78,9 +82,10 @@ int tails_list(const struct collective *c, const struct pair_tags *tags, unsigne
 
 void tails_open(struct tails *tails, struct exchange *x);
 
-/* Go around the host's collective, which will put the head of block `i` at `heads + offsets[i]`. */
+/* Go around the host's collective, which will put the head of block `i` at `heads + offsets[i]`.
+ * Call the second until it returns true. */
 void tails_guard(struct tails *tails, char *heads, const int *offsets);
-void tails_unguard(struct tails *tails);
+bool tails_unguard(struct tails *tails);
 
 /* Does what it can without waiting. Returns true at the end. */
 bool tails_advance(struct tails *tails);

@@ -39,6 +39,7 @@ static const struct {
     {QUIRK(truncation_overruns), LINEAGE_OPEN_MPI | LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(partitions_arrive_early), LINEAGE_OPEN_MPI | LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(restarted_partitions_complete_early), LINEAGE_OPEN_MPI, 0, EVER},
+    {QUIRK(mixed_types_refuse_bytes), LINEAGE_MPICH | LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(dying_types_are_opaque), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(rget_completes_early), LINEAGE_MPICH | LINEAGE_UNKNOWN, 0, V(4, 1)},
     {QUIRK(fetching_accumulate_overruns), LINEAGE_OPEN_MPI, 0, V(5, 0)},

@@ -42,6 +42,9 @@ struct quirks {
     bool partitions_arrive_early;
     /* A restarted partitioned send completes if it is advanced before its partitions are ready. */
     bool restarted_partitions_complete_early;
+    /* A receive whose type mixes members fails as truncated if bytes are sent to it in several
+     * packets. */
+    bool mixed_types_refuse_bytes;
     /* A datatype's constructors cannot be read back from inside its delete callbacks. */
     bool dying_types_are_opaque;
     /* Over UCX, it has been seen to be right with device memory in plain sends and receives. */

@@ -170,7 +170,8 @@ static void a_small_call_on_host_memory_waits_for_no_agreement(void)
 /* Erroneous, but hosts deliver the bytes and programs have come to rely on it. */
 static struct swap swap_with_room_to_spare(MPI_Comm comm, enum mem_kind kind)
 {
-    const int lengths[] = {100, HEAD - 16, HEAD, HEAD + PIECE, HEAD + PIECE + 1, LONG - 1};
+    const int lengths[] = {100,          HEAD - 16,        HEAD - 8, HEAD,
+                           HEAD + PIECE, HEAD + PIECE + 1, LONG - 1};
     struct swap swap = even_swap(comm, kind, LONG);
     for (int from = 0; from < test_ranks; from++)
         for (int to = 0; to < test_ranks; to++)
@@ -189,6 +190,102 @@ static void blocks_may_be_shorter_than_their_room(void)
         swap_run(swap, variant & 1);
     }
     swap_run(even_swap(MPI_COMM_WORLD, MEM_DEVICE, LONG), true);
+}
+
+/* On a ring of two, both neighbours are one rank. */
+static void a_repeated_neighbour_may_have_room_to_spare(void)
+{
+    if (test_mpi_is("MPICH 4")) {
+        test_skip("the host MPI pairs a repeated neighbour's blocks wrongly");
+        return;
+    }
+    const int sent[] = {100, HEAD + PIECE}, room[] = {LONG, LONG}, displs[] = {0, LONG};
+    int dimensions[] = {2, test_ranks / 2}, periodic[] = {true, false}, rank;
+    MPI_Comm grid, ring;
+    MPI_Cart_create(MPI_COMM_WORLD, 2, dimensions, periodic, false, &grid);
+    MPI_Cart_sub(grid, (int[]){true, false}, &ring);
+    MPI_Comm_rank(ring, &rank);
+    struct buffer send = buffer_new(MEM_HOST, 2 * (size_t)LONG);
+    struct buffer recv = buffer_new(MEM_HOST, send.size);
+    char *expected = memset(test_alloc(recv.size), BUFFER_BLANK, recv.size);
+    buffer_fill(&send, rank);
+    MPI_Neighbor_alltoallv(send.data, sent, displs, MPI_BYTE, recv.data, room, displs, MPI_BYTE,
+                           ring);
+    for (int block = 0; block < 2; block++)
+        pattern_write(expected + displs[1 - block], 1 - rank, displs[block], sent[block]);
+    EXPECT_CONTENTS(&recv, expected);
+    free(expected);
+    buffer_free(&send);
+    buffer_free(&recv);
+    MPI_Comm_free(&ring);
+    MPI_Comm_free(&grid);
+}
+
+/* Even ranks send and odd ranks receive, each with a neighbour on its empty side too. */
+static void one_side_among_neighbours_may_be_empty(void)
+{
+    int other = test_rank ^ 1, weight = 1, sent = test_rank % 2 ? 0 : LONG;
+    MPI_Comm pairs;
+    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &other, &weight, 1, &other, &weight,
+                                   MPI_INFO_NULL, false, &pairs);
+    struct buffer send = buffer_new(MEM_HOST, LONG), recv = buffer_new(MEM_HOST, LONG);
+    buffer_fill(&send, test_rank);
+    MPI_Neighbor_allgather(send.data, sent, MPI_BYTE, recv.data, LONG - sent, MPI_BYTE, pairs);
+    EXPECT_PATTERN(&recv, other, LONG - sent);
+    buffer_free(&send);
+    buffer_free(&recv);
+    MPI_Comm_free(&pairs);
+}
+
+/* Rank 1's block is long, and the others' fill several packets. */
+static void short_blocks_of_a_mixed_type_arrive_beside_a_long_one(void)
+{
+    struct located {
+        double value;
+        int index;
+    } *all = test_alloc(LONG * sizeof *all), *own = test_alloc(LONG * sizeof *own);
+    int counts[MOST_RANKS] = {0, LONG / 12, 2000, 1500}, displs[MOST_RANKS] = {0, 0, 1, 2};
+    for (int index = 0; index < LONG; index++)
+        all[index] = (struct located){0.5 * index, -index};
+    MPI_Scatterv(all, counts, displs, MPI_DOUBLE_INT, own, counts[test_rank], MPI_DOUBLE_INT, 0,
+                 MPI_COMM_WORLD);
+    int wrong = 0;
+    for (int index = 0, at = displs[test_rank]; index < counts[test_rank]; index++, at++)
+        wrong += own[index].value != 0.5 * at || own[index].index != -at;
+    EXPECT_EQ(wrong, 0);
+    free(all);
+    free(own);
+}
+
+/* One buffer and one array of counts serve both sides, whose blocks lie apart. Rank 1 receives two
+ * long blocks and sends one. */
+static void one_buffer_may_hold_both_sides(void)
+{
+    int ones[MOST_RANKS], displs[2][MOST_RANKS];
+    MPI_Datatype block, types[2][MOST_RANKS];
+    struct buffer both = buffer_new(MEM_HOST, 2 * (size_t)test_ranks * LONG);
+    char *expected = test_alloc(both.size);
+    MPI_Type_contiguous(LONG, MPI_BYTE, &block);
+    MPI_Type_commit(&block);
+    buffer_fill(&both, test_rank);
+    pattern_write(expected, test_rank, 0, both.size);
+    for (int rank = 0; rank < test_ranks; rank++) {
+        for (int side = 0; side < 2; side++) {
+            int from = side ? rank : test_rank, to = side ? test_rank : rank;
+            bool is_long = from + to == 1 || (from == 2 && to == 1);
+            types[side][rank] = is_long ? block : MPI_BYTE;
+            displs[side][rank] = (side * test_ranks + rank) * LONG;
+        }
+        ones[rank] = 1;
+        pattern_write(expected + displs[1][rank], rank, (size_t)test_rank * LONG,
+                      types[1][rank] == block ? LONG : 1);
+    }
+    MPI_Alltoallw(both.data, ones, displs[0], types[0], both.data, ones, displs[1], types[1],
+                  MPI_COMM_WORLD);
+    EXPECT_CONTENTS(&both, expected);
+    MPI_Type_free(&block);
+    free(expected);
+    buffer_free(&both);
 }
 
 /* Rank 0 blocks in the host MPI before the others have started, and they must finish first. */
@@ -286,6 +383,10 @@ TEST_MAIN(TEST_CASE(a_nonblocking_call_stages_in_bounded_memory),
           TEST_CASE(ranks_without_a_long_block_take_no_part),
           TEST_CASE(a_small_call_on_host_memory_waits_for_no_agreement),
           TEST_CASE(blocks_may_be_shorter_than_their_room),
+          TEST_CASE(a_repeated_neighbour_may_have_room_to_spare),
+          TEST_CASE(one_side_among_neighbours_may_be_empty),
+          TEST_CASE(short_blocks_of_a_mixed_type_arrive_beside_a_long_one),
+          TEST_CASE(one_buffer_may_hold_both_sides),
           TEST_CASE(peers_finish_while_a_rank_is_blocked),
           TEST_CASE(a_long_block_without_room_fails_only_its_receiver),
           TEST_CASE(calls_on_several_communicators_keep_apart),

@@ -385,7 +385,8 @@ MPI_Request *trial_start(struct run *run)
 {
     say_which(run->trial);
     prepare_round(run);
-    EXPECT_EQ(is_persistent(run->trial) ? MPI_Start(&run->request) : invoke(run), MPI_SUCCESS);
+    int (*start)(MPI_Request *) = run->trial->start ? run->trial->start : MPI_Start;
+    EXPECT_EQ(is_persistent(run->trial) ? start(&run->request) : invoke(run), MPI_SUCCESS);
     return &run->request;
 }
 

@@ -64,6 +64,7 @@ struct trial {
     struct operand send, recv;
     /* Where the counts, the displacements and the datatypes of `v` and `w` forms are. */
     enum mem_kind counts, displs, types;
+    int (*start)(MPI_Request *request); /* If set, it takes the place of MPI_Start. */
 };
 
 static inline struct trial trial_large(enum collective collective, enum mem_kind kind)

@@ -19,6 +19,7 @@ run("collectives", ranks=3, smoke=True, timeout=40)
 run("collectives", ranks=3, GPUMPI_SIM_GPU="peer", only="sim", timeout=40)
 run("collectives", ranks=3, GPUMPI_IPC=["own", "off"], cases="-*_on_the_gpu", timeout=40)
 run("collectives", nodes="aab", GPUMPI_CHUNK_SIZE="64K", cases="-*_on_the_gpu", timeout=40)
+run("every_collective", nodes=["aaaa", "aabb"], GPUMPI_CHUNK_SIZE="16K", timeout=100)
 run("collectives", nodes="abb", GPUMPI_CHUNK_SIZE="64K", cases="gather_in_place_goes_by_the_stream")
 
 run("calls", cases="small_message_goes_by_the_programs_stream", GPUMPI_REPORT=1,
