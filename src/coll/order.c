@@ -120,6 +120,8 @@ void coll_start(void)
     }
 }
 
+/* The host must not be polled here. Open MPI would go on with an earlier duplicate of the parent,
+ * whose collectives would then come before this one's on some ranks only. */
 int coll_adopt_begin(MPI_Comm parent, struct order **order)
 {
     struct communicator *comm = communicator_find(parent);
@@ -135,7 +137,6 @@ int coll_adopt_begin(MPI_Comm parent, struct order **order)
     if (!communicator_is_in_world(comm))
         return 0;
     order_end_opening(earlier);
-    test_openings();
     (*order)->awaits_tags = !needs_ballot(comm);
     TRY((*order)->awaits_tags
             ? pair_tags_take_begin(&(*order)->tags, &earlier->tags, comm, &(*order)->opening)

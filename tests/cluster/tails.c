@@ -224,6 +224,10 @@ static void a_repeated_neighbour_may_have_room_to_spare(void)
 /* Even ranks send and odd ranks receive, each with a neighbour on its empty side too. */
 static void one_side_among_neighbours_may_be_empty(void)
 {
+    if (test_mpi_is("Open MPI")) {
+        test_skip("the host MPI does nothing if either count is 0");
+        return;
+    }
     int other = test_rank ^ 1, weight = 1, sent = test_rank % 2 ? 0 : LONG;
     MPI_Comm pairs;
     MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &other, &weight, 1, &other, &weight,
@@ -261,11 +265,12 @@ static void short_blocks_of_a_mixed_type_arrive_beside_a_long_one(void)
  * long blocks and sends one. */
 static void one_buffer_may_hold_both_sides(void)
 {
+    const int bytes = 100 * PIECE;
     int ones[MOST_RANKS], displs[2][MOST_RANKS];
     MPI_Datatype block, types[2][MOST_RANKS];
-    struct buffer both = buffer_new(MEM_HOST, 2 * (size_t)test_ranks * LONG);
+    struct buffer both = buffer_new(MEM_HOST, 2 * (size_t)test_ranks * bytes);
     char *expected = test_alloc(both.size);
-    MPI_Type_contiguous(LONG, MPI_BYTE, &block);
+    MPI_Type_contiguous(bytes, MPI_BYTE, &block);
     MPI_Type_commit(&block);
     buffer_fill(&both, test_rank);
     pattern_write(expected, test_rank, 0, both.size);
@@ -274,11 +279,11 @@ static void one_buffer_may_hold_both_sides(void)
             int from = side ? rank : test_rank, to = side ? test_rank : rank;
             bool is_long = from + to == 1 || (from == 2 && to == 1);
             types[side][rank] = is_long ? block : MPI_BYTE;
-            displs[side][rank] = (side * test_ranks + rank) * LONG;
+            displs[side][rank] = (side * test_ranks + rank) * bytes;
         }
         ones[rank] = 1;
-        pattern_write(expected + displs[1][rank], rank, (size_t)test_rank * LONG,
-                      types[1][rank] == block ? LONG : 1);
+        pattern_write(expected + displs[1][rank], rank, (size_t)test_rank * bytes,
+                      types[1][rank] == block ? bytes : 1);
     }
     MPI_Alltoallw(both.data, ones, displs[0], types[0], both.data, ones, displs[1], types[1],
                   MPI_COMM_WORLD);
