@@ -95,15 +95,10 @@ long bench_time(struct point *point, void (*step)(void *state), void *state, int
         total++;
     }
 
-    /* Growing the batch until it fills a sample's time also completes the warm-up. It must do so
-     * twice running: one slow step would leave it so short that the barrier's skew was timed. */
+    /* Growing the batch until it fills a sample's time also completes the warm-up. */
     long batch = 1;
-    for (bool filled = estimate > SLOW_STEP_SECONDS;;) {
-        bool fills = estimate * MOST_SAMPLES * 1.5 >= options.seconds;
-        if (fills && filled)
-            break;
-        filled = fills;
-        batch *= fills ? 1 : 2;
+    while (estimate * MOST_SAMPLES * 1.5 < options.seconds) {
+        batch *= 2;
         estimate = time_batch(step, state, batch) * (double)batch;
         total += batch;
     }
