@@ -479,7 +479,10 @@ static void result_across_own_regions_is_there_after_the_fence(void)
 
 static void window_of_host_memory_may_be_left_to_finalize(void)
 {
-    check_attached(dynamic_window(), MEM_HOST);
+    if (test_mpi_is("MPICH 5"))
+        test_skip("the host MPI's MPI_Finalize fails over libfabric while a window is open");
+    else
+        check_attached(dynamic_window(), MEM_HOST);
 }
 
 static void attach_where_ranks_may_lack_gpumpi(void)
