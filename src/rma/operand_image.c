@@ -64,13 +64,13 @@ struct result_split {
 static int keep_for_upload(struct operand_image *operand, size_t packed, size_t bytes)
 {
     size_t count = operand->in_image_count;
-    struct byte_range *last = count ? &operand->in_image[count - 1] : NULL;
-    if (last && (size_t)last->first + last->bytes == packed) {
-        last->bytes += bytes;
-        return 0;
-    }
-    TRY(grow((void *)&operand->in_image, &operand->in_image_capacity, count, sizeof *last));
-    operand->in_image[operand->in_image_count++] = (struct byte_range){(MPI_Aint)packed, bytes};
+    TRY(grow((void *)&operand->in_image, &operand->in_image_capacity, count,
+             sizeof *operand->in_image));
+    struct byte_range *ranges = operand->in_image;
+    if (count && (size_t)ranges[count - 1].first + ranges[count - 1].bytes == packed)
+        ranges[count - 1].bytes += bytes;
+    else
+        ranges[operand->in_image_count++] = (struct byte_range){(MPI_Aint)packed, bytes};
     return 0;
 }
 
