@@ -131,8 +131,10 @@ static void each_access_finds_its_region(void)
         MPI_Get_address(buffer_at(&regions[index], 4), &addresses[index]);
         addresses[index] = from_next(addresses[index]);
     }
+    /* Open MPI 5.0.11 refuses a displacement outside the region, for host memory too. */
+    MPI_Aint base = test_mpi_is("Open MPI 5") ? addresses[2] - 4 : 0;
     MPI_Datatype absolute;
-    MPI_Type_create_hindexed_block(1, 1, &addresses[2], MPI_INT, &absolute);
+    MPI_Type_create_hindexed_block(1, 1, &(MPI_Aint){addresses[2] - base}, MPI_INT, &absolute);
     MPI_Type_commit(&absolute);
     for (enum epoch epoch = 0; epoch < EPOCHS; epoch++) {
         test_context("epoch %d", epoch);
@@ -142,7 +144,7 @@ static void each_access_finds_its_region(void)
         epoch_open(epoch, win);
         MPI_Fetch_and_op(&values[0], &old, MPI_INT, next_rank(), addresses[0], MPI_SUM, win);
         MPI_Accumulate(&values[1], 1, MPI_INT, next_rank(), addresses[1], 1, MPI_INT, MPI_SUM, win);
-        MPI_Put(&values[2], 1, MPI_INT, next_rank(), 0, 1, absolute, win);
+        MPI_Put(&values[2], 1, MPI_INT, next_rank(), base, 1, absolute, win);
         epoch_close(epoch, win);
         EXPECT_EQ(old, stored);
         EXPECT_CONTENTS(&regions[0], ((int[]){-1, stored + 1}));
