@@ -87,7 +87,7 @@ static int receive_into_bounce(struct task *task, struct p2p_args args)
     return error;
 }
 
-/* Sets `task->inner` if the message can go through a bounce buffer. */
+/* Sets `task->inner` or `task->buffered` if the message can go through a bounce buffer. */
 static int bounce_message(struct task *task, const struct bounce_place *place, bool sends,
                           enum send_mode mode, struct p2p_args args)
 {
@@ -104,6 +104,10 @@ static int bounce_message(struct task *task, const struct bounce_place *place, b
         return 0;
     args.buffer = bounce->at;
     TRY(datatype_gapless(bounce->view.type, &args.type));
+    if (mode == SEND_BUFFERED) {
+        task->buffered = args;
+        return 0;
+    }
     failure_watch();
     return failure_seen(sends ? p2p_send_init(&task->request.origin, mode, &args, &task->inner)
                               : receive_into_bounce(task, args));
@@ -131,7 +135,6 @@ int task_for_message(const struct origin *origin, const struct bounce_place *pla
     return keep_unless(error, *task);
 }
 
-/* A buffered send is left alone: Open MPI 4.1 resends old data when one on host memory restarts. */
 static int plan_persistent(struct task *task, const struct bounce_place *place,
                            struct request *request)
 {
@@ -141,7 +144,7 @@ static int plan_persistent(struct task *task, const struct bounce_place *place,
     if (!sends && !(request && p2p_is_receive(request, &args)))
         return request ? enqueued_collective_open(&task->collective, request, place->context) : 0;
     TRY(name_message(task, sends, &args));
-    return mode == SEND_BUFFERED ? 0 : bounce_message(task, place, sends, mode, args);
+    return bounce_message(task, place, sends, mode, args);
 }
 
 int task_for_persistent(const struct origin *origin, const struct bounce_place *place,
@@ -158,7 +161,7 @@ int task_for_persistent(const struct origin *origin, const struct bounce_place *
         (*task)->adopted = MPI_REQUEST_NULL;
         return keep_unless(error, *task);
     }
-    if ((*task)->inner == MPI_REQUEST_NULL)
+    if ((*task)->inner == MPI_REQUEST_NULL && !(*task)->buffered.buffer)
         (*task)->inner = handle;
     return 0;
 }
@@ -305,6 +308,13 @@ static int run_reduction(struct task *task)
     return bounce_reshape(&task->target, PACK);
 }
 
+static int start_inner(struct task *task)
+{
+    if (task->buffered.buffer)
+        return p2p_isend(&task->request.origin, SEND_BUFFERED, &task->buffered, &task->inner);
+    return completion_start(&task->inner);
+}
+
 void task_start(struct task *task, const struct proxy *proxy)
 {
     task->status = (MPI_Status){0};
@@ -317,7 +327,7 @@ void task_start(struct task *task, const struct proxy *proxy)
     }
     int error = task->collective.execution ? on_stream_begin(task->collective.execution) : 0;
     if (!error)
-        error = failure_seen(completion_start(&task->inner));
+        error = failure_seen(start_inner(task));
     if (error)
         end(task, proxy, error);
 }

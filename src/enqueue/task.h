@@ -31,8 +31,10 @@ struct task {
     struct bounce source, target;
     struct enqueued_collective collective; /* instead of those, for a persistent collective */
 
-    /* What is run: `reduce` if that is set, else the persistent request `inner`. */
+    /* What is run: `reduce` if that is set, else the request `inner`. That is persistent, unless
+     * `buffered` has a buffer: Open MPI 4.1 resends old data when a buffered send restarts. */
     MPI_Request inner;
+    struct p2p_args buffered;
     int (*reduce)(const struct allreduce_args *args);
     struct allreduce_args reduction;
     struct retention retention;

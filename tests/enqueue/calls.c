@@ -345,6 +345,48 @@ static void type_may_be_freed_before_the_first_start(void)
     queue_free(&queue);
 }
 
+/* On a GPU, cudaFree waits for the stream and holds back all work that is queued meanwhile. */
+static void run_ahead_of_a_free(const struct queue *queue, int count, MPI_Request *requests)
+{
+    void *other;
+    CUDA_OK(cudaMalloc(&other, 8 * MIB));
+    stream_delay(queue->cuda, 0.05);
+    MPIX_Startall_enqueue(count, requests, queue->stream);
+    MPIX_Waitall_enqueue(count, requests, MPI_STATUSES_IGNORE);
+    CUDA_OK(cudaFree(other));
+    queue_finish(queue);
+}
+
+static void buffered_send_ends_while_the_program_frees_memory(void)
+{
+    struct queue queue = queue_new();
+    int room = 4 * MIB;
+    void *attached = test_alloc(room);
+    MPI_Buffer_attach(attached, room);
+    for (int bytes = 1000; bytes <= 1000000; bytes *= 1000) {
+        struct buffer out = buffer_new(MEM_DEVICE, bytes), in = buffer_new(MEM_DEVICE, bytes);
+        MPI_Request requests[2];
+        MPI_Bsend_init(out.data, bytes, MPI_BYTE, rank_after(1), 0, queue.comm, &requests[0]);
+        MPI_Recv_init(in.data, bytes, MPI_BYTE, rank_after(-1), 0, queue.comm, &requests[1]);
+        for (int round = 0; round < 3; round++) {
+            buffer_fill(&out, 10 * test_rank + round);
+            /* In the last round, no receive is posted until every send has ended. */
+            run_ahead_of_a_free(&queue, round < 2 ? 2 : 1, requests);
+            MPI_Barrier(MPI_COMM_WORLD);
+            if (round == 2)
+                run_ahead_of_a_free(&queue, 1, &requests[1]);
+            EXPECT_PATTERN(&in, 10 * rank_after(-1) + round, bytes);
+        }
+        MPI_Request_free(&requests[0]);
+        MPI_Request_free(&requests[1]);
+        buffer_free(&out);
+        buffer_free(&in);
+    }
+    MPI_Buffer_detach(&attached, &room);
+    free(attached);
+    queue_free(&queue);
+}
+
 /* With memory of their own, the calls would pin 80 MiB. */
 static void long_queue_shares_its_bounce_buffers(void)
 {
@@ -412,6 +454,7 @@ TEST_MAIN_THREADED(TEST_CASE(messages_are_ordered_and_match_ordinary_calls),
                    TEST_CASE(operation_and_communicator_may_be_freed_while_enqueued),
                    TEST_CASE(persistent_request_alternates_between_stream_and_cpu),
                    TEST_CASE(type_may_be_freed_before_the_first_start),
+                   TEST_CASE_BY_NAME(buffered_send_ends_while_the_program_frees_memory),
                    TEST_CASE_BY_NAME(long_queue_shares_its_bounce_buffers),
                    TEST_CASE_BY_NAME(small_message_goes_by_the_programs_stream),
                    TEST_CASE_BY_NAME(finalize_finishes_what_is_enqueued))
