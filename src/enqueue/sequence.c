@@ -66,6 +66,8 @@ int sequence_append(struct sequence *sequence, struct stream *stream, unsigned a
     if (!step)
         return fail_no_memory();
     bool holds = sequence->captured || (actions & (SEQUENCE_WAITS | SEQUENCE_OPENS_GATES));
+    for (int index = 0; (actions & SEQUENCE_STARTS) && index < count; index++)
+        holds |= entries[index].task->start_holds;
     uint32_t number = sequence->appended = sequence->appended % UINT32_MAX + 1;
     *step = (struct sequence_step){
         .number = number, .actions = actions, .holds = holds, .count = count};

@@ -44,6 +44,7 @@ void task_release(struct task *task)
         completion_free(&task->adopted);
     if (task->inner != MPI_REQUEST_NULL)
         completion_free(&task->inner);
+    view_close(&task->partitions);
     bounce_close(&task->source);
     bounce_close(&task->target);
     datatype_release(task->type);
@@ -135,14 +136,34 @@ int task_for_message(const struct origin *origin, const struct bounce_place *pla
     return keep_unless(error, *task);
 }
 
+/* Partitioned requests are matched as they are made, so the program's own has to be run. */
+static int bounce_partitions(struct task *task, const struct bounce_place *place,
+                             const struct p2p_args *args)
+{
+    struct bounce *bounce = &task->target;
+    struct view view;
+    task->receives = true;
+    TRY(view_open(&view, "buf", args->buffer, args->count, args->type));
+    TRY(bounce_open(bounce, &view, place,
+                    (struct bounce_needs){UNPACK, FAMILY_P2P, .lasting = true}));
+    if (!bounce->at)
+        return 0;
+    return view_open(&task->partitions, "buf", bounce->at, (MPI_Count)bounce->view.bytes, MPI_BYTE);
+}
+
 static int plan_persistent(struct task *task, const struct bounce_place *place,
                            struct request *request)
 {
     struct p2p_args args;
     enum send_mode mode = SEND_STANDARD;
-    bool sends = request && p2p_is_send(request, &mode, &args);
-    if (!sends && !(request && p2p_is_receive(request, &args)))
-        return request ? enqueued_collective_open(&task->collective, request, place->context) : 0;
+    if (!request)
+        return 0;
+    task->start_holds = p2p_is_partitioned_send(request);
+    if (p2p_is_staged_partitioned_receive(request, &args))
+        return bounce_partitions(task, place, &args);
+    bool sends = p2p_is_send(request, &mode, &args);
+    if (!sends && !p2p_is_receive(request, &args))
+        return enqueued_collective_open(&task->collective, request, place->context);
     TRY(name_message(task, sends, &args));
     return bounce_message(task, place, sends, mode, args);
 }
@@ -248,11 +269,12 @@ void task_watch(struct task *task)
 static int measure_arrival(struct task *task, int error)
 {
     size_t capacity = task->target.view.bytes;
-    size_t bytes = task->reduce ? capacity : (size_t)status_bytes(&task->status);
+    bool fills = task->reduce || task->partitions.type;
+    size_t bytes = fills ? capacity : (size_t)status_bytes(&task->status);
     int class = MPI_SUCCESS;
     if (error)
         host.Error_class(error, &class);
-    if (class != MPI_SUCCESS && (class != MPI_ERR_TRUNCATE || task->reduce))
+    if (class != MPI_SUCCESS && (class != MPI_ERR_TRUNCATE || fills))
         bytes = 0;
     host.Status_set_elements_x(&task->status, MPI_BYTE, (MPI_Count)smaller(bytes, capacity));
     if (error || bytes <= capacity)
@@ -312,6 +334,9 @@ static int start_inner(struct task *task)
 {
     if (task->buffered.buffer)
         return p2p_isend(&task->request.origin, SEND_BUFFERED, &task->buffered, &task->inner);
+    struct request *diverted = task->partitions.type ? request_find(task->inner) : NULL;
+    if (diverted)
+        p2p_divert_partitions(diverted, &task->partitions);
     return completion_start(&task->inner);
 }
 

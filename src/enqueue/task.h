@@ -27,8 +27,11 @@ struct task {
     struct communicator *communicator; /* NULL if unknown */
     struct datatype *type;
     bool receives; /* It is the receive of a message. */
+    bool
+        start_holds; /* The program's MPI_Pready must find it started once the stream has passed. */
     /* `source` is packed ahead of a start, and `target` is unpacked after a wait. */
     struct bounce source, target;
+    struct view partitions; /* if open, the bytes of `target`, for a partitioned receive */
     struct enqueued_collective collective; /* instead of those, for a persistent collective */
 
     /* What is run: `reduce` if that is set, else the request `inner`. That is persistent, unless

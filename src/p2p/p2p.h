@@ -86,4 +86,13 @@ int p2p_pready_range(int low, int high, MPI_Request request);
 int p2p_pready_list(int length, const int *partitions, MPI_Request request);
 int p2p_parrived(MPI_Request request, int partition, int *flag);
 
+/* Whether a request of the side table is a partitioned send; or a partitioned receive that gpumpi
+ * stages, and if so its whole buffer. */
+bool p2p_is_partitioned_send(const struct request *request);
+bool p2p_is_staged_partitioned_receive(const struct request *request, struct p2p_args *args);
+
+/* The next round of such a receive puts its packed bytes in `into`, which must outlast it. */
+struct view;
+void p2p_divert_partitions(struct request *request, const struct view *into);
+
 #endif

@@ -29,6 +29,8 @@ struct partitioned {
     struct p2p_request p2p; /* of the ordinary message, with the program's request */
     int peer, tag;          /* as the program gave them */
     struct view view;
+    const struct view *data;      /* of this round: `view`, unless the round has been diverted */
+    const struct view *diversion; /* for the next round, or NULL */
     struct image image;
     int count;
     size_t bytes_each;
@@ -61,8 +63,9 @@ static struct image_part count_transfer(struct partitioned *parts, int first, in
 {
     size_t offset = (size_t)first * parts->bytes_each;
     size_t bytes = (size_t)count * parts->bytes_each;
-    report_transfer(&parts->p2p.request.origin, ROUTE_WHOLE, bytes);
-    return (struct image_part){&parts->view, offset, bytes, offset};
+    if (view_on_device(parts->data))
+        report_transfer(&parts->p2p.request.origin, ROUTE_WHOLE, bytes);
+    return (struct image_part){parts->data, offset, bytes, offset};
 }
 
 /* Threads may copy different partitions at once, each with a record of its own for the image. */
@@ -83,7 +86,7 @@ static int copy_partitions(struct partitioned *parts, int first, int count,
 static int mark_work(const struct partitioned *parts, struct mark *mark)
 {
     SYNC_AS(sync_of_origin(&parts->p2p.request.origin));
-    return view_mark_user_work(&parts->view, mark);
+    return view_mark_user_work(parts->data, mark);
 }
 
 static int start_in_host(struct partitioned *parts)
@@ -115,7 +118,7 @@ static bool goes_by_partition(const struct partitioned *parts)
 static int begin_by_partition(struct partitioned *parts)
 {
     if (!parts->messages)
-        TRY(by_partition_create(&parts->messages, &parts->p2p, &parts->view, parts->says.messages));
+        TRY(by_partition_create(&parts->messages, &parts->p2p, parts->data, parts->says.messages));
     return by_partition_begin(parts->messages);
 }
 
@@ -139,9 +142,22 @@ static int finish_send(struct request *request)
     return finish_introduction(parts);
 }
 
+static void choose_destination(struct partitioned *parts)
+{
+    const struct view *data = parts->diversion ? parts->diversion : &parts->view;
+    if (data != parts->data) {
+        free(parts->messages);
+        parts->messages = NULL;
+    }
+    parts->data = data;
+    parts->p2p.part = parts->diversion;
+    parts->diversion = NULL;
+}
+
 static int start_receive(struct request *request)
 {
     struct partitioned *parts = (struct partitioned *)request;
+    choose_destination(parts);
     request->driven = parts->is_ordinary;
     parts->error = 0;
     mark_drop(&parts->user_work);
@@ -301,6 +317,7 @@ static int init(const struct origin *origin, const struct request_kind *kind,
     int error = p2p_request_fill(&parts->p2p, origin, kind, &whole);
     parts->p2p.request.persistent = true;
     parts->p2p.marked_work = &parts->user_work;
+    parts->data = &parts->view;
     parts->peer = args->peer;
     parts->tag = args->tag;
     parts->count = partitions;
@@ -494,6 +511,44 @@ int p2p_parrived(MPI_Request request, int partition, int *flag)
     parts->stored[partition] = true;
     job_unlock();
     return error_raise(&parts->p2p.request.origin, error);
+}
+
+bool p2p_is_partitioned_send(const struct request *request)
+{
+    return request->kind == &send_kind;
+}
+
+bool p2p_is_staged_partitioned_receive(const struct request *request, struct p2p_args *args)
+{
+    const struct partitioned *parts = (const struct partitioned *)request;
+    if (request->kind != &receive_kind || !parts->bytes_each)
+        return false;
+    *args = p2p_request_args(&parts->p2p);
+    return true;
+}
+
+void p2p_divert_partitions(struct request *request, const struct view *into)
+{
+    ((struct partitioned *)request)->diversion = into;
+}
+
+#else
+
+bool p2p_is_partitioned_send(const struct request *request)
+{
+    (void)request;
+    return false;
+}
+
+bool p2p_is_staged_partitioned_receive(const struct request *request, struct p2p_args *args)
+{
+    (void)request, (void)args;
+    return false;
+}
+
+void p2p_divert_partitions(struct request *request, const struct view *into)
+{
+    (void)request, (void)into;
 }
 
 #endif

@@ -387,6 +387,104 @@ static void buffered_send_ends_while_the_program_frees_memory(void)
     queue_free(&queue);
 }
 
+#if MPI_VERSION >= 4 || (defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5)
+enum {
+    PARTS = 4
+};
+
+/* Odd rounds start on the stream. */
+static void send_partitions(const struct queue *queue, MPI_Request *request, int round)
+{
+    if (round % 2) {
+        stream_delay(queue->cuda, 0.02);
+        MPIX_Start_enqueue(request, queue->stream);
+        queue_finish(queue);
+        MPI_Pready_range(0, PARTS - 1, *request);
+        MPIX_Wait_enqueue(request, MPI_STATUS_IGNORE);
+        queue_finish(queue);
+    } else {
+        MPI_Start(request);
+        MPI_Pready_range(0, PARTS - 1, *request);
+        MPI_Wait(request, MPI_STATUS_IGNORE);
+    }
+}
+
+/* The third round is not on the stream. */
+static void receive_partitions(const struct queue *queue, MPI_Request *request, int round)
+{
+    if (round != 2) {
+        run_ahead_of_a_free(queue, 1, request);
+        return;
+    }
+    MPI_Start(request);
+    for (int arrived = 0; !arrived;)
+        MPI_Parrived(*request, 1, &arrived);
+    MPI_Wait(request, MPI_STATUS_IGNORE);
+}
+
+static void partitioned_receive_ends_while_the_program_frees_memory(void)
+{
+    struct queue queue = queue_new();
+    for (int variant = 0; variant < 4; variant++) {
+        int each = variant % 2 ? 400000 : 50;
+        size_t bytes = (size_t)each * PARTS;
+        struct buffer data = buffer_new(test_rank || variant < 2 ? MEM_DEVICE : MEM_HOST, bytes);
+        MPI_Request request;
+        if (test_rank == 0)
+            MPI_Psend_init(data.data, PARTS, each, MPI_BYTE, 1, 0, queue.comm, MPI_INFO_NULL,
+                           &request);
+        else
+            MPI_Precv_init(data.data, PARTS, each, MPI_BYTE, 0, 0, queue.comm, MPI_INFO_NULL,
+                           &request);
+        for (int round = 0; round < 4; round++) {
+            test_context("variant %d, round %d", variant, round);
+            if (test_rank == 0)
+                buffer_fill(&data, round);
+            (test_rank == 0 ? send_partitions : receive_partitions)(&queue, &request, round);
+            EXPECT_PATTERN(&data, round, bytes);
+        }
+        MPI_Request_free(&request);
+        buffer_free(&data);
+    }
+    queue_free(&queue);
+}
+
+static void parrived_refuses_a_receive_that_is_on_a_stream(void)
+{
+    struct queue queue = queue_new();
+    struct buffer data = buffer_new(MEM_DEVICE, PARTS);
+    MPI_Request request;
+    int arrived, class;
+    MPI_Comm_set_errhandler(queue.comm, MPI_ERRORS_RETURN);
+    if (test_rank == 0) {
+        buffer_fill(&data, 1);
+        MPI_Psend_init(data.data, PARTS, 1, MPI_BYTE, 1, 0, queue.comm, MPI_INFO_NULL, &request);
+        send_partitions(&queue, &request, 1);
+    } else {
+        MPI_Precv_init(data.data, PARTS, 1, MPI_BYTE, 0, 0, queue.comm, MPI_INFO_NULL, &request);
+        MPIX_Start_enqueue(&request, queue.stream);
+        MPI_Error_class(MPI_Parrived(request, 0, &arrived), &class);
+        EXPECT_EQ(class, MPI_ERR_REQUEST);
+        MPIX_Wait_enqueue(&request, MPI_STATUS_IGNORE);
+        queue_finish(&queue);
+    }
+    EXPECT_PATTERN(&data, 1, PARTS);
+    MPI_Request_free(&request);
+    buffer_free(&data);
+    queue_free(&queue);
+}
+#else
+static void partitioned_receive_ends_while_the_program_frees_memory(void)
+{
+    test_skip("the host MPI has no partitioned calls, which came with MPI 4.0 and Open MPI 5.0");
+}
+
+static void parrived_refuses_a_receive_that_is_on_a_stream(void)
+{
+    test_skip("the host MPI has no partitioned calls, which came with MPI 4.0 and Open MPI 5.0");
+}
+#endif
+
 /* With memory of their own, the calls would pin 80 MiB. */
 static void long_queue_shares_its_bounce_buffers(void)
 {
@@ -454,7 +552,9 @@ TEST_MAIN_THREADED(TEST_CASE(messages_are_ordered_and_match_ordinary_calls),
                    TEST_CASE(operation_and_communicator_may_be_freed_while_enqueued),
                    TEST_CASE(persistent_request_alternates_between_stream_and_cpu),
                    TEST_CASE(type_may_be_freed_before_the_first_start),
+                   TEST_CASE_BY_NAME(parrived_refuses_a_receive_that_is_on_a_stream),
                    TEST_CASE_BY_NAME(buffered_send_ends_while_the_program_frees_memory),
+                   TEST_CASE_BY_NAME(partitioned_receive_ends_while_the_program_frees_memory),
                    TEST_CASE_BY_NAME(long_queue_shares_its_bounce_buffers),
                    TEST_CASE_BY_NAME(small_message_goes_by_the_programs_stream),
                    TEST_CASE_BY_NAME(finalize_finishes_what_is_enqueued))
