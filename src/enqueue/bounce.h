@@ -20,9 +20,13 @@ struct bounce_place {
 struct bounce {
     struct view view;
     struct bounce_memory *memory;
-    char *at;        /* the packed bytes; NULL if closed */
-    size_t *arrived; /* pinned: how many of them an unpack is to move when it runs */
-    struct gather_args kernel_args;
+    char *at; /* the packed bytes; NULL if closed */
+    /* A kernel moves each of these ranges, and the proxy what lies between them in host memory. */
+    struct bounce_range {
+        size_t offset, bytes;
+        struct gather_args kernel_args;
+    } * ranges;
+    int range_count;
     struct view shape; /* if open, host memory in the layout of `view` */
     char *shape_memory;
 };
@@ -44,6 +48,11 @@ void bounce_close(struct bounce *bounce);
 
 /* Queues the pack or the unpack. */
 int bounce_queue(const struct bounce *bounce, struct stream *stream);
+
+/* For the proxy. The first adds the blocks that lie in host memory to a pack. The second stores
+ * those among the first `bytes`, and tells the unpack how much to move when it runs. */
+void bounce_pack_host_blocks(const struct bounce *bounce);
+void bounce_deliver(const struct bounce *bounce, size_t bytes);
 
 /* An operation expects its operands in the datatype's own layout. Where that has gaps, this adds a
  * shape, which bounce_reshape fills from the packed bytes (UNPACK) or empties into them (PACK). */

@@ -6,6 +6,7 @@
 
 #include "core/map.h"
 #include "enqueue/stream.h"
+#include "p2p/offer.h"
 #include "pipeline/completion.h"
 
 atomic_size_t enqueue_adopted_requests;
@@ -48,7 +49,7 @@ static void advance_lent(struct request *request)
     if (task->state != TASK_ENDED)
         return;
     task_conclude(task, &request->status);
-    int error = target->at ? view_store(&target->view, 0, *target->arrived,
+    int error = target->at ? view_store(&target->view, 0, (size_t)status_bytes(&task->status),
                                         (struct spot){target->at, PLACE_PINNED})
                            : 0;
     error_print(&request->origin, error);

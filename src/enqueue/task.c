@@ -332,6 +332,7 @@ static int run_reduction(struct task *task)
 
 static int start_inner(struct task *task)
 {
+    bounce_pack_host_blocks(&task->source);
     if (task->buffered.buffer)
         return p2p_isend(&task->request.origin, SEND_BUFFERED, &task->buffered, &task->inner);
     struct request *diverted = task->partitions.type ? request_find(task->inner) : NULL;
@@ -395,7 +396,7 @@ void task_conclude(struct task *task, MPI_Status *status)
         task->error = MPI_SUCCESS;
     }
     if (task->target.at)
-        *task->target.arrived = (size_t)status_bytes(&task->status);
+        bounce_deliver(&task->target, (size_t)status_bytes(&task->status));
     status_deliver(status, &task->status);
     if (status && status != MPI_STATUS_IGNORE)
         status->MPI_ERROR = task->error;

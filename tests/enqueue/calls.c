@@ -485,6 +485,66 @@ static void parrived_refuses_a_receive_that_is_on_a_stream(void)
 }
 #endif
 
+enum {
+    FIELDS = 5
+};
+
+struct record {
+    struct buffer fields[FIELDS];
+    MPI_Datatype type;
+};
+
+/* Its fields are by turns in host and in device memory. */
+static struct record record_new(const int *lengths, int first_on_device)
+{
+    struct record record;
+    MPI_Aint addresses[FIELDS];
+    for (int index = 0; index < FIELDS; index++) {
+        record.fields[index] =
+            buffer_new((index + first_on_device) % 2 ? MEM_DEVICE : MEM_HOST, lengths[index]);
+        MPI_Get_address(record.fields[index].data, &addresses[index]);
+    }
+    MPI_Type_create_hindexed(FIELDS, lengths, addresses, MPI_BYTE, &record.type);
+    MPI_Type_commit(&record.type);
+    return record;
+}
+
+static void record_free(struct record *record)
+{
+    for (int index = 0; index < FIELDS; index++)
+        buffer_free(&record->fields[index]);
+    MPI_Type_free(&record->type);
+}
+
+/* The message ends inside the fourth field of the receive, or fills it all. */
+static void mixed_message_ends_while_the_program_frees_memory(void)
+{
+    static const int room[FIELDS] = {13, 300001, 4096, 777, 64};
+    static const int sent[][FIELDS] = {{13, 300001, 4096, 777, 64}, {13, 300001, 4096, 100, 0}};
+    struct queue queue = queue_new();
+    for (int variant = 0; variant < 4; variant++) {
+        const int *lengths = sent[variant / 2];
+        struct record out = record_new(lengths, test_rank), in = record_new(room, variant);
+        MPI_Request requests[2];
+        MPI_Send_init(MPI_BOTTOM, 1, out.type, rank_after(1), 0, queue.comm, &requests[0]);
+        MPI_Recv_init(MPI_BOTTOM, 1, in.type, rank_after(-1), 0, queue.comm, &requests[1]);
+        for (int round = 0; round < 2; round++) {
+            test_context("variant %d, round %d", variant, round);
+            for (int index = 0; index < FIELDS; index++)
+                buffer_fill(&out.fields[index], 100 * test_rank + 10 * round + index);
+            run_ahead_of_a_free(&queue, 2, requests);
+            for (int index = 0; index < FIELDS; index++)
+                EXPECT_PATTERN(&in.fields[index], 100 * rank_after(-1) + 10 * round + index,
+                               lengths[index]);
+        }
+        MPI_Request_free(&requests[0]);
+        MPI_Request_free(&requests[1]);
+        record_free(&out);
+        record_free(&in);
+    }
+    queue_free(&queue);
+}
+
 /* With memory of their own, the calls would pin 80 MiB. */
 static void long_queue_shares_its_bounce_buffers(void)
 {
@@ -555,6 +615,7 @@ TEST_MAIN_THREADED(TEST_CASE(messages_are_ordered_and_match_ordinary_calls),
                    TEST_CASE_BY_NAME(parrived_refuses_a_receive_that_is_on_a_stream),
                    TEST_CASE_BY_NAME(buffered_send_ends_while_the_program_frees_memory),
                    TEST_CASE_BY_NAME(partitioned_receive_ends_while_the_program_frees_memory),
+                   TEST_CASE_BY_NAME(mixed_message_ends_while_the_program_frees_memory),
                    TEST_CASE_BY_NAME(long_queue_shares_its_bounce_buffers),
                    TEST_CASE_BY_NAME(small_message_goes_by_the_programs_stream),
                    TEST_CASE_BY_NAME(finalize_finishes_what_is_enqueued))

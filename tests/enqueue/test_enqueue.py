@@ -24,7 +24,9 @@ run("collectives", nodes="abb", GPUMPI_CHUNK_SIZE="64K", cases="gather_in_place_
 
 run("calls", cases="small_message_goes_by_the_programs_stream", GPUMPI_REPORT=1,
     output=r"MPIX_Recv_enqueue +stream")
-run("calls", cases="*_while_the_program_frees_memory", nodes=["aa", "ab"], timeout=40)
+for call in ("buffered_send", "partitioned_receive", "mixed_message"):
+    run("calls", cases=f"{call}_ends_while_the_program_frees_memory", nodes=["aa", "ab"],
+        timeout=40)
 run("calls", cases="parrived_refuses_a_receive_that_is_on_a_stream")
 run("calls", cases="long_queue_shares_its_bounce_buffers")
 run("calls", cases="finalize_finishes_what_is_enqueued", timeout=40)
