@@ -345,9 +345,12 @@ static void type_may_be_freed_before_the_first_start(void)
     queue_free(&queue);
 }
 
-/* On a GPU, cudaFree waits for the stream and holds back all work that is queued meanwhile. */
-static void run_ahead_of_a_free(const struct queue *queue, int count, MPI_Request *requests)
+/* On a GPU, cudaFree waits for the stream and holds back all work that is queued meanwhile. The
+ * simulated driver does not, so this also checks that the stream itself has moved the `bytes`. */
+static void run_ahead_of_a_free(const struct queue *queue, int count, MPI_Request *requests,
+                                size_t bytes)
 {
+    unsigned long long before = test_counter("bytes.stream");
     void *other;
     CUDA_OK(cudaMalloc(&other, 8 * MIB));
     stream_delay(queue->cuda, 0.05);
@@ -355,6 +358,7 @@ static void run_ahead_of_a_free(const struct queue *queue, int count, MPI_Reques
     MPIX_Waitall_enqueue(count, requests, MPI_STATUSES_IGNORE);
     CUDA_OK(cudaFree(other));
     queue_finish(queue);
+    EXPECT_EQ(test_counter("bytes.stream") - before, bytes);
 }
 
 static void buffered_send_ends_while_the_program_frees_memory(void)
@@ -371,10 +375,11 @@ static void buffered_send_ends_while_the_program_frees_memory(void)
         for (int round = 0; round < 3; round++) {
             buffer_fill(&out, 10 * test_rank + round);
             /* In the last round, no receive is posted until every send has ended. */
-            run_ahead_of_a_free(&queue, round < 2 ? 2 : 1, requests);
+            int count = round < 2 ? 2 : 1;
+            run_ahead_of_a_free(&queue, count, requests, (size_t)count * bytes);
             MPI_Barrier(MPI_COMM_WORLD);
             if (round == 2)
-                run_ahead_of_a_free(&queue, 1, &requests[1]);
+                run_ahead_of_a_free(&queue, 1, &requests[1], bytes);
             EXPECT_PATTERN(&in, 10 * rank_after(-1) + round, bytes);
         }
         MPI_Request_free(&requests[0]);
@@ -410,10 +415,11 @@ static void send_partitions(const struct queue *queue, MPI_Request *request, int
 }
 
 /* The third round is not on the stream. */
-static void receive_partitions(const struct queue *queue, MPI_Request *request, int round)
+static void receive_partitions(const struct queue *queue, MPI_Request *request, int round,
+                               size_t bytes)
 {
     if (round != 2) {
-        run_ahead_of_a_free(queue, 1, request);
+        run_ahead_of_a_free(queue, 1, request, bytes);
         return;
     }
     MPI_Start(request);
@@ -438,9 +444,12 @@ static void partitioned_receive_ends_while_the_program_frees_memory(void)
                            &request);
         for (int round = 0; round < 4; round++) {
             test_context("variant %d, round %d", variant, round);
-            if (test_rank == 0)
+            if (test_rank == 0) {
                 buffer_fill(&data, round);
-            (test_rank == 0 ? send_partitions : receive_partitions)(&queue, &request, round);
+                send_partitions(&queue, &request, round);
+            } else {
+                receive_partitions(&queue, &request, round, bytes);
+            }
             EXPECT_PATTERN(&data, round, bytes);
         }
         MPI_Request_free(&request);
@@ -526,13 +535,15 @@ static void mixed_message_ends_while_the_program_frees_memory(void)
         const int *lengths = sent[variant / 2];
         struct record out = record_new(lengths, test_rank), in = record_new(room, variant);
         MPI_Request requests[2];
+        int bytes;
+        MPI_Type_size(out.type, &bytes);
         MPI_Send_init(MPI_BOTTOM, 1, out.type, rank_after(1), 0, queue.comm, &requests[0]);
         MPI_Recv_init(MPI_BOTTOM, 1, in.type, rank_after(-1), 0, queue.comm, &requests[1]);
         for (int round = 0; round < 2; round++) {
             test_context("variant %d, round %d", variant, round);
             for (int index = 0; index < FIELDS; index++)
                 buffer_fill(&out.fields[index], 100 * test_rank + 10 * round + index);
-            run_ahead_of_a_free(&queue, 2, requests);
+            run_ahead_of_a_free(&queue, 2, requests, 2 * (size_t)bytes);
             for (int index = 0; index < FIELDS; index++)
                 EXPECT_PATTERN(&in.fields[index], 100 * rank_after(-1) + 10 * round + index,
                                lengths[index]);
