@@ -1,6 +1,7 @@
 #include "intercept/communicators.h"
 
 #include "coll/coll.h"
+#include "core/job.h"
 #include "p2p/p2p.h"
 #include "pipeline/progress.h"
 #include "topology/communicator.h"
@@ -52,6 +53,27 @@ int communicators_idup(const struct origin *origin, MPI_Comm comm, const MPI_Inf
         error = communicator_create(*made, comm, true, &record);
     coll_adopt_end(order, error ? NULL : record);
     return error_raise(origin, error);
+}
+
+/* Threads may use a thread communicator at any thread level. */
+int communicators_expect_threads(int result)
+{
+    if (!job.threaded)
+        job.threaded = true;
+    job_share();
+    return result;
+}
+
+int communicators_joined(const struct origin *origin, int result, MPI_Comm comm)
+{
+    return result != MPI_SUCCESS ? result : error_raise(origin, communicator_join_as_thread(comm));
+}
+
+int communicators_left(int result, MPI_Comm comm)
+{
+    if (result == MPI_SUCCESS)
+        communicator_leave_as_thread(comm);
+    return result;
 }
 
 int communicators_free(const struct origin *origin, MPI_Comm *comm, bool disconnect)

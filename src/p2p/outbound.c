@@ -431,7 +431,8 @@ static int prepare_image(struct outbound *send, const struct p2p_request *p2p,
 }
 
 /* Only the program's own calls can give an image to the host MPI, and it may make none for a long
- * time. So a download that nothing holds up, some microseconds, is seen through here. */
+ * time. So a download that nothing holds up, some microseconds, is seen through here. So is any
+ * where ranks are threads, since the host takes the thread that posts a send for its source. */
 static int download_if_prompt(struct outbound *send, const struct p2p_request *p2p)
 {
     double deadline = send_queue_length ? 0 : job_clock() + IDLE_GPU_SECONDS;
@@ -439,7 +440,7 @@ static int download_if_prompt(struct outbound *send, const struct p2p_request *p
         bool late = !p2p->is_blocking && job_clock() > deadline;
         if (!p2p->is_blocking)
             TRY(mark_poll(&send->user_work));
-        if (late && !mark_passed(&send->user_work))
+        if (late && !mark_passed(&send->user_work) && !p2p->communicator->of_threads)
             return 0;
         TRY(advance_download(send));
         if (send->state == SEND_QUEUED)

@@ -5,7 +5,8 @@
 #include "core/error.h"
 #include "core/job.h"
 
-static struct map records; /* by handle; under the job lock */
+static struct map records;                                   /* by handle; under the job lock */
+static _Thread_local struct communicator *records_of_thread; /* those that are `of_threads` */
 _Atomic(struct communicator *) communicators_ended;
 
 atomic_ulong communicator_removals = 1;
@@ -27,9 +28,20 @@ static void queue_for_reaping(struct communicator *record)
     communicators_ended = record;
 }
 
+static struct communicator **link_in_thread(MPI_Comm handle)
+{
+    struct communicator **link = &records_of_thread;
+    while (*link && (*link)->handle != handle)
+        link = &(*link)->next_of_thread;
+    return link;
+}
+
 /* Hold the job lock. */
 static void retire(struct communicator *record)
 {
+    struct communicator **link = link_in_thread(record->handle);
+    if (*link == record)
+        *link = record->next_of_thread;
     if (map_get(&records, MAP_KEY(record->handle)) == record)
         map_remove(&records, MAP_KEY(record->handle));
     communicator_removals++;
@@ -106,7 +118,9 @@ static int add(const struct communicator *measured, struct communicator **record
 struct communicator *communicator_look_up(MPI_Comm handle)
 {
     job_lock();
-    struct communicator *record = map_get(&records, MAP_KEY(handle));
+    struct communicator *record = *link_in_thread(handle);
+    if (!record)
+        record = map_get(&records, MAP_KEY(handle));
     communicator_last.removals = record ? communicator_removals : 0;
     job_unlock();
     communicator_last.handle = handle;
@@ -150,6 +164,36 @@ void communicator_release(struct communicator *communicator)
     job_unlock();
 }
 
+/* No group describes the ranks, so all are treated as outsiders, who get whole messages. */
+int communicator_join_as_thread(MPI_Comm handle)
+{
+    struct communicator *record = malloc(sizeof *record);
+    if (!record)
+        return fail(MPI_ERR_NO_MEM, "comm: no host memory for its record");
+    *record = (struct communicator){.handle = handle,
+                                    .of_threads = true,
+                                    .keeper = MPI_REQUEST_NULL,
+                                    .next_of_thread = records_of_thread,
+                                    .in_world = ANSWER_NO,
+                                    .on_node = ANSWER_NO};
+    host.Comm_rank(handle, &record->rank);
+    host.Comm_size(handle, &record->size);
+    record->peer_count = record->size;
+    records_of_thread = record;
+    communicator_last.removals = 0;
+    return 0;
+}
+
+void communicator_leave_as_thread(MPI_Comm handle)
+{
+    struct communicator *record = *link_in_thread(handle);
+    job_lock();
+    if (record)
+        retire(record);
+    job_unlock();
+    communicator_reap();
+}
+
 int communicator_create(MPI_Comm handle, MPI_Comm parent, bool like_parent,
                         struct communicator **communicator)
 {
@@ -163,6 +207,10 @@ int communicator_create(MPI_Comm handle, MPI_Comm parent, bool like_parent,
 
     if (parent != MPI_COMM_NULL)
         TRY(communicator_get(parent, &from));
+    if (from && from->of_threads) {
+        TRY(communicator_join_as_thread(handle));
+        return communicator_get(handle, communicator);
+    }
     if (from && communicator_is_in_world(from))
         measured.in_world = ANSWER_YES;
     if (from && like_parent) {
@@ -268,7 +316,7 @@ bool communicator_is_on_node(struct communicator *record)
 int communicator_peer(struct communicator *communicator, int rank, struct peer **peer)
 {
     uintptr_t key = (uintptr_t)rank + 1;
-    if ((*peer = map_get(&communicator->peers, key)))
+    if ((*peer = map_get(&communicator->peers, key)) || communicator->of_threads)
         return 0;
     TRY(peer_of_destination(communicator->handle, rank, peer));
     return *peer ? map_put(&communicator->peers, key, *peer) : 0;

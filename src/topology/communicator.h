@@ -44,7 +44,8 @@ struct communicator {
     MPI_Comm handle;
     int rank, size;
     bool inter;
-    int peer_count; /* the size of the group that data goes to and comes from */
+    bool of_threads; /* Its ranks are threads. Each has a record, and no rank has a peer. */
+    int peer_count;  /* the size of the group that data goes to and comes from */
     struct attachment *attachments[ATTACHMENT_KINDS];
     /* Set by communicator_learn_neighbours. */
     struct neighbours sources, destinations;
@@ -56,7 +57,7 @@ struct communicator {
     unsigned references;
     bool freed;
     MPI_Request keeper;
-    struct communicator *next_ended;
+    struct communicator *next_ended, *next_of_thread;
     enum answer in_world, on_node;
     struct map peers;
 };
@@ -119,6 +120,10 @@ int communicator_create(MPI_Comm handle, MPI_Comm parent, bool like_parent,
 /* Call on every rank before the program gets a communicator from a blocking call; drain first. If
  * its parent has not settled communicator_is_in_world, log2(N) rounds of messages do. */
 int communicator_look_for_outsiders(struct communicator *communicator);
+
+/* Call on each thread that has joined one of MPICH's thread communicators, and that has left it. */
+int communicator_join_as_thread(MPI_Comm handle);
+void communicator_leave_as_thread(MPI_Comm handle);
 
 /* MPI_Comm_free, or with `disconnect` MPI_Comm_disconnect. It can block in the host MPI. */
 int communicator_free(MPI_Comm *handle, bool disconnect);

@@ -12,3 +12,4 @@ run("slow_calls", only="sim", mpi="mpich", nodes=["aa", "ab"],
     cases="windows_set_up_beside_other_threads")
 # Under MPI_THREAD_MULTIPLE, MPICH 4.0.2 aborts on any communication inside an error handler.
 run("slow_calls", only="sim", mpi="openmpi", cases="error_handler_may_block_during_a_slow_call")
+run("thread_ranks", nodes=["aa", "ab"])
