@@ -27,6 +27,9 @@ run("calls", cases="small_message_goes_by_the_programs_stream", GPUMPI_REPORT=1,
 for call in ("buffered_send", "partitioned_receive", "mixed_message"):
     run("calls", cases=f"{call}_ends_while_the_program_frees_memory", nodes=["aa", "ab"],
         timeout=40)
+# MPICH stands in for a host that delivers partitions one by one.
+run("calls_on_unknown_host", cases="partitioned_receive_ends_while_the_program_frees_memory",
+    nodes=["aa", "ab"], mpi="mpich", timeout=40)
 run("calls", cases="parrived_refuses_a_receive_that_is_on_a_stream")
 run("calls", cases="long_queue_shares_its_bounce_buffers")
 run("calls", cases="finalize_finishes_what_is_enqueued", timeout=40)
