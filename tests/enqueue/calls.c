@@ -397,10 +397,9 @@ enum {
     PARTS = 4
 };
 
-/* Odd rounds start on the stream. */
-static void send_partitions(const struct queue *queue, MPI_Request *request, int round)
+static void send_partitions(const struct queue *queue, MPI_Request *request, bool on_stream)
 {
-    if (round % 2) {
+    if (on_stream) {
         stream_delay(queue->cuda, 0.02);
         MPIX_Start_enqueue(request, queue->stream);
         queue_finish(queue);
@@ -446,7 +445,9 @@ static void partitioned_receive_ends_while_the_program_frees_memory(void)
             test_context("variant %d, round %d", variant, round);
             if (test_rank == 0) {
                 buffer_fill(&data, round);
-                send_partitions(&queue, &request, round);
+                /* Open MPI 5.0.11 ends a restarted host send that is polled before it is ready. */
+                bool may_poll = data.kind != MEM_HOST || !test_mpi_is("Open MPI 5");
+                send_partitions(&queue, &request, round % 2 && may_poll);
             } else {
                 receive_partitions(&queue, &request, round, bytes);
             }
@@ -468,7 +469,7 @@ static void parrived_refuses_a_receive_that_is_on_a_stream(void)
     if (test_rank == 0) {
         buffer_fill(&data, 1);
         MPI_Psend_init(data.data, PARTS, 1, MPI_BYTE, 1, 0, queue.comm, MPI_INFO_NULL, &request);
-        send_partitions(&queue, &request, 1);
+        send_partitions(&queue, &request, true);
     } else {
         MPI_Precv_init(data.data, PARTS, 1, MPI_BYTE, 0, 0, queue.comm, MPI_INFO_NULL, &request);
         MPIX_Start_enqueue(&request, queue.stream);
