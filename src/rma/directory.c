@@ -8,7 +8,10 @@
 #include "pipeline/progress.h"
 
 enum {
-    MOST_REGIONS = 1024 /* of one rank in one window */
+    MOST_REGIONS = 1024, /* of one rank in one window */
+    /* What a rank tells the others in place of its board's address. */
+    NO_WINDOW = 0,
+    UNUSABLE_WINDOW = 1
 };
 
 /* An origin may read it while its owner writes it. The seal shows whether it is whole. */
@@ -31,6 +34,7 @@ struct known_regions {
 
 struct directory {
     MPI_Win win;
+    bool is_locked;
     int ranks;
     int slot; /* in `boards` */
     struct board *board;
@@ -77,6 +81,21 @@ static struct directory *directory_new(int ranks)
     return NULL;
 }
 
+static int open_board(const struct directory *directory, MPI_Win win)
+{
+    TRY(host.Win_set_errhandler(win, MPI_ERRORS_RETURN));
+    TRY(host.Win_attach(win, directory->board, sizeof(struct board)));
+    return host.Win_lock_all(MPI_MODE_NOCHECK, win);
+}
+
+/* With no communicator left, MPICH 4.0 reports success for a window that has no flavour. Freeing
+ * that would crash. */
+static bool shows_half_made_window(int error)
+{
+    int class = MPI_SUCCESS;
+    return error && host.Error_class(error, &class) == 0 && class == MPI_ERR_RMA_FLAVOR;
+}
+
 /* It is dynamic like the program's, since some hosts abort in MPI_Finalize at any other kind that
  * was not freed. A host that cannot make it tells a private communicator, and the program goes on.
  */
@@ -86,19 +105,25 @@ static int make_window(struct directory *directory, const struct communicator *c
     MPI_Comm own;
     MPI_Win win;
     TRY(communicator_copy(comm, false, &own));
-    bool made = host.Win_create_dynamic(MPI_INFO_NULL, own, &win) == 0 &&
-                host.Win_set_errhandler(win, MPI_ERRORS_RETURN) == 0 &&
-                host.Win_attach(win, directory->board, sizeof(struct board)) == 0 &&
-                host.Win_lock_all(MPI_MODE_NOCHECK, win) == 0;
+    bool made = host.Win_create_dynamic(MPI_INFO_NULL, own, &win) == 0;
+    int error = made ? open_board(directory, win) : 0;
+    bool locked = made && !error;
+    made &= !shows_half_made_window(error);
     host.Comm_free(&own);
-    MPI_Aint address = made ? (MPI_Aint)directory->board : 0;
+    MPI_Aint address = made ? UNUSABLE_WINDOW : NO_WINDOW;
+    if (locked)
+        address = (MPI_Aint)directory->board;
     TRY(host.Allgather(&address, 1, MPI_AINT, directory->addresses, 1, MPI_AINT, comm->handle));
-    *all_have_it = made;
-    for (int rank = 0; rank < directory->ranks; rank++)
-        *all_have_it &= directory->addresses[rank] != 0;
+    *all_have_it = locked;
+    for (int rank = 0; rank < directory->ranks; rank++) {
+        made &= directory->addresses[rank] != NO_WINDOW;
+        *all_have_it &= made && directory->addresses[rank] != UNUSABLE_WINDOW;
+    }
     /* One that only some ranks have cannot be freed. */
-    if (*all_have_it)
+    if (made) {
         directory->win = win;
+        directory->is_locked = locked;
+    }
     return 0;
 }
 
@@ -119,10 +144,10 @@ void directory_close(struct directory *directory)
 {
     if (!directory)
         return;
-    if (directory->win != MPI_WIN_NULL) {
+    if (directory->is_locked)
         host.Win_unlock_all(directory->win);
+    if (directory->win != MPI_WIN_NULL)
         host.Win_free(&directory->win);
-    }
     job_lock();
     if (atomic_exchange(&directory->board->changes, 0))
         memset(directory->board->entries, 0, sizeof directory->board->entries);

@@ -17,6 +17,16 @@ tests_rma_failures_SOURCES = tests/rma/failures.c $(RMA_FIXTURE)
 check_PROGRAMS += tests/rma/flavors
 tests_rma_flavors_SOURCES = tests/rma/flavors.c $(RMA_FIXTURE)
 
+check_LTLIBRARIES += tests/rma/refusing_host.la
+tests_rma_refusing_host_la_SOURCES = tests/rma/refusing_host.c tests/rma/refusing_host.h
+tests_rma_refusing_host_la_LDFLAGS = $(TEST_PRELOAD_LDFLAGS)
+tests_rma_refusing_host_la_LIBADD = -ldl
+check_PROGRAMS += tests/rma/host_refusals
+tests_rma_host_refusals_LDFLAGS = $(AM_LDFLAGS) \
+    -Wl,--no-as-needed,$(abs_builddir)/tests/rma/.libs/refusing_host.so \
+    -Wl,-rpath,$(abs_builddir)/tests/rma/.libs
+EXTRA_tests_rma_host_refusals_DEPENDENCIES = tests/rma/refusing_host.la
+
 check_PROGRAMS += tests/rma/shadow
 tests_rma_shadow_SOURCES = tests/rma/shadow.c $(RMA_FIXTURE)
 

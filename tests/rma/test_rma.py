@@ -45,6 +45,7 @@ run("failures", cases="deferred_put_fails_the_call_that_completes_it", only="sim
 run("flavors", smoke=True)
 run("flavors", ranks=3, cases="shared*")
 run("flavors", nodes="ab", cases="managed*,allocated*")
+run("host_refusals", nodes="ab")
 run("shadow", smoke=True)
 run("shadow", nodes="aab", cases="put_of*,scattered*")
 run("shadow", cases="window_may_be_left_to_finalize")
