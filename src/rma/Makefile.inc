@@ -18,6 +18,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/deferred.c src/rma/deferred.h \
     src/rma/redirect.c src/rma/redirect.h src/rma/relocate.c src/rma/relocate.h \
     src/rma/shadow.c src/rma/shadow.h \
+    src/rma/split.c src/rma/split.h \
     src/rma/staged.c src/rma/staged.h \
     src/rma/update.c src/rma/update.h \
     src/rma/lock.c src/rma/lock.h src/rma/window.c src/rma/window.h \

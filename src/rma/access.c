@@ -4,6 +4,9 @@
 #include "rma/deferred.h"
 #include "rma/operands.h"
 #include "rma/redirect.h"
+#include "rma/split.h"
+
+static split_start route;
 
 static bool uses_only_host_buffers(const struct rma_access *access)
 {
@@ -72,7 +75,8 @@ static int access_shadows(struct window *window, const struct origin *origin,
     struct redirected redirected = {.access = *access};
     int error = redirect(window, &redirected);
     if (!error)
-        error = access_in_host(window, origin, &redirected.access);
+        error = redirected.must_split ? split_access(window, origin, access, route)
+                                      : access_in_host(window, origin, &redirected.access);
     /* The new target type has gaps, even if the program's had none. */
     if (!error && redirected.target_type && quirks.rget_completes_early &&
         access->verb == RMA_GET && access->has_request)
@@ -96,6 +100,8 @@ static int route(const struct origin *origin, const struct rma_access *access)
     enum target_memory memory = TARGET_IN_HOST;
     if (window && window->direct)
         TRY(direct_call_open(window->direct, origin, access, &call, &memory));
+    if (memory == TARGET_MIXED)
+        return split_access(window, origin, access, route);
     if (memory == TARGET_SHADOWED)
         return access_shadows(window, origin, access);
     if (memory == TARGET_IN_HOST)

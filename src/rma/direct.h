@@ -58,9 +58,9 @@ int direct_attach(struct direct *direct, MPI_Win win, const struct view *device,
 /* Lists a region whose shadow the host MPI has. */
 int direct_attach_shadowed(struct direct *direct, const struct region *region);
 
-/* Sets `*region` to a shadowed one of the rank's that meets the range, if there is one. */
-void direct_find_shadowed(const struct direct *direct, int rank, struct byte_range range,
-                          struct region *region);
+/* Sets `*region` to one of the rank's that meets the range, if there is one. */
+void direct_find_place(const struct direct *direct, int rank, struct byte_range range,
+                       struct region *region);
 
 /* Takes either kind off the list. False if it is not there. */
 bool direct_detach(struct direct *direct, const void *base);
@@ -77,7 +77,8 @@ struct direct_call {
 enum target_memory {
     TARGET_IN_HOST,
     TARGET_SHADOWED,
-    TARGET_MAPPED
+    TARGET_MAPPED,
+    TARGET_MIXED /* in both mapped and shadowed regions */
 };
 
 /* Says what the target is. If it is mapped, checks the access and opens the call. After an error

@@ -156,6 +156,11 @@ static int open_call(struct direct *direct, const struct origin *origin,
         TRY(elements_locate(type, target->count, target->displacement, &range));
         if (!direct_find_region(direct, target->rank, range, &region))
             return 0;
+        if (!region_holds(&region.place, range) &&
+            direct_spans_both_kinds(direct, target->rank, range)) {
+            *memory = TARGET_MIXED;
+            return 0;
+        }
         if (region.place.shadow) {
             *memory = TARGET_SHADOWED;
             return 0;

@@ -124,10 +124,25 @@ bool direct_find_region(const struct direct *direct, int rank, struct byte_range
     return found;
 }
 
-void direct_find_shadowed(const struct direct *direct, int rank, struct byte_range range,
-                          struct region *region)
+void direct_find_place(const struct direct *direct, int rank, struct byte_range range,
+                       struct region *region)
 {
     struct attached_region found;
-    if (direct_find_region(direct, rank, range, &found) && found.place.shadow)
+    if (direct_find_region(direct, rank, range, &found))
         *region = found.place;
+}
+
+bool direct_spans_both_kinds(const struct direct *direct, int rank, struct byte_range range)
+{
+    struct target_words *words = direct->targets[rank].words;
+    bool mapped = false, shadowed = false;
+    direct_seize(&words->listing);
+    for (uint64_t name = words->regions; name;) {
+        const struct region_entry *entry = shared_find(name);
+        if (region_overlap(&entry->region.place, range).bytes)
+            *(entry->region.place.shadow ? &shadowed : &mapped) = true;
+        name = entry->next;
+    }
+    words->listing = false;
+    return mapped && shadowed;
 }

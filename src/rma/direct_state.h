@@ -79,6 +79,9 @@ struct attached_region {
 bool direct_find_region(const struct direct *direct, int rank, struct byte_range range,
                         struct attached_region *region);
 
+/* Whether the range overlaps both a mapped and a shadowed region of the rank. */
+bool direct_spans_both_kinds(const struct direct *direct, int rank, struct byte_range range);
+
 /* Detaches all that is left, once no other rank uses the window. */
 void direct_detach_all(struct direct *direct, MPI_Win win);
 

@@ -15,7 +15,9 @@ static int find(struct shadow_search *search, struct byte_range range)
     search->region = (struct region){0};
     if (window->directory)
         return directory_find(window->directory, search->target->rank, range, &search->region);
-    direct_find_shadowed(window->direct, search->target->rank, range, &search->region);
+    direct_find_place(window->direct, search->target->rank, range, &search->region);
+    if (!search->region.shadow)
+        search->region = (struct region){0};
     return 0;
 }
 
@@ -50,12 +52,6 @@ static int retype(struct shadow_search *search, struct datatype *type,
                : elements_type(type, &relocation.element));
     if (!relocation.element)
         return region_refuse(target);
-    if (access->verb == RMA_GET_ACCUMULATE && quirks.fetching_accumulate_overruns)
-        return fail(MPI_ERR_RMA_RANGE,
-                    "target_disp: the data reaches outside one region that rank %d has attached, "
-                    "and this MPI would crash fetching from the shadows of several; make a call "
-                    "for each region",
-                    target->rank);
     TRY(relocate(&relocation, &target->displacement, &redirected->target_type));
     target->count = 1;
     target->type = redirected->target_type->handle;
@@ -76,8 +72,11 @@ static int redirect_data(const struct window *window, struct datatype *type,
     TRY(find(&search, range));
     if (!search.region.bytes)
         return 0;
-    if (!region_holds(&search.region, range))
-        return retype(&search, type, redirected);
+    if (!region_holds(&search.region, range)) {
+        redirected->must_split =
+            redirected->access.verb == RMA_GET_ACCUMULATE && quirks.fetching_accumulate_overruns;
+        return redirected->must_split ? 0 : retype(&search, type, redirected);
+    }
     target->displacement = region_redirect(&search.region, target->displacement);
     return 0;
 }

@@ -9,6 +9,7 @@ struct redirected {
     struct rma_access access;
     /* Set if the target spans several regions. They keep the access's new types alive. */
     struct datatype *target_type, *result_type;
+    bool must_split; /* It spans several, and the host MPI cannot be given it as one call. */
 };
 
 /* Changes the access if its target has shadows. Call redirected_close whatever this returns. */

@@ -10,13 +10,6 @@ enum {
     MOST_AT_ONCE = 1 << 30 /* bytes, so that a block's length fits an int */
 };
 
-/* The arguments of MPI_Type_create_hindexed. */
-struct relocated_blocks {
-    int *lengths;
-    MPI_Aint *addresses;
-    size_t count, length_capacity, address_capacity;
-};
-
 static size_t covered_by_one(const struct relocation *relocation)
 {
     return (size_t)relocation->element->true_extent;
@@ -53,14 +46,15 @@ static int place_run(const struct relocation *relocation, struct byte_range run,
     while (*packed < end) {
         size_t elements = smaller((end - *packed + size - 1) / size, most);
         struct byte_range part = {run.first + (MPI_Aint)(*packed - run_packed), elements * one};
-        TRY(relocation->place(relocation, *packed, &part));
+        if (relocation->place)
+            TRY(relocation->place(relocation, *packed, &part));
         TRY(add_block(blocks, part.first, part.bytes / one));
         *packed += part.bytes / one * size;
     }
     return 0;
 }
 
-static int place_all(const struct relocation *relocation, struct relocated_blocks *blocks)
+int relocation_list(const struct relocation *relocation, struct relocated_blocks *blocks)
 {
     struct footprint footprint;
     struct rows rows;
@@ -72,6 +66,12 @@ static int place_all(const struct relocation *relocation, struct relocated_block
             TRY(place_run(relocation, run, walked, &packed, blocks));
     }
     return 0;
+}
+
+void relocated_blocks_free(struct relocated_blocks *blocks)
+{
+    free(blocks->lengths);
+    free(blocks->addresses);
 }
 
 static int describe(struct relocated_blocks *blocks, const struct datatype *element,
@@ -95,10 +95,9 @@ static int describe(struct relocated_blocks *blocks, const struct datatype *elem
 int relocate(const struct relocation *relocation, MPI_Aint *address, struct datatype **type)
 {
     struct relocated_blocks blocks = {0};
-    int error = place_all(relocation, &blocks);
+    int error = relocation_list(relocation, &blocks);
     if (!error)
         error = describe(&blocks, relocation->element, address, type);
-    free(blocks.lengths);
-    free(blocks.addresses);
+    relocated_blocks_free(&blocks);
     return error;
 }

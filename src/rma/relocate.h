@@ -13,10 +13,22 @@ struct relocation {
     size_t bytes;
     struct datatype *element; /* predefined, and never cut: that of the type, or MPI_BYTE */
     /* Replaces a part with the stand-in for one or more of its first elements. `packed` is where
-     * the part starts among the packed bytes. An element covers its true extent. */
+     * the part starts among the packed bytes. An element covers its true extent. If it is NULL,
+     * each part stands for itself. */
     int (*place)(const struct relocation *relocation, size_t packed, struct byte_range *part);
     void *user;
 };
+
+/* The arguments of MPI_Type_create_hindexed. */
+struct relocated_blocks {
+    int *lengths;
+    MPI_Aint *addresses;
+    size_t count, length_capacity, address_capacity;
+};
+
+/* Lists the stand-ins in zeroed blocks. Free those whatever this returns. */
+int relocation_list(const struct relocation *relocation, struct relocated_blocks *blocks);
+void relocated_blocks_free(struct relocated_blocks *blocks);
 
 /* One of `*type` at `*address` describes the stand-ins. The caller releases the type. */
 int relocate(const struct relocation *relocation, MPI_Aint *address, struct datatype **type);

@@ -365,19 +365,14 @@ static void check_accesses_across_regions(enum mem_kind kind, enum mem_kind own,
     epoch_close(EPOCH_FENCE, win);
     epoch_open(EPOCH_LOCK, win);
     /* Open MPI 4.1.4 corrupts the heap when an accumulate fetches from a type with gaps. */
-    bool is_shadowed = !test_is_bare() && *(int *)attribute(win, MPI_WIN_MODEL) == MPI_WIN_SEPARATE;
-    bool is_refused = is_shadowed && test_mpi_is("Open MPI 4");
-    if (stride == 1) {
-        MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-        EXPECT_CLASS(MPI_Get_accumulate(out.data, count, MPI_INT, in.data, count, MPI_INT,
-                                        next_rank(), address, count, MPI_INT, MPI_SUM, win),
-                     is_refused ? MPI_ERR_RMA_RANGE : MPI_SUCCESS);
-        MPI_Win_set_errhandler(win, MPI_ERRORS_ARE_FATAL);
-    }
-    if (stride > 1 || is_refused)
+    bool fetches = stride == 1 || !test_is_bare() || !test_mpi_is("Open MPI 4");
+    if (fetches)
+        MPI_Get_accumulate(out.data, count, MPI_INT, in.data, count, MPI_INT, next_rank(), address,
+                           stride == 1 ? count : 1, stride == 1 ? MPI_INT : type, MPI_SUM, win);
+    else
         MPI_Accumulate(out.data, count, MPI_INT, next_rank(), address, 1, type, MPI_SUM, win);
     MPI_Win_flush(next_rank(), win);
-    if (stride == 1 && !is_refused)
+    if (fetches)
         EXPECT_CONTENTS(&in, values);
     /* The host MPI may complete a request early for a type with gaps; see docs/guarantees.md. */
     if (stride == 1) {
@@ -397,6 +392,67 @@ static void check_accesses_across_regions(enum mem_kind kind, enum mem_kind own,
     buffer_free(&memory);
     buffer_free(&out);
     buffer_free(&in);
+}
+
+/* Rank 0 reaches six cells of rank 1, from every other cell of its own buffers. */
+static void check_spaced_accesses(MPI_Win win, MPI_Aint address, enum mem_kind own)
+{
+    int values[] = {1, -1, 2, -1, 3, -1, 4, -1, 5, -1, 6}, found[6];
+    struct buffer out = buffer_from(own, values, sizeof values);
+    struct buffer in = buffer_from(own, values, sizeof values);
+    MPI_Datatype spaced = strided(6, 2, MPI_INT);
+    MPI_Request request;
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+    MPI_Put(out.data, 1, spaced, 1, address, 6, MPI_INT, win);
+    MPI_Win_flush(1, win);
+    MPI_Accumulate(out.data, 1, spaced, 1, address, 6, MPI_INT, MPI_SUM, win);
+    MPI_Rget_accumulate(out.data, 1, spaced, in.data, 1, spaced, 1, address, 6, MPI_INT, MPI_SUM,
+                        win, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_CONTENTS(&in, ((int[]){2, -1, 4, -1, 6, -1, 8, -1, 10, -1, 12}));
+    MPI_Get_accumulate(NULL, 0, MPI_INT, found, 6, MPI_INT, 1, address, 6, MPI_INT, MPI_NO_OP, win);
+    MPI_Win_flush(1, win);
+    MPI_Get(in.data, 1, spaced, 1, address, 6, MPI_INT, win);
+    MPI_Win_unlock(1, win);
+    EXPECT_CONTENTS(&in, ((int[]){3, -1, 6, -1, 9, -1, 12, -1, 15, -1, 18}));
+    for (int index = 0; index < LENGTH(found); index++)
+        EXPECT_EQ(found[index], 3 * (index + 1));
+    MPI_Type_free(&spaced);
+    buffer_free(&out);
+    buffer_free(&in);
+}
+
+/* CUDA refuses rank 0 its first mapping, so the region that is attached after that has a shadow. */
+static void access_may_span_mapped_and_shadowed_regions(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer memory = buffer_from(MEM_DEVICE, (int[6]){0}, sizeof(int[6]));
+    MPI_Win win = dynamic_window();
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_attach(win, memory.data, 8);
+    MPI_Win_attach(win, buffer_at(&memory, 16), 8);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    epoch_open(EPOCH_LOCK, win);
+    if (test_rank == 0)
+        EXPECT_CLASS(MPI_Put("", 1, MPI_CHAR, 1, address, 1, MPI_CHAR, win), MPI_ERR_RMA_ATTACH);
+    epoch_close(EPOCH_LOCK, win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_ARE_FATAL);
+    MPI_Win_attach(win, buffer_at(&memory, 8), 8);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (test_rank == 0) {
+        check_spaced_accesses(win, address, MEM_HOST);
+        check_spaced_accesses(win, address, MEM_DEVICE);
+        int ends[] = {7, 8};
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+        MPI_Put(ends, 2, MPI_INT, 1, address + 4, 2, MPI_INT, win);
+        MPI_Win_unlock(1, win);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (test_rank == 1)
+        EXPECT_CONTENTS(&memory, ((int[]){3, 7, 8, 12, 15, 18}));
+    MPI_Win_free(&win);
+    buffer_free(&memory);
 }
 
 /* Each region holds one pair, whose data has a gap. */
@@ -505,6 +561,7 @@ TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
           TEST_CASE(access_past_a_shadowed_region_is_refused),
           TEST_CASE_BY_NAME(rank_without_cuda_reaches_attached_device_memory),
           TEST_CASE_BY_NAME(memory_attached_after_a_refusal_is_shadowed),
+          TEST_CASE_BY_NAME(access_may_span_mapped_and_shadowed_regions),
           TEST_CASE_BY_NAME(window_may_take_the_last_communicator),
           TEST_CASE_BY_NAME(host_memory_can_take_the_address_of_a_region),
           TEST_CASE_BY_NAME(windows_past_the_limit_take_host_memory),

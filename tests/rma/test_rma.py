@@ -29,6 +29,8 @@ run("dynamic", cases="rank_without_cuda_reaches_attached_device_memory",
     each=[{}, dict(CUDA_VISIBLE_DEVICES={1: "-1"}, GPUMPI_SIM_DEVICES={1: 0})])
 run("dynamic", cases="memory_attached_after_a_refusal_is_shadowed", only="sim",
     GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
+run("dynamic", cases="access_may_span_mapped_and_shadowed_regions", only="sim",
+    GPUMPI_SIM_FAIL={0: "cuIpcOpenMemHandle:1"})
 run("dynamic", nodes="ab", cases="window_of_host_memory_may_be_left_to_finalize")
 run("dynamic", GPUMPI_STAGING="whole", cases="attach_where_ranks_may_lack_gpumpi",
     fatal="MPI_Win_attach.*base.*MPI_Win_create")

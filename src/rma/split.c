@@ -1,0 +1,183 @@
+#include "rma/split.h"
+
+#include "rma/operands.h"
+#include "rma/relocate.h"
+
+enum {
+    TARGET_SIDE = RMA_ROLES,
+    SIDES
+};
+
+/* What is left of a buffer, or of the target. */
+struct split_side {
+    struct relocated_blocks blocks;
+    size_t next;
+};
+
+struct split {
+    const struct window *window;
+    const struct rma_access *access;
+    struct datatype *element;
+    size_t target_bytes;
+    struct region region; /* the latest that was found */
+    struct split_side sides[SIDES];
+};
+
+static int find_region(struct split *split, MPI_Aint address)
+{
+    const struct window *window = split->window;
+    int rank = split->access->target.rank;
+    struct byte_range byte = {address, 1};
+    split->region = (struct region){0};
+    if (window->directory)
+        return directory_find(window->directory, rank, byte, &split->region);
+    direct_find_place(window->direct, rank, byte, &split->region);
+    return 0;
+}
+
+static int cut_at_region(const struct relocation *relocation, size_t packed,
+                         struct byte_range *part)
+{
+    struct split *split = relocation->user;
+    const struct region *region = &split->region;
+    (void)packed;
+    if (!relocation_reach(relocation, *part, region->address, region->bytes))
+        TRY(find_region(split, part->first));
+    part->bytes = relocation_reach(relocation, *part, region->address, region->bytes);
+    return part->bytes ? 0 : region_refuse(&split->access->target);
+}
+
+static int find_element(const struct split *split, struct datatype *type, struct datatype **element)
+{
+    bool copies = split->access->verb == RMA_PUT || split->access->verb == RMA_GET;
+    return copies ? datatype_get(MPI_BYTE, element) : elements_type(type, element);
+}
+
+static int list_target(struct split *split, struct datatype *type)
+{
+    const struct rma_target *target = &split->access->target;
+    TRY(find_element(split, type, &split->element));
+    if (!split->element)
+        return region_refuse(target);
+    split->target_bytes = (size_t)target->count * type->size;
+    return relocation_list(&(struct relocation){.type = type,
+                                                .count = target->count,
+                                                .address = target->displacement,
+                                                .bytes = split->target_bytes,
+                                                .element = split->element,
+                                                .place = cut_at_region,
+                                                .user = split},
+                           &split->sides[TARGET_SIDE].blocks);
+}
+
+static int list_buffer(struct split *split, enum rma_role role, struct datatype *type)
+{
+    const struct rma_buffer *buffer = &split->access->buffers[role];
+    size_t bytes = type && buffer->count > 0 ? (size_t)buffer->count * type->size : 0;
+    struct datatype *element;
+    if (role == RMA_RESULT ? bytes < split->target_bytes : bytes > split->target_bytes)
+        return fail(MPI_ERR_TRUNCATE,
+                    "%s: it has %zu bytes, but target_count describes %zu; make the counts and "
+                    "types match",
+                    buffer->name, bytes, split->target_bytes);
+    if (!bytes)
+        return 0;
+    TRY(find_element(split, type, &element));
+    if (element != split->element)
+        return fail(MPI_ERR_TYPE, "%s: its predefined type is not the target's; make them match",
+                    buffer->name);
+    return relocation_list(&(struct relocation){.type = type,
+                                                .count = buffer->count,
+                                                .address = (MPI_Aint)buffer->at,
+                                                .bytes = smaller(bytes, split->target_bytes),
+                                                .element = element},
+                           &split->sides[role].blocks);
+}
+
+static int list_sides(struct split *split)
+{
+    const struct rma_access *access = split->access;
+    struct datatype *type;
+    TRY(datatype_get(access->target.type, &type));
+    int error = list_target(split, type);
+    datatype_release(type);
+    for (int role = 0; role < RMA_ROLES && !error; role++) {
+        if (!operand_is_used(access, role))
+            continue;
+        TRY(datatype_get(access->buffers[role].type, &type));
+        error = list_buffer(split, role, type);
+        datatype_release(type);
+    }
+    return error;
+}
+
+static bool has_more(const struct split_side *side)
+{
+    return side->next < side->blocks.count;
+}
+
+/* Gives the address of the side's next elements, and passes them. */
+static MPI_Aint take(struct split_side *side, int count, const struct datatype *element)
+{
+    MPI_Aint address = side->blocks.addresses[side->next];
+    side->blocks.addresses[side->next] += count * (MPI_Aint)element->extent;
+    side->blocks.lengths[side->next] -= count;
+    side->next += side->blocks.lengths[side->next] == 0;
+    return address;
+}
+
+/* Past the end of a source that is shorter than the target, there is only something to fetch. */
+static struct rma_access next_piece(struct split *split)
+{
+    struct rma_access piece = *split->access;
+    struct split_side *sides = split->sides;
+    int count = INT_MAX;
+    for (const struct split_side *side = sides; side < sides + SIDES; side++)
+        if (has_more(side) && side->blocks.lengths[side->next] < count)
+            count = side->blocks.lengths[side->next];
+    if (piece.verb == RMA_GET_ACCUMULATE && !has_more(&sides[RMA_SOURCE]))
+        piece.op = MPI_NO_OP;
+    for (int role = 0; role < RMA_ROLES; role++) {
+        struct rma_buffer *buffer = &piece.buffers[role];
+        buffer->count = has_more(&sides[role]) ? count : 0;
+        buffer->at = buffer->count ? (void *)take(&sides[role], count, split->element) : NULL;
+        buffer->type = split->element->handle;
+    }
+    piece.target.displacement = take(&sides[TARGET_SIDE], count, split->element);
+    piece.target.count = count;
+    piece.target.type = split->element->handle;
+    return piece;
+}
+
+static int start_pieces(struct split *split, const struct origin *origin, split_start *start)
+{
+    const struct rma_access *access = split->access;
+    enum rma_role leading = operand_is_used(access, RMA_RESULT) ? RMA_RESULT : RMA_SOURCE;
+    for (;;) {
+        struct rma_access piece = next_piece(split);
+        if (!has_more(&split->sides[leading])) {
+            if (access->has_request)
+                TRY(rma_win_flush_local(origin, access->target.rank, access->win));
+            return start(origin, &piece);
+        }
+        piece.has_request = false;
+        piece.request = NULL;
+        TRY(start(origin, &piece));
+    }
+}
+
+int split_access(const struct window *window, const struct origin *origin,
+                 const struct rma_access *access, split_start *start)
+{
+    struct split split = {.window = window, .access = access};
+    TRY(operands_rehearse(access, MPI_PROC_NULL));
+    int error = list_sides(&split);
+    /* Only regions that overlap lead to this, and the one piece would come back here. */
+    if (!error && split.sides[TARGET_SIDE].blocks.count == 1)
+        error = region_refuse(&access->target);
+    if (!error)
+        error = start_pieces(&split, origin, start);
+    for (int side = 0; side < SIDES; side++)
+        relocated_blocks_free(&split.sides[side].blocks);
+    return error;
+}
