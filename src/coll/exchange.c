@@ -126,16 +126,31 @@ int exchange_spaced_type(int count, MPI_Datatype element, size_t block_bytes, MP
     return host.Type_commit(type);
 }
 
-static int describe_chunk(const struct exchange *x, const struct exchange_side *side,
+static void free_spaced_type(struct exchange *x)
+{
+    if (x->spaced_count && x->spaced != x->element)
+        datatype_free(&x->spaced);
+    x->spaced_count = 0;
+}
+
+/* Chunks share one type, since all of them may be in flight at once. */
+static int describe_chunk(struct exchange *x, const struct exchange_side *side,
                           const struct chunk *chunk, struct chunk_argument *argument)
 {
     *argument = (struct chunk_argument){spot_of(x, side, chunk).at,
                                         (int)(chunk->bytes / x->element_bytes), x->element};
     if (!side->direct || side->blocks == 1)
         return 0;
-    int count = argument->count;
-    argument->count = 1;
-    return exchange_spaced_type(count, x->element, x->block_bytes, &argument->type);
+    int error = 0;
+    if (x->spaced_count != argument->count) {
+        free_spaced_type(x);
+        x->spaced_count = argument->count;
+        error = exchange_spaced_type(argument->count, x->element, x->block_bytes, &x->spaced);
+    }
+    if (error)
+        free_spaced_type(x);
+    *argument = (struct chunk_argument){argument->at, 1, x->spaced};
+    return error;
 }
 
 static int call_regular(const struct exchange *x, struct chunk_argument out,
@@ -195,19 +210,12 @@ static int call_omitting(const struct exchange *x, const struct chunk *chunk)
     return host.Alltoallv(out, counts, sources, MPI_BYTE, in, counts, displs, MPI_BYTE, x->comm);
 }
 
-static int call_with_types(const struct exchange *x, struct chunk *chunk)
+static int call_with_types(struct exchange *x, struct chunk *chunk)
 {
-    struct chunk_argument out, in = {.type = x->element};
-    int result = describe_chunk(x, &x->send, chunk, &out);
-    if (!result)
-        result = describe_chunk(x, &x->recv, chunk, &in);
-    if (!result)
-        result = call_regular(x, out, in, &chunk->request);
-    if (out.type != x->element)
-        datatype_free(&out.type);
-    if (in.type != x->element)
-        datatype_free(&in.type);
-    return result;
+    struct chunk_argument out, in;
+    TRY(describe_chunk(x, &x->send, chunk, &out));
+    TRY(describe_chunk(x, &x->recv, chunk, &in));
+    return call_regular(x, out, in, &chunk->request);
 }
 
 static int call_host(void *user, struct chunk *chunk)
@@ -313,6 +321,7 @@ void exchange_download_ahead(struct exchange *x)
 
 int exchange_close(struct exchange *x)
 {
+    free_spaced_type(x);
     int error = error_first(x->error, chunks_close(&x->chunks));
     return x->tails ? error_first(error, tails_close(x->tails)) : error;
 }

@@ -77,6 +77,8 @@ struct exchange {
     /* Private. */
     bool is_held; /* No host call may be made. */
     size_t rounds, narrowest;
+    MPI_Datatype spaced; /* for slices of `spaced_count` elements, unless that is 0 */
+    int spaced_count;
 };
 
 /* One of the host's collectives for an exchange `x`, which gives its `request` unless it blocks. */
