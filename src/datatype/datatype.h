@@ -85,6 +85,11 @@ int datatype_element(struct datatype *type, MPI_Datatype *element);
  * its size. It describes a packed image under the caller's own count. The record owns it. */
 int datatype_gapless(struct datatype *type, MPI_Datatype *gapless);
 
+/* Turns `*count` of the type into a count and a type for its packed image, which the host may have
+ * to pack again, as in a buffered send. The type is predefined if it can be: MPICH 4.0 drops bytes
+ * of a contiguous derived type with one element type, once some hundreds of types exist. */
+int datatype_describe_image(struct datatype *type, MPI_Count *count, MPI_Datatype *handle);
+
 /* A committed type with the same layout through which any bytes pass unchanged, however many. Most
  * types are their own; for the rest it is made of MPI_BYTE, and the record owns it. */
 MPI_Datatype datatype_learn_bytewise(struct datatype *type);

@@ -104,7 +104,8 @@ static int bounce_message(struct task *task, const struct bounce_place *place, b
     if (!bounce->at)
         return 0;
     args.buffer = bounce->at;
-    TRY(datatype_gapless(bounce->view.type, &args.type));
+    TRY(sends ? datatype_describe_image(bounce->view.type, &args.count, &args.type)
+              : datatype_gapless(bounce->view.type, &args.type));
     if (mode == SEND_BUFFERED) {
         task->buffered = args;
         return 0;

@@ -418,7 +418,7 @@ static int prepare_image(struct outbound *send, const struct p2p_request *p2p,
         args->count = (MPI_Count)view->bytes;
         args->type = MPI_BYTE;
     } else {
-        TRY(datatype_gapless(view->type, &args->type));
+        TRY(datatype_describe_image(view->type, &args->count, &args->type));
     }
     TRY(image_take(&send->image, view->memory.context, view->bytes));
     args->buffer = image_at(&send->image);
