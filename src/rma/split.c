@@ -1,11 +1,19 @@
 #include "rma/split.h"
 
+#include <stdlib.h>
+
+#include "pipeline/one_shot.h"
+#include "pipeline/progress.h"
 #include "rma/operands.h"
 #include "rma/relocate.h"
 
 enum {
     TARGET_SIDE = RMA_ROLES,
     SIDES
+};
+
+enum {
+    MOST_UNFINISHED = 16384 /* pieces with a request; MPICH aborts at 262,144 requests */
 };
 
 /* What is left of a buffer, or of the target. */
@@ -22,6 +30,16 @@ struct split {
     struct region region; /* the latest that was found */
     struct split_side sides[SIDES];
 };
+
+/* The program's request, which completes when those of all the pieces have. */
+struct split_request {
+    struct one_shot shot;
+    MPI_Request *pieces; /* each the host's, or a driven one */
+    size_t started, finished;
+    int error;
+};
+
+static atomic_int unfinished;
 
 static int find_region(struct split *split, MPI_Aint address)
 {
@@ -149,21 +167,103 @@ static struct rma_access next_piece(struct split *split)
     return piece;
 }
 
+static bool has_more_pieces(const struct split *split)
+{
+    enum rma_role leading = operand_is_used(split->access, RMA_RESULT) ? RMA_RESULT : RMA_SOURCE;
+    return has_more(&split->sides[leading]);
+}
+
 static int start_pieces(struct split *split, const struct origin *origin, split_start *start)
 {
-    const struct rma_access *access = split->access;
-    enum rma_role leading = operand_is_used(access, RMA_RESULT) ? RMA_RESULT : RMA_SOURCE;
-    for (;;) {
+    do {
         struct rma_access piece = next_piece(split);
-        if (!has_more(&split->sides[leading])) {
-            if (access->has_request)
-                TRY(rma_win_flush_local(origin, access->target.rank, access->win));
-            return start(origin, &piece);
-        }
-        piece.has_request = false;
-        piece.request = NULL;
         TRY(start(origin, &piece));
+    } while (has_more_pieces(split));
+    return 0;
+}
+
+/* Frees the request if the piece has ended, well or not. Call with the job lock. */
+static bool test_piece(MPI_Request *handle, int *error)
+{
+    struct request *driven = request_find(*handle);
+    if (!driven) {
+        int done = 0;
+        *error = host.Test(handle, &done, MPI_STATUS_IGNORE);
+        return done || *error;
     }
+    if (driven->operation)
+        engine_advance(driven->operation);
+    if (!driven->done)
+        return false;
+    *error = driven->error;
+    request_retire(driven, handle);
+    return true;
+}
+
+/* Returns whether all that have been started have ended. */
+static bool test_pieces(struct split_request *request)
+{
+    int error = 0;
+    job_lock();
+    while (request->finished < request->started &&
+           test_piece(&request->pieces[request->finished], &error)) {
+        request->error = error_first(request->error, error);
+        request->finished++;
+        unfinished--;
+    }
+    job_unlock();
+    return request->finished == request->started;
+}
+
+static bool advance(struct one_shot *shot, bool draining)
+{
+    struct split_request *request = (struct split_request *)shot;
+    (void)draining;
+    if (!test_pieces(request))
+        return false;
+    MPI_Status status = {.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG};
+    engine_report(&shot->operation, &status, request->error);
+    return true;
+}
+
+static void forget(struct one_shot *shot)
+{
+    free(((struct split_request *)shot)->pieces);
+}
+
+static struct one_shot_kind kind = {
+    .bytes = sizeof(struct split_request), .advance = advance, .forget = forget};
+
+static int add_pieces(struct split_request *request, struct split *split, split_start *start)
+{
+    size_t most = 0; /* Each piece ends a block. */
+    for (int side = 0; side < SIDES; side++)
+        most += split->sides[side].blocks.count;
+    if (!(request->pieces = calloc(most, sizeof(MPI_Request))))
+        return fail_no_memory();
+    do {
+        for (unsigned turns = 0; unfinished >= MOST_UNFINISHED && !test_pieces(request);)
+            progress_turn(&turns);
+        struct rma_access piece = next_piece(split);
+        piece.request = &request->pieces[request->started];
+        TRY(start(&request->shot.request.origin, &piece));
+        request->started++;
+        unfinished++;
+    } while (has_more_pieces(split));
+    return 0;
+}
+
+/* If a piece cannot be started, those before it go on, and the program gets no request. */
+static int start_with_request(struct split *split, const struct origin *origin, split_start *start)
+{
+    struct split_request *request;
+    MPI_Request unused;
+    TRY(one_shot_create(&kind, origin, (void **)&request));
+    int error = add_pieces(request, split, start);
+    one_shot_launch(&request->shot, error ? &unused : split->access->request);
+    if (error)
+        one_shot_discard(&request->shot);
+    return error;
 }
 
 int split_access(const struct window *window, const struct origin *origin,
@@ -176,7 +276,7 @@ int split_access(const struct window *window, const struct origin *origin,
     if (!error && split.sides[TARGET_SIDE].blocks.count == 1)
         error = region_refuse(&access->target);
     if (!error)
-        error = start_pieces(&split, origin, start);
+        error = (access->has_request ? start_with_request : start_pieces)(&split, origin, start);
     for (int side = 0; side < SIDES; side++)
         relocated_blocks_free(&split.sides[side].blocks);
     return error;

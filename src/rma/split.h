@@ -7,7 +7,7 @@
 typedef int split_start(const struct origin *origin, const struct rma_access *piece);
 
 /* Starts pieces that each lie in one region, and are contiguous in every buffer. None is started if
- * some of the target is not attached. With a request, it first completes all but the last. */
+ * some of the target is not attached. A request completes when all of them have. */
 int split_access(const struct window *window, const struct origin *origin,
                  const struct rma_access *access, split_start *start);
 

@@ -422,24 +422,32 @@ static void check_spaced_accesses(MPI_Win win, MPI_Aint address, enum mem_kind o
     buffer_free(&in);
 }
 
-/* CUDA refuses rank 0 its first mapping, so the region that is attached after that has a shadow. */
-static void access_may_span_mapped_and_shadowed_regions(void)
+/* CUDA refuses rank 0 its first mapping, so the region that is attached after that has a shadow.
+ * It is the third and fourth cells. */
+static MPI_Win window_with_mixed_regions(const struct buffer *memory, MPI_Aint address)
 {
-    if (test_skip_if_bare())
-        return;
-    struct buffer memory = buffer_from(MEM_DEVICE, (int[6]){0}, sizeof(int[6]));
     MPI_Win win = dynamic_window();
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    MPI_Win_attach(win, memory.data, 8);
-    MPI_Win_attach(win, buffer_at(&memory, 16), 8);
-    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    MPI_Win_attach(win, memory->data, 8);
+    MPI_Win_attach(win, buffer_at(memory, 16), (MPI_Aint)memory->size - 16);
+    (void)from_next(0);
     epoch_open(EPOCH_LOCK, win);
     if (test_rank == 0)
         EXPECT_CLASS(MPI_Put("", 1, MPI_CHAR, 1, address, 1, MPI_CHAR, win), MPI_ERR_RMA_ATTACH);
     epoch_close(EPOCH_LOCK, win);
     MPI_Win_set_errhandler(win, MPI_ERRORS_ARE_FATAL);
-    MPI_Win_attach(win, buffer_at(&memory, 8), 8);
+    MPI_Win_attach(win, buffer_at(memory, 8), 8);
     MPI_Barrier(MPI_COMM_WORLD);
+    return win;
+}
+
+static void access_may_span_mapped_and_shadowed_regions(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer memory = buffer_from(MEM_DEVICE, (int[6]){0}, sizeof(int[6]));
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    MPI_Win win = window_with_mixed_regions(&memory, address);
     if (test_rank == 0) {
         check_spaced_accesses(win, address, MEM_HOST);
         check_spaced_accesses(win, address, MEM_DEVICE);
@@ -451,6 +459,96 @@ static void access_may_span_mapped_and_shadowed_regions(void)
     MPI_Barrier(MPI_COMM_WORLD);
     if (test_rank == 1)
         EXPECT_CONTENTS(&memory, ((int[]){3, 7, 8, 12, 15, 18}));
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+/* Each access reaches four cells of rank 1. The last two overlap, and MPI orders them. */
+static void check_requests_on_a_held_gpu(MPI_Win win, MPI_Aint address)
+{
+    struct buffer out = buffer_from(MEM_DEVICE, (int[]){1, 2, 3, 4}, sizeof(int[4]));
+    struct buffer in = buffer_new(MEM_DEVICE, out.size);
+    static const int expected[][4] = {{1, 2, 3, 4}, {2, 4, 6, 8}};
+    for (int step = 0; step < 3; step++) {
+        test_context("step %d", step);
+        MPI_Request request, freed;
+        int done;
+        struct hold *hold = stream_hold(0, 10);
+        if (step == 0) {
+            MPI_Rput(out.data, 4, MPI_INT, 1, address, 4, MPI_INT, win, &request);
+        } else if (step == 1) {
+            MPI_Rget(in.data, 4, MPI_INT, 1, address, 4, MPI_INT, win, &request);
+        } else {
+            MPI_Raccumulate(out.data, 4, MPI_INT, 1, address, 4, MPI_INT, MPI_SUM, win, &freed);
+            MPI_Request_free(&freed);
+            MPI_Rget_accumulate(out.data, 4, MPI_INT, in.data, 4, MPI_INT, 1, address, 4, MPI_INT,
+                                MPI_SUM, win, &request);
+        }
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        EXPECT(!done);
+        EXPECT(stream_release(hold));
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (step > 0)
+            EXPECT_CONTENTS(&in, expected[step - 1]);
+        MPI_Win_flush(1, win);
+    }
+    buffer_free(&out);
+    buffer_free(&in);
+}
+
+/* The last access has more pieces than may be unfinished at once. */
+static void request_in_pieces_starts_on_a_held_gpu(void)
+{
+    if (test_skip_if_bare())
+        return;
+    static int cells[17000], found[LENGTH(cells)][2];
+    for (int index = 0; index < LENGTH(cells); index++)
+        cells[index] = 3 * (index + 1);
+    struct buffer memory = buffer_from(MEM_DEVICE, cells, sizeof cells);
+    buffer_write(&memory, 0, (int[4]){0}, sizeof(int[4]));
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    MPI_Win win = window_with_mixed_regions(&memory, address);
+    if (test_rank == 0) {
+        MPI_Datatype spaced = strided(LENGTH(cells), 2, MPI_INT);
+        MPI_Request request;
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+        check_requests_on_a_held_gpu(win, address);
+        MPI_Rget(found, 1, spaced, 1, address, LENGTH(cells), MPI_INT, win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        int wrong = 0;
+        for (int index = 0; index < LENGTH(cells); index++)
+            wrong += found[index][0] != cells[index];
+        EXPECT_EQ(wrong, 0);
+        MPI_Win_unlock(1, win);
+        MPI_Type_free(&spaced);
+    }
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+/* Rank 0's downloads fail. The shadowed piece needs one after it has started. A small mapped piece
+ * needs one to start, so the second call fails itself. */
+static void error_of_a_piece_goes_to_the_request(void)
+{
+    if (test_skip_if_bare())
+        return;
+    struct buffer memory = buffer_new(test_rank == 0 ? MEM_HOST : MEM_DEVICE, 1 << 20);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    MPI_Win win = window_with_mixed_regions(&memory, address);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    if (test_rank == 0) {
+        void *own;
+        int bytes = (int)memory.size - 8;
+        MPI_Request request = MPI_REQUEST_NULL;
+        CUDA_OK(cudaMalloc(&own, memory.size));
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+        EXPECT_EQ(MPI_Rput(own, bytes, MPI_BYTE, 1, address + 8, bytes, MPI_BYTE, win, &request),
+                  MPI_SUCCESS);
+        EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
+        EXPECT(MPI_Rput(own, 4, MPI_INT, 1, address, 4, MPI_INT, win, &request) != MPI_SUCCESS);
+        EXPECT_EQ(MPI_Win_unlock(1, win), MPI_SUCCESS);
+        CUDA_OK(cudaFree(own));
+    }
     MPI_Win_free(&win);
     buffer_free(&memory);
 }
@@ -562,6 +660,8 @@ TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
           TEST_CASE_BY_NAME(rank_without_cuda_reaches_attached_device_memory),
           TEST_CASE_BY_NAME(memory_attached_after_a_refusal_is_shadowed),
           TEST_CASE_BY_NAME(access_may_span_mapped_and_shadowed_regions),
+          TEST_CASE_BY_NAME(request_in_pieces_starts_on_a_held_gpu),
+          TEST_CASE_BY_NAME(error_of_a_piece_goes_to_the_request),
           TEST_CASE_BY_NAME(window_may_take_the_last_communicator),
           TEST_CASE_BY_NAME(host_memory_can_take_the_address_of_a_region),
           TEST_CASE_BY_NAME(windows_past_the_limit_take_host_memory),

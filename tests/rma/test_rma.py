@@ -31,6 +31,10 @@ run("dynamic", cases="memory_attached_after_a_refusal_is_shadowed", only="sim",
     GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
 run("dynamic", cases="access_may_span_mapped_and_shadowed_regions", only="sim",
     GPUMPI_SIM_FAIL={0: "cuIpcOpenMemHandle:1"})
+run("dynamic", cases="request_in_pieces_starts_on_a_held_gpu", only="sim",
+    GPUMPI_SIM_FAIL={0: "cuIpcOpenMemHandle:1"})
+run("dynamic", cases="error_of_a_piece_goes_to_the_request", only="sim",
+    GPUMPI_SIM_FAIL={0: "cuIpcOpenMemHandle:1,cuMemcpyDtoHAsync:all"}, output="rank 0: MPI_Rput")
 run("dynamic", nodes="ab", cases="window_of_host_memory_may_be_left_to_finalize")
 run("dynamic", GPUMPI_STAGING="whole", cases="attach_where_ranks_may_lack_gpumpi",
     fatal="MPI_Win_attach.*base.*MPI_Win_create")
