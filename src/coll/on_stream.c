@@ -36,7 +36,7 @@ static bool is_copied(const struct binding *binding)
 
 static bool view_suits(const struct view *view, const struct context *context)
 {
-    return view_on_device(view) && !view->mixed && view->memory.context == context;
+    return !view_on_device(view) || view->memory.context == context;
 }
 
 /* Opens what an image stands for, and gives its views. */
@@ -83,8 +83,9 @@ static bool images_suit(const struct images *staged, const struct context *conte
 {
     for (size_t index = 0; index < staged->binding_count; index++) {
         const struct binding *binding = &staged->bindings[index];
-        if (is_copied(binding) && (!view_suits(&binding->view, context) ||
-                                   image_of(staged, binding).place != PLACE_PINNED))
+        if (is_copied(binding) && view_on_device(&binding->view) &&
+            (!view_suits(&binding->view, context) ||
+             image_of(staged, binding).place != PLACE_PINNED))
             return false;
     }
     return true;

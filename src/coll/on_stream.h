@@ -17,8 +17,8 @@ struct execution;
 /* NULL unless the request is a persistent collective that can run so on a stream of `context`. */
 struct execution *on_stream_find(struct request *request, struct context *context);
 
-/* A range of a view's packed bytes, and where a kernel is to put them before the round, or get them
- * after it. */
+/* A range of a view's packed bytes, and where the caller is to put them before the round, or get
+ * them after it. Some or all of them may lie in host memory, or in further contexts. */
 struct on_stream_copy {
     const struct view *view;
     size_t offset, bytes;

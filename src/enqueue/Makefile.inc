@@ -4,6 +4,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/enqueue/calls.c \
     src/enqueue/collective.c \
     src/enqueue/collective.h \
+    src/enqueue/copy.c \
+    src/enqueue/copy.h \
     src/enqueue/enqueue.h \
     src/enqueue/failure.c \
     src/enqueue/failure.h \

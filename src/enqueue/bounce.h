@@ -7,7 +7,7 @@
 #define GPUMPI_ENQUEUE_BOUNCE_H
 
 #include "core/settings.h"
-#include "datatype/gather.h"
+#include "enqueue/copy.h"
 
 /* Where work is being enqueued. All that is enqueued in one place runs in order. */
 struct bounce_place {
@@ -21,12 +21,7 @@ struct bounce {
     struct view view;
     struct bounce_memory *memory;
     char *at; /* the packed bytes; NULL if closed */
-    /* A kernel moves each of these ranges, and the proxy what lies between them in host memory. */
-    struct bounce_range {
-        size_t offset, bytes;
-        struct gather_args kernel_args;
-    } * ranges;
-    int range_count;
+    struct enqueued_copy copy;
     struct view shape; /* if open, host memory in the layout of `view` */
     char *shape_memory;
 };
@@ -55,7 +50,8 @@ void bounce_pack_host_blocks(const struct bounce *bounce);
 void bounce_deliver(const struct bounce *bounce, size_t bytes);
 
 /* An operation expects its operands in the datatype's own layout. Where that has gaps, this adds a
- * shape, which bounce_reshape fills from the packed bytes (UNPACK) or empties into them (PACK). */
+ * shape, which bounce_reshape fills from the packed bytes (UNPACK) or empties into them (PACK).
+ * Closes the bounce buffer instead if host and device blocks lie too far apart for a shape. */
 int bounce_add_shape(struct bounce *bounce);
 int bounce_reshape(const struct bounce *bounce, enum direction direction);
 

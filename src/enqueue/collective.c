@@ -9,10 +9,12 @@ static int prepare_copies(struct enqueued_collective *work, struct on_stream_cop
     on_stream_list_copies(work->execution, copies, work->copy_count);
     for (int index = 0; *ready && index < work->copy_count; index++) {
         const struct on_stream_copy *copy = &copies[index];
-        struct transfer transfer = {copy->view, copy->direction, copy->offset, copy->bytes,
-                                    .packed.at = copy->packed};
-        TRY(gather_prepare(&transfer, &work->copies[index], ready));
-        work->staged_bytes += work->part_count ? 0 : copy->bytes;
+        struct enqueued_copy *own = &work->copies[index];
+        *own = (struct enqueued_copy){*copy->view, copy->direction, copy->offset,
+                                      .bytes = copy->bytes};
+        TRY(enqueued_copy_open(own, ready));
+        TRY(enqueued_copy_prepare(own, copy->packed, ready));
+        work->staged_bytes += work->part_count || !own->range_count ? 0 : copy->bytes;
     }
     return 0;
 }
@@ -41,6 +43,8 @@ int enqueued_collective_open(struct enqueued_collective *work, struct request *r
 void enqueued_collective_close(struct enqueued_collective *work)
 {
     pool_give(&work->block, 0);
+    for (int index = 0; work->copies && index < work->copy_count; index++)
+        enqueued_copy_close(&work->copies[index]);
     free(work->copies);
     *work = (struct enqueued_collective){0};
 }
@@ -52,8 +56,8 @@ int enqueued_collective_queue_copies(const struct enqueued_collective *work,
     if (work->execution && direction == UNPACK)
         gated.gate = &work->gates[work->part_count];
     for (int index = 0; index < work->copy_count; index++)
-        if (work->copies[index].unpack == (direction == UNPACK))
-            TRY(gather_launch(&gated, work->copies[index]));
+        if (work->copies[index].direction == direction)
+            TRY(enqueued_copy_queue(&work->copies[index], &gated));
     return 0;
 }
 
@@ -66,4 +70,23 @@ int enqueued_collective_queue_parts(const struct enqueued_collective *work,
         TRY(on_stream_queue_part(work->execution, part, &gated));
     }
     return 0;
+}
+
+static void move_host_blocks(const struct enqueued_collective *work, enum direction direction)
+{
+    for (int index = 0; index < work->copy_count; index++)
+        if (work->copies[index].direction == direction)
+            enqueued_copy_move_host_blocks(&work->copies[index], work->copies[index].bytes);
+}
+
+void enqueued_collective_pack_host_blocks(const struct enqueued_collective *work)
+{
+    move_host_blocks(work, PACK);
+}
+
+void enqueued_collective_deliver(const struct enqueued_collective *work, bool has_result)
+{
+    work->gates[work->part_count] = has_result;
+    if (has_result)
+        move_host_blocks(work, UNPACK);
 }

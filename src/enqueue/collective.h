@@ -5,7 +5,7 @@
 #define GPUMPI_ENQUEUE_COLLECTIVE_H
 
 #include "coll/on_stream.h"
-#include "datatype/gather.h"
+#include "enqueue/copy.h"
 #include "staging/pool.h"
 
 /* A zeroed one is closed, and has no work. */
@@ -14,7 +14,7 @@ struct enqueued_collective {
     struct block block;
     uint32_t *gates; /* pinned: one for each part, and then that of the unpacks */
     int part_count, copy_count;
-    struct gather_args *copies;
+    struct enqueued_copy *copies;
     size_t staged_bytes; /* that go through pinned memory in a round */
 };
 
@@ -28,11 +28,10 @@ int enqueued_collective_queue_copies(const struct enqueued_collective *work,
 int enqueued_collective_queue_parts(const struct enqueued_collective *work,
                                     const struct stream *stream);
 
-/* For the proxy: says whether the unpacks that the stream comes to next have a result to move. */
-static inline void enqueued_collective_deliver(const struct enqueued_collective *work,
-                                               bool has_result)
-{
-    work->gates[work->part_count] = has_result;
-}
+/* For the proxy. The first adds the blocks that lie in host memory to the packs. The second says
+ * whether the unpacks that the stream comes to next have a result to move, and stores its host
+ * blocks. */
+void enqueued_collective_pack_host_blocks(const struct enqueued_collective *work);
+void enqueued_collective_deliver(const struct enqueued_collective *work, bool has_result);
 
 #endif

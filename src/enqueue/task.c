@@ -333,7 +333,6 @@ static int run_reduction(struct task *task)
 
 static int start_inner(struct task *task)
 {
-    bounce_pack_host_blocks(&task->source);
     if (task->buffered.buffer)
         return p2p_isend(&task->request.origin, SEND_BUFFERED, &task->buffered, &task->inner);
     struct request *diverted = task->partitions.type ? request_find(task->inner) : NULL;
@@ -346,6 +345,8 @@ void task_start(struct task *task, const struct proxy *proxy)
 {
     task->status = (MPI_Status){0};
     task->state = TASK_RUNNING;
+    bounce_pack_host_blocks(&task->source);
+    enqueued_collective_pack_host_blocks(&task->collective);
     failure_watch();
     if (task->reduce) {
         task_watch(task);

@@ -1,6 +1,7 @@
 /* Enqueued calls on a stream that is not being captured. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "queue.h"
 
@@ -346,9 +347,8 @@ static void type_may_be_freed_before_the_first_start(void)
 }
 
 /* On a GPU, cudaFree waits for the stream and holds back all work that is queued meanwhile. The
- * simulated driver does not, so this also checks that the stream itself has moved the `bytes`. */
-static void run_ahead_of_a_free(const struct queue *queue, int count, MPI_Request *requests,
-                                size_t bytes)
+ * simulated driver does not, so this returns how many bytes the stream itself has moved. */
+static size_t moved_ahead_of_a_free(const struct queue *queue, int count, MPI_Request *requests)
 {
     unsigned long long before = test_counter("bytes.stream");
     void *other;
@@ -358,7 +358,13 @@ static void run_ahead_of_a_free(const struct queue *queue, int count, MPI_Reques
     MPIX_Waitall_enqueue(count, requests, MPI_STATUSES_IGNORE);
     CUDA_OK(cudaFree(other));
     queue_finish(queue);
-    EXPECT_EQ(test_counter("bytes.stream") - before, bytes);
+    return test_counter("bytes.stream") - before;
+}
+
+static void run_ahead_of_a_free(const struct queue *queue, int count, MPI_Request *requests,
+                                size_t bytes)
+{
+    EXPECT_EQ(moved_ahead_of_a_free(queue, count, requests), bytes);
 }
 
 static void buffered_send_ends_while_the_program_frees_memory(void)
@@ -557,6 +563,166 @@ static void mixed_message_ends_while_the_program_frees_memory(void)
     queue_free(&queue);
 }
 
+/* An element has an int of a host array and one of a device array, so each makes a range. */
+static MPI_Datatype pair_type(const struct buffer *on_host, const struct buffer *on_device)
+{
+    MPI_Aint addresses[2];
+    MPI_Datatype pair, type;
+    MPI_Get_address(on_host->data, &addresses[0]);
+    MPI_Get_address(on_device->data, &addresses[1]);
+    MPI_Type_create_hindexed_block(2, 1, addresses, MPI_INT, &pair);
+    MPI_Type_create_resized(pair, 0, sizeof(int), &type);
+    MPI_Type_commit(&type);
+    MPI_Type_free(&pair);
+    return type;
+}
+
+static void message_of_many_ranges_ends_while_the_program_frees_memory(void)
+{
+    struct queue queue = queue_new();
+    for (int variant = 0; variant < 2; variant++) {
+        const int room = 150, count = variant ? 33 : room;
+        size_t bytes = count * sizeof(int);
+        struct buffer arrays[4];
+        MPI_Request requests[2];
+        for (int index = 0; index < 4; index++)
+            arrays[index] = buffer_new(index % 2 ? MEM_DEVICE : MEM_HOST, room * sizeof(int));
+        MPI_Datatype out = pair_type(&arrays[0], &arrays[1]),
+                     in = pair_type(&arrays[2], &arrays[3]);
+        MPI_Send_init(MPI_BOTTOM, count, out, rank_after(1), 0, queue.comm, &requests[0]);
+        MPI_Recv_init(MPI_BOTTOM, room, in, rank_after(-1), 0, queue.comm, &requests[1]);
+        for (int index = 0; index < 2; index++)
+            buffer_fill(&arrays[index], 10 * test_rank + index);
+        run_ahead_of_a_free(&queue, 2, requests, 4 * bytes);
+        for (int index = 0; index < 2; index++) {
+            EXPECT_PATTERN(&arrays[2 + index], 10 * rank_after(-1) + index, bytes);
+            MPI_Request_free(&requests[index]);
+        }
+        MPI_Type_free(&out);
+        MPI_Type_free(&in);
+        for (int index = 0; index < 4; index++)
+            buffer_free(&arrays[index]);
+    }
+    queue_free(&queue);
+}
+
+static void mixed_broadcast_ends_while_the_program_frees_memory(void)
+{
+    static const int lengths[FIELDS] = {13, 300001, 4096, 777, 64};
+    struct queue queue = queue_new();
+    for (int root = 0; root < 2; root++) {
+        struct record record = record_new(lengths, test_rank);
+        MPI_Request request;
+        int bytes;
+        MPI_Type_size(record.type, &bytes);
+        PERSISTENT(Bcast)(MPI_BOTTOM, 1, record.type, root, queue.comm, MPI_INFO_NULL, &request);
+        for (int round = 0; round < 2; round++) {
+            test_context("root %d, round %d", root, round);
+            for (int index = 0; test_rank == root && index < FIELDS; index++)
+                buffer_fill(&record.fields[index], 10 * round + index);
+            EXPECT(moved_ahead_of_a_free(&queue, 1, &request) >= (size_t)bytes);
+            for (int index = 0; index < FIELDS; index++)
+                EXPECT_PATTERN(&record.fields[index], 10 * round + index, lengths[index]);
+        }
+        MPI_Request_free(&request);
+        record_free(&record);
+    }
+    queue_free(&queue);
+}
+
+/* Of the two ranks' blocks, one is in host memory and one on the device. */
+static void exchange_blocks(const struct queue *queue, int bytes, bool in_place)
+{
+    struct buffer blocks[2][2];
+    MPI_Datatype types[2][2];
+    const int ones[2] = {1, 1}, zeros[2] = {0, 0};
+    MPI_Request request;
+    for (int index = 0; index < 4; index++) {
+        int side = index / 2, peer = index % 2;
+        MPI_Aint address;
+        blocks[side][peer] = buffer_new(side == peer ? MEM_HOST : MEM_DEVICE, bytes);
+        MPI_Get_address(blocks[side][peer].data, &address);
+        MPI_Type_create_hindexed(1, &bytes, &address, MPI_BYTE, &types[side][peer]);
+        MPI_Type_commit(&types[side][peer]);
+    }
+    PERSISTENT(Alltoallw)
+    (in_place ? MPI_IN_PLACE : MPI_BOTTOM, ones, zeros, types[0], MPI_BOTTOM, ones, zeros, types[1],
+     queue->comm, MPI_INFO_NULL, &request);
+    for (int round = 0; round < 2; round++) {
+        test_context("%d bytes, in place %d, round %d", bytes, in_place, round);
+        for (int peer = 0; peer < 2; peer++)
+            buffer_fill(&blocks[in_place][peer], 100 * round + 10 * test_rank + peer);
+        /* In place, a rank leaves its own block alone. */
+        bool on_device = !in_place || blocks[1][1 - test_rank].kind == MEM_DEVICE;
+        run_ahead_of_a_free(queue, 1, &request, on_device ? 2 * (size_t)bytes : 0);
+        for (int peer = 0; peer < 2; peer++)
+            EXPECT_PATTERN(&blocks[1][peer], 100 * round + 10 * peer + test_rank, bytes);
+    }
+    MPI_Request_free(&request);
+    for (int index = 0; index < 4; index++) {
+        MPI_Type_free(&types[index / 2][index % 2]);
+        buffer_free(&blocks[index / 2][index % 2]);
+    }
+}
+
+static void mixed_blocks_end_while_the_program_frees_memory(void)
+{
+    struct queue queue = queue_new();
+    for (int variant = 0; variant < 4; variant++)
+        exchange_blocks(&queue, variant % 2 ? 300001 : 52, variant / 2);
+    queue_free(&queue);
+}
+
+static MPI_Aint summed_at[2];
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI_User_function */
+static void add_pair(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    for (int index = 0; index < 2 * *count; index++) {
+        MPI_Aint at = summed_at[index % 2] + index / 2 * (MPI_Aint)sizeof(int);
+        *(int *)((char *)inout + at) += *(int *)((char *)in + at);
+    }
+}
+
+/* The host MPI allocates the whole span of an operand, so its blocks must lie near each other. */
+static int *map_int_below(const void *address)
+{
+    for (uintptr_t at = (uintptr_t)address / MIB * MIB;; at -= 16 * MIB) {
+        int *page = mmap((void *)at, sizeof(int), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (page == MAP_FAILED || (uintptr_t)page == at)
+            return page;
+        munmap(page, sizeof(int));
+    }
+}
+
+static void mixed_operand_goes_by_the_stream(void)
+{
+    struct queue queue = queue_new();
+    struct buffer on_device = buffer_new(MEM_DEVICE, sizeof(int));
+    int *on_host = map_int_below(on_device.data);
+    MPI_Datatype type;
+    MPI_Op op;
+    *on_host = test_rank + 1;
+    buffer_write(&on_device, 0, &(int){test_rank + 10}, sizeof(int));
+    summed_at[1] = (MPI_Aint)((uintptr_t)on_device.data - (uintptr_t)on_host);
+    MPI_Type_create_hindexed_block(2, 1, summed_at, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Op_create(add_pair, true, &op);
+    unsigned long long before = test_counter("bytes.stream");
+    MPIX_Allreduce_enqueue(MPI_IN_PLACE, on_host, 1, type, op, queue.comm);
+    queue_finish(&queue);
+    EXPECT_EQ(test_counter("bytes.stream") - before, 4 * sizeof(int));
+    EXPECT_EQ(*on_host, 3);
+    EXPECT_CONTENTS(&on_device, &(int){21});
+    MPI_Op_free(&op);
+    MPI_Type_free(&type);
+    munmap(on_host, sizeof(int));
+    buffer_free(&on_device);
+    queue_free(&queue);
+}
+
 /* With memory of their own, the calls would pin 80 MiB. */
 static void long_queue_shares_its_bounce_buffers(void)
 {
@@ -628,6 +794,10 @@ TEST_MAIN_THREADED(TEST_CASE(messages_are_ordered_and_match_ordinary_calls),
                    TEST_CASE_BY_NAME(buffered_send_ends_while_the_program_frees_memory),
                    TEST_CASE_BY_NAME(partitioned_receive_ends_while_the_program_frees_memory),
                    TEST_CASE_BY_NAME(mixed_message_ends_while_the_program_frees_memory),
+                   TEST_CASE_BY_NAME(message_of_many_ranges_ends_while_the_program_frees_memory),
+                   TEST_CASE_BY_NAME(mixed_broadcast_ends_while_the_program_frees_memory),
+                   TEST_CASE_BY_NAME(mixed_blocks_end_while_the_program_frees_memory),
+                   TEST_CASE_BY_NAME(mixed_operand_goes_by_the_stream),
                    TEST_CASE_BY_NAME(long_queue_shares_its_bounce_buffers),
                    TEST_CASE_BY_NAME(small_message_goes_by_the_programs_stream),
                    TEST_CASE_BY_NAME(finalize_finishes_what_is_enqueued))

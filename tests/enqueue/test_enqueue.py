@@ -24,9 +24,14 @@ run("collectives", nodes="abb", GPUMPI_CHUNK_SIZE="64K", cases="gather_in_place_
 
 run("calls", cases="small_message_goes_by_the_programs_stream", GPUMPI_REPORT=1,
     output=r"MPIX_Recv_enqueue +stream")
-for call in ("buffered_send", "partitioned_receive", "mixed_message"):
+for call in ("buffered_send", "partitioned_receive", "mixed_message", "message_of_many_ranges"):
     run("calls", cases=f"{call}_ends_while_the_program_frees_memory", nodes=["aa", "ab"],
         timeout=40)
+for calls in ("mixed_broadcast_ends", "mixed_blocks_end"):
+    run("calls", cases=f"{calls}_while_the_program_frees_memory", nodes=["aa", "ab"],
+        GPUMPI_CHUNK_SIZE="64K", timeout=40)
+# A real driver may leave no room for host memory near its own.
+run("calls", cases="mixed_operand_goes_by_the_stream", only="sim", timeout=40)
 # MPICH stands in for a host that delivers partitions one by one.
 run("calls_on_unknown_host", cases="partitioned_receive_ends_while_the_program_frees_memory",
     nodes=["aa", "ab"], mpi="mpich", timeout=40)
