@@ -1,6 +1,5 @@
 #include "datatype/record.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #include "core/error.h"
@@ -292,18 +291,4 @@ int datatype_gapless(struct datatype *type, MPI_Datatype *gapless)
     *gapless = type->gapless;
     job_unlock();
     return error;
-}
-
-int datatype_describe_image(struct datatype *type, MPI_Count *count, MPI_Datatype *handle)
-{
-    struct datatype *element = NULL;
-    TRY(datatype_element(type, handle));
-    if (*handle != type->handle)
-        TRY(datatype_get(*handle, &element));
-    bool suits = element && element->predefined && (MPI_Count)element->size == element->extent &&
-                 (size_t)*count * (type->size / element->size) <= INT_MAX;
-    if (suits)
-        *count *= (MPI_Count)(type->size / element->size);
-    datatype_release(element);
-    return suits ? 0 : datatype_gapless(type, handle);
 }
