@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "datatype/datatype.h"
 #include "datatype/grow.h"
 
 /* How many of its part `index` the step holds. */
