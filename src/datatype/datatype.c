@@ -1,5 +1,6 @@
 #include "datatype/record.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "core/error.h"
@@ -291,4 +292,19 @@ int datatype_gapless(struct datatype *type, MPI_Datatype *gapless)
     *gapless = type->gapless;
     job_unlock();
     return error;
+}
+
+int datatype_describe_image(struct datatype *type, MPI_Count *count, MPI_Datatype *handle)
+{
+    MPI_Count size, lower_bound, extent;
+    TRY(datatype_element(type, handle));
+    if (type->predefined || *handle == MPI_DATATYPE_NULL)
+        return datatype_gapless(type, handle);
+    TRY(host.Type_size_x(*handle, &size));
+    TRY(host.Type_get_extent_x(*handle, &lower_bound, &extent));
+    MPI_Count elements = size ? *count * ((MPI_Count)type->size / size) : 0;
+    if (!size || size != extent || elements > INT_MAX)
+        return datatype_gapless(type, handle);
+    *count = elements;
+    return 0;
 }

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 
-#include "datatype/datatype.h"
 #include "datatype/grow.h"
 
 /* How many of its part `index` the step holds. */
@@ -191,18 +190,4 @@ int signature_gapless(const struct recipe *recipe, MPI_Datatype *gapless)
     free((void *)shop.made);
     free(done);
     return error;
-}
-
-int datatype_describe_image(struct datatype *type, MPI_Count *count, MPI_Datatype *handle)
-{
-    struct datatype *element = NULL;
-    TRY(datatype_element(type, handle));
-    if (*handle != type->handle)
-        TRY(datatype_get(*handle, &element));
-    bool suits = element && element->predefined && (MPI_Count)element->size == element->extent &&
-                 (size_t)*count * (type->size / element->size) <= INT_MAX;
-    if (suits)
-        *count *= (MPI_Count)(type->size / element->size);
-    datatype_release(element);
-    return suits ? 0 : datatype_gapless(type, handle);
 }
