@@ -64,7 +64,7 @@ static bool is_trusted(void)
            ucx_has_cuda();
 }
 
-static void check_forced_passthrough(void)
+void backend_start(void)
 {
     for (int family = 0; family < FAMILY_COUNT; family++)
         if (settings.staging[family] == POLICY_PASSTHROUGH && !backend_supports_cuda())
@@ -73,10 +73,9 @@ static void check_forced_passthrough(void)
                        "on the host MPI's support, or set GPUMPI_HOST_CUDA=yes if it does have it");
 }
 
-void backend_start(void)
+void backend_join(void)
 {
-    check_forced_passthrough();
-    if (!job.agreed || settings.staging[FAMILY_P2P] != POLICY_AUTO)
+    if (settings.staging[FAMILY_P2P] != POLICY_AUTO)
         return;
     /* Within a node gpumpi's own routes are faster; the host's gain is GPUDirect RDMA. */
     if (job.node_size == job.size)

@@ -118,26 +118,31 @@ static void agree(void)
 
 void job_start(void)
 {
-    int level;
-    job.has_world = true;
-    host.Query_thread(&level);
-    job.threaded = job.multiple = level == MPI_THREAD_MULTIPLE;
-    if (job.threaded)
-        job_share();
     host.Comm_rank(MPI_COMM_WORLD, &job.rank);
     host.Comm_size(MPI_COMM_WORLD, &job.size);
     host.Comm_dup(MPI_COMM_SELF, &job.self);
     host.Comm_set_errhandler(job.self, MPI_ERRORS_RETURN);
-
-    for (enum family family = 0; family < FAMILY_OTHER && !job.agreed; family++)
-        if (family_cooperates(family))
-            agree();
     pthread_atfork(NULL, NULL, deactivate);
 }
 
-void job_stop_in_finalize(void)
+void job_expect_threads(void)
 {
-    int key;
+    if (!job.threaded)
+        job.threaded = true;
+    job_share();
+}
+
+void job_join_world(void)
+{
+    int level, key;
+    job.has_world = true;
+    host.Query_thread(&level);
+    job.multiple = level == MPI_THREAD_MULTIPLE;
+    if (job.multiple)
+        job_expect_threads();
+    for (enum family family = 0; family < FAMILY_OTHER && !job.agreed; family++)
+        if (family_cooperates(family))
+            agree();
     host.Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finalize, &key, NULL);
     host.Comm_set_attr(quirks.finalize_deletes_world_attributes ? MPI_COMM_WORLD : MPI_COMM_SELF,
                        key, NULL);
@@ -146,8 +151,7 @@ void job_stop_in_finalize(void)
 
 void job_start_alone(MPI_Group world, MPI_Comm self)
 {
-    job.threaded = true;
-    job_share();
+    job_expect_threads();
     host.Group_rank(world, &job.rank);
     host.Group_size(world, &job.size);
     job.self = self;

@@ -13,7 +13,7 @@ struct job {
     bool threaded;  /* Several of the program's threads may be in MPI at once. */
     bool multiple;  /* The host has granted MPI_THREAD_MULTIPLE, so gpumpi's threads may call it. */
     bool shared;    /* Several threads, the program's or gpumpi's, may be in the library. */
-    bool has_world; /* It was started by MPI_Init, and not by a session. */
+    bool has_world; /* The program has called MPI_Init, and not only opened a session. */
     bool agreed;    /* The roll call ran: all of MPI_COMM_WORLD has gpumpi and the same settings. */
     int rank;       /* in MPI_COMM_WORLD; -1 before start-up */
     int size;
@@ -27,16 +27,18 @@ struct job {
 
 extern struct job job;
 
-/* Call after the host's MPI_Init succeeds. Stops the job if the roll call fails. */
+/* Both are local. The first is for a process that begins with MPI_Init. The second is for one that
+ * has no MPI_COMM_WORLD, or none yet; `self` becomes job.self. */
 void job_start(void);
-
-/* Has MPI_Finalize call job_stop. Call after job_start, once the host's quirks are known. */
-void job_stop_in_finalize(void);
-
-/* For a process without MPI_COMM_WORLD, which agrees nothing with the others. `self` becomes
- * job.self. End it with job_stop. */
 void job_start_alone(MPI_Group world, MPI_Comm self);
+
+/* Call in MPI_Init, after either of those and once the host's quirks are known. Holds the roll call
+ * if the settings need one, and has MPI_Finalize call job_stop. */
+void job_join_world(void);
 void job_stop(void);
+
+/* From now on several of the program's threads may be in MPI at once. */
+void job_expect_threads(void);
 
 /* Runs `finish` during MPI_Finalize while MPI still works, later registrations first. A session
  * may start the job again afterwards, so it leaves its module as new. */

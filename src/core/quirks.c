@@ -122,13 +122,12 @@ static bool small_sums_saturate(void)
     return inout[0] == UINT8_MAX;
 }
 
-void quirks_start(void)
+void quirks_start(bool has_world)
 {
     /* The running library's limit may be above this build's MPI_MAX_LIBRARY_VERSION_STRING. */
     char text[16384] = "";
-    int length, has_world = 0;
+    int length;
     host.Get_library_version(text, &length);
     quirks = quirks_of(text, loaded_ucx_version());
-    host.Initialized(&has_world);
     quirks.small_sums_saturate = has_world && small_sums_saturate();
 }

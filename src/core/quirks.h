@@ -55,8 +55,9 @@ struct quirks {
 
 extern struct quirks quirks;
 
-/* Fills `quirks`. Call once the host's MPI_Init or MPI_Session_init has succeeded. Local. */
-void quirks_start(void);
+/* Fills `quirks`. Call once the host's MPI_Init, or without `has_world` its MPI_Session_init, has
+ * succeeded. Local. */
+void quirks_start(bool has_world);
 
 /* What the table says of a host, from its MPI_Get_library_version and the version of the UCX that
  * is loaded, or 0 if none is. */

@@ -17,9 +17,13 @@ enum {
     SHORTEST_ADVISED_WAIT = 1000 * 1000 /* nanoseconds */
 };
 
-/* Whether rank 0 writes for all. Without the roll call, other ranks may lack gpumpi. */
-static bool merged;
 static FILE *json;
+
+/* Whether rank 0 writes for all. Without the roll call, other ranks may lack gpumpi. */
+static bool is_merged(void)
+{
+    return job.agreed && settings.report.form != REPORT_RANK_FILES;
+}
 
 static const char *route_name(enum route route)
 {
@@ -109,7 +113,7 @@ static void print_losses(FILE *out, const struct tally *tally)
 
 static void print_table(FILE *out, const struct tally *tally)
 {
-    if (merged)
+    if (is_merged())
         fprintf(out, "gpumpi report: sums over %d ranks\n", job.size);
     else
         fprintf(out, "gpumpi report: rank %d\n", job.rank);
@@ -212,7 +216,7 @@ static void write_json(const struct tally *tally)
     const struct totals *totals = &tally->totals;
     fprintf(json, "{\n  \"format\": %d,\n  \"version\": \"%s\",\n  \"ranks\": %d,\n", JSON_FORMAT,
             PACKAGE_VERSION, job.size);
-    if (!merged)
+    if (!is_merged())
         fprintf(json, "  \"rank\": %d,\n", job.rank);
     write_lines("calls", &tally->calls, true);
     write_lines("sites", &tally->sites, false);
@@ -251,12 +255,12 @@ static void merge_on_rank_0(struct tally *tally)
 static void write_report(void)
 {
     struct tally *tally = tally_finish();
-    if (merged)
+    if (is_merged())
         merge_on_rank_0(tally);
     tally_arrange(tally);
     if (json)
         write_json(tally);
-    else if (!merged || job.rank == 0)
+    else if (!is_merged() || job.rank == 0)
         write_table(tally);
     free(tally);
 }
@@ -282,11 +286,10 @@ static void open_json(void)
 
 void report_write_at_finalize(void)
 {
-    merged = job.agreed && settings.report.form != REPORT_RANK_FILES;
     if (settings.report.form == REPORT_JOB_FILE && !job.agreed && job.size > 1)
         error_stop("GPUMPI_REPORT: under this GPUMPI_STAGING each rank writes its own report; put "
                    "%%r in the file's name");
-    if (settings.report.form != REPORT_TABLE && (!merged || job.rank == 0))
+    if (settings.report.form != REPORT_TABLE && (!is_merged() || job.rank == 0))
         open_json();
     job_on_finalize(write_report);
 }

@@ -41,9 +41,9 @@ static void free_ops(void)
     host.Op_free(&sum_of_shorts);
 }
 
-void reduce_sum_start(void)
+void reduce_sum_join(void)
 {
-    if (!job.agreed || !family_cooperates(FAMILY_REDUCE))
+    if (!family_cooperates(FAMILY_REDUCE))
         return;
     /* It depends on the processor, which may differ between nodes. */
     int saturates = quirks.small_sums_saturate;

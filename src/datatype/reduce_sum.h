@@ -8,8 +8,8 @@
 
 #include "core/host.h"
 
-/* Collective over the job when it has agreed; call after datatype_start. */
-void reduce_sum_start(void);
+/* Collective over the job, once it has agreed; call after datatype_start. */
+void reduce_sum_join(void);
 
 /* The operation to hand to the host MPI in place of `op`. */
 MPI_Op reduce_op_for_host(MPI_Op op, MPI_Datatype type);

@@ -58,9 +58,7 @@ int communicators_idup(const struct origin *origin, MPI_Comm comm, const MPI_Inf
 /* Threads may use a thread communicator at any thread level. */
 int communicators_expect_threads(int result)
 {
-    if (!job.threaded)
-        job.threaded = true;
-    job_share();
+    job_expect_threads();
     return result;
 }
 

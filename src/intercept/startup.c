@@ -34,31 +34,46 @@ void startup_prepare(void)
     startup_read_settings();
 }
 
-static bool should_start(void)
+static bool is_wanted(void)
 {
     for (int family = 0; family < FAMILY_COUNT; family++)
         if (settings.staging[family] != POLICY_OFF)
-            return !job.active;
+            return true;
     return false;
 }
 
+/* Local. */
 static void start_layers(void)
 {
-    quirks_start();
     if (job.rank == 0)
         settings_warn_of_unknown();
     trace_start();
     backend_start();
     memory_start();
     datatype_start();
-    reduce_sum_start();
     engine_start();
-    if (job.agreed)
-        shared_start();
+    shared_start();
     upkeep_start();
     communicator_start();
-    coll_start();
     p2p_start();
+}
+
+/* Collective. The layers may be in use already, on the communicators of a session. */
+static void join_world(void)
+{
+    quirks_start(true);
+    if (!job.active)
+        job_start();
+    job_join_world();
+    if (!job.active)
+        start_layers();
+    if (job.agreed) {
+        backend_join();
+        reduce_sum_join();
+        shared_join();
+        coll_start();
+    }
+    p2p_join();
     job.active = true;
 }
 
@@ -67,10 +82,10 @@ static int open_world(int host_result)
     TRY(host_result);
     pthread_mutex_lock(&mutex);
     world_is_open = true;
-    if (should_start()) {
-        job_start();
-        start_layers();
-        job_stop_in_finalize();
+    if (is_wanted()) {
+        progress_block();
+        join_world();
+        progress_unblock();
     }
     pthread_mutex_unlock(&mutex);
     return 0;
@@ -79,18 +94,18 @@ static int open_world(int host_result)
 int startup_init(int *argc, char ***argv)
 {
     startup_prepare();
-    return open_world(host.Init(argc, argv));
+    return open_world(BLOCKING(host.Init(argc, argv)));
 }
 
 int startup_init_thread(int *argc, char ***argv, int required, int *provided)
 {
     startup_prepare();
-    return open_world(host.Init_thread(argc, argv, required, provided));
+    return open_world(BLOCKING(host.Init_thread(argc, argv, required, provided)));
 }
 
 #ifdef HOST_HAS_Session_init
-static int open_sessions; /* the program's */
-static bool alone;        /* gpumpi runs on `own_session`, not on MPI_COMM_WORLD */
+static int open_sessions;    /* the program's */
+static bool has_own_session; /* gpumpi was started on it, and not by MPI_Init */
 static MPI_Session own_session;
 
 static int start_alone(void)
@@ -104,22 +119,27 @@ static int start_alone(void)
     job_start_alone(world, comm);
     TRY(host.Group_free(&world));
     TRY(host.Group_free(&self));
+    quirks_start(false);
     start_layers();
-    alone = true;
+    p2p_expect_handlers();
+    job.active = has_own_session = true;
     return 0;
 }
 
-/* Call after anything that the program has opened or closed. */
+/* Call after anything that the program has opened or closed. A job that has joined the world stops
+ * when the host deletes its attribute, which MPICH 4.0 puts off until the last session ends. */
 static void follow_sessions(void)
 {
-    if (open_sessions > 0 && should_start() && start_alone() != 0)
-        error_stop("the host MPI refused gpumpi a session of its own; call MPI_Init first, or set "
-                   "GPUMPI_STAGING=off");
-    if (alone && open_sessions == 0 && !world_is_open) {
-        alone = false;
+    bool all_closed = open_sessions == 0 && !world_is_open;
+    if (all_closed && job.active && !job.has_world)
         job_stop();
+    if (has_own_session && (all_closed || !job.active)) {
+        has_own_session = false;
         host.Session_finalize(&own_session);
     }
+    if (open_sessions > 0 && !job.active && is_wanted() && start_alone() != 0)
+        error_stop("the host MPI refused gpumpi a session of its own; call MPI_Init first, or set "
+                   "GPUMPI_STAGING=off");
 }
 
 int startup_session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session)
@@ -129,9 +149,7 @@ int startup_session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *ses
     pthread_mutex_lock(&mutex);
     open_sessions++;
     /* A session may allow more threads than MPI_Init did. */
-    if (!job.threaded)
-        job.threaded = true;
-    job_share();
+    job_expect_threads();
     follow_sessions();
     pthread_mutex_unlock(&mutex);
     return 0;

@@ -2,7 +2,7 @@
  *
  * Under MPI_Init the ranks agree and cooperate. MPI_Session_init is local, so a process that begins
  * with it, or goes on with a session after MPI_Finalize, runs alone: it stages every buffer whole,
- * on a session of gpumpi's own, until the program has closed everything.
+ * on a session of gpumpi's own, until it calls MPI_Init or has closed everything.
  */
 #ifndef GPUMPI_INTERCEPT_STARTUP_H
 #define GPUMPI_INTERCEPT_STARTUP_H

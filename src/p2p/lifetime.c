@@ -39,8 +39,13 @@ static void finish(void)
 
 void p2p_start(void)
 {
-    offers_in_use = job.agreed && family_cooperates(FAMILY_P2P);
-    if (!job.has_world || !error_is_fatal_on(MPI_COMM_WORLD))
-        p2p_expect_handlers();
+    offers_in_use = false;
     job_on_finalize(finish);
+}
+
+void p2p_join(void)
+{
+    offers_in_use = job.agreed && family_cooperates(FAMILY_P2P);
+    if (!error_is_fatal_on(MPI_COMM_WORLD))
+        p2p_expect_handlers();
 }

@@ -31,7 +31,7 @@ struct offer {
 
 _Static_assert(sizeof(struct offer) == OFFER_BYTES, "an offer has a fixed size");
 
-/* Whether any rank may send offers. The same on every rank, and constant after start-up. */
+/* Whether any rank may send offers. The same on every rank, and constant after MPI_Init. */
 extern bool offers_in_use;
 
 static inline MPI_Count status_bytes(const MPI_Status *status)

@@ -29,8 +29,9 @@ struct p2p_args {
 #define P2P_ARGS(buffer, count, type, peer, tag, comm)                                             \
     (&(const struct p2p_args){(void *)(buffer), (count), (type), (peer), (tag), (comm)})
 
-/* Call once, after datatype_start and shared_start. */
+/* Call the first after datatype_start and shared_start, and the second at the end of MPI_Init. */
 void p2p_start(void);
+void p2p_join(void);
 
 /* Call when the program gives a communicator an error handler. */
 void p2p_expect_handlers(void);

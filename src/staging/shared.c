@@ -76,8 +76,12 @@ static size_t payload_budget(void)
 
 void shared_start(void)
 {
-    node_use_board(shared_file_open((size_t)job.node_size * sizeof(struct notice)));
     job_on_finalize(finish);
+}
+
+void shared_join(void)
+{
+    node_use_board(shared_file_open((size_t)job.node_size * sizeof(struct notice)));
     if (!shared_file.at)
         return;
     records = (struct shared_area){shared_file_records(job.node_rank), SHARED_LARGEST_RECORD,

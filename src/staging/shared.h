@@ -20,8 +20,10 @@ struct shared_block {
     size_t bytes; /* what was asked for, rounded up to a power of two */
 };
 
-/* Collective over job.node, once the job has agreed. If it fails, so does every shared_take. */
+/* The second is collective over job.node, once the job has agreed. Every shared_take fails until
+ * it has succeeded. */
 void shared_start(void);
+void shared_join(void);
 
 /* Takes room for a record of up to SHARED_LARGEST_RECORD bytes, with any contents. False if there
  * is none; the report records that. Memory that has held a record stays readable to the end. */

@@ -112,6 +112,10 @@ static int add(const struct communicator *measured, struct communicator **record
     if (!(*record = malloc(sizeof **record)))
         return fail(MPI_ERR_NO_MEM, "comm: no host memory for its record");
     **record = *measured;
+    if (measured->is_apart || !job.agreed) {
+        (*record)->is_apart = true;
+        (*record)->in_world = (*record)->on_node = ANSWER_NO;
+    }
     return map_put(&records, MAP_KEY(measured->handle), *record);
 }
 
@@ -172,6 +176,7 @@ int communicator_join_as_thread(MPI_Comm handle)
         return fail(MPI_ERR_NO_MEM, "comm: no host memory for its record");
     *record = (struct communicator){.handle = handle,
                                     .of_threads = true,
+                                    .is_apart = true,
                                     .keeper = MPI_REQUEST_NULL,
                                     .next_of_thread = records_of_thread,
                                     .in_world = ANSWER_NO,
@@ -218,6 +223,7 @@ int communicator_create(MPI_Comm handle, MPI_Comm parent, bool like_parent,
         measured.size = from->size;
         measured.inter = from->inter;
         measured.peer_count = from->peer_count;
+        measured.is_apart = from->is_apart;
         measured.in_world = from->in_world;
         measured.on_node = communicator_is_on_node(from) ? ANSWER_YES : ANSWER_NO;
     } else {
@@ -316,7 +322,7 @@ bool communicator_is_on_node(struct communicator *record)
 int communicator_peer(struct communicator *communicator, int rank, struct peer **peer)
 {
     uintptr_t key = (uintptr_t)rank + 1;
-    if ((*peer = map_get(&communicator->peers, key)) || communicator->of_threads)
+    if ((*peer = map_get(&communicator->peers, key)) || communicator->is_apart)
         return 0;
     TRY(peer_of_destination(communicator->handle, rank, peer));
     return *peer ? map_put(&communicator->peers, key, *peer) : 0;

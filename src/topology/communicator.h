@@ -44,8 +44,11 @@ struct communicator {
     MPI_Comm handle;
     int rank, size;
     bool inter;
-    bool of_threads; /* Its ranks are threads. Each has a record, and no rank has a peer. */
-    int peer_count;  /* the size of the group that data goes to and comes from */
+    bool of_threads; /* Its ranks are threads, and each has a record. */
+    /* No rank has a peer: they are threads, or it was made before the job agreed, and so may have
+     * receives that are not ready for an offer. */
+    bool is_apart;
+    int peer_count; /* the size of the group that data goes to and comes from */
     struct attachment *attachments[ATTACHMENT_KINDS];
     /* Set by communicator_learn_neighbours. */
     struct neighbours sources, destinations;

@@ -26,5 +26,6 @@ run("without_libmpi")
 
 run("worlds", timeout=30)
 run("worlds", ranks=4, cases="merged_communicator_may_hold_a_process_without_gpumpi", timeout=60)
-run("worlds", args=["Ss", "WSsw", "SWws", "SWsw", "WSws", "SsSs", "WwSs"], timeout=30)
-run("worlds", args="WSws", GPUMPI_REPORT=1, GPUMPI_WATCHDOG=20, timeout=30)
+run("worlds", args=["Ss", "WSsw", "SWws", "SWsw", "WSws", "SsSs", "WwSs", "LWlw"],
+    timeout=30)
+run("worlds", args=["WSws", "LWlw"], GPUMPI_REPORT=1, GPUMPI_WATCHDOG=20, timeout=30)

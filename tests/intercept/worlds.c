@@ -1,7 +1,8 @@
 /* Device messages outside the plain MPI_COMM_WORLD: sessions, and spawned and connected processes.
  *
  * A session test's argument is its order of events: S opens a session, s closes it, W is MPI_Init
- * and w MPI_Finalize. Data moves after each, over all that is open. Each runs on two ranks.
+ * and w MPI_Finalize. Data moves after each, over all that is open. Each runs on two ranks. With L
+ * and l, rank 0 alone opens and closes a session.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,6 +77,39 @@ static MPI_Comm open_session(MPI_Session *session)
     return comm;
 }
 
+/* Whatever came before it, MPI_Init gives the ranks their routes through shared memory. */
+static void swap_within_world(void)
+{
+    unsigned long long whole = test_is_bare() ? 0 : test_counter("transfers.whole");
+    swap_within(MPI_COMM_WORLD);
+    require(test_is_bare() || test_counter("transfers.whole") == whole, "staged whole");
+}
+
+/* The receive is posted before the ranks have agreed, and the send starts afterwards. */
+static void init_during_receive(MPI_Comm comm)
+{
+    int rank;
+    MPI_Request request;
+    MPI_Comm_rank(comm, &rank);
+    char *values = memset(test_alloc(BYTES), 7, BYTES);
+    struct buffer out = buffer_from(MEM_DEVICE, values, BYTES), in = buffer_new(MEM_HOST, BYTES);
+    MPI_Irecv(in.data, BYTES, MPI_BYTE, 1 - rank, 1, comm, &request);
+    require(MPI_Init(NULL, NULL) == MPI_SUCCESS, "MPI_Init");
+    MPI_Send(out.data, BYTES, MPI_BYTE, 1 - rank, 1, comm);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    require_value(&in, 7, "the message across MPI_Init");
+    buffer_free(&out);
+    buffer_free(&in);
+    free(values);
+}
+
+static bool is_launched_first(void)
+{
+    const char *rank = getenv("PMI_RANK") ? getenv("PMI_RANK") : getenv("PMIX_RANK");
+    require(rank, "the launcher gives no rank");
+    return strcmp(rank, "0") == 0;
+}
+
 static int follow(const char *events)
 {
     MPI_Session session = MPI_SESSION_NULL;
@@ -86,6 +120,12 @@ static int follow(const char *events)
         printf("case skipped %s: MPICH 4.0 crashes when it is initialised a second time\n", events);
         return 0;
     }
+#elif defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 50000000
+    if (strstr(events, "LW")) {
+        printf("case skipped %s: MPICH 5.0 hangs if only some ranks begin with a session\n",
+               events);
+        return 0;
+    }
 #endif
     for (; *events; events++) {
         if (*events == 'S') {
@@ -93,12 +133,20 @@ static int follow(const char *events)
         } else if (*events == 's') {
             MPI_Comm_free(&comm);
             MPI_Session_finalize(&session);
+        } else if (*events == 'L' || *events == 'l') {
+            if (is_launched_first() && *events == 'L')
+                MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+            else if (is_launched_first())
+                MPI_Session_finalize(&session);
+        } else if (*events == 'W' && comm != MPI_COMM_NULL) {
+            world = true;
+            init_during_receive(comm);
         } else {
             world = *events == 'W';
             require((world ? MPI_Init(NULL, NULL) : MPI_Finalize()) == MPI_SUCCESS, "world");
         }
         if (world)
-            swap_within(MPI_COMM_WORLD);
+            swap_within_world();
         if (comm != MPI_COMM_NULL)
             swap_within(comm);
     }
@@ -220,7 +268,7 @@ int main(int argc, char **argv)
         return be_child();
     if (argc == 2 && strcmp(argv[1], "plain") == 0)
         return be_plain_child();
-    if (argc == 2 && strspn(argv[1], "SsWw") == strlen(argv[1]))
+    if (argc == 2 && strspn(argv[1], "SsWwLl") == strlen(argv[1]))
         return follow(argv[1]);
     return test_main(argc, argv, MPI_THREAD_SINGLE, cases, LENGTH(cases));
 }
