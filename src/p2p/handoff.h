@@ -12,6 +12,7 @@
 
 #include "device/ipc.h"
 #include "p2p/sender.h"
+#include "topology/node.h"
 
 /* Chunks in flight for one payload, on any route. */
 #define P2P_WINDOW 4
@@ -50,6 +51,14 @@ static inline bool handoff_move(struct handoff *handoff, enum handoff_phase from
                                 enum handoff_phase to)
 {
     return atomic_compare_exchange_strong(&handoff->phase, &from, to);
+}
+
+/* Use this for any move that may be from RECEIVER_ABSENT. `notice` is the receiver's. */
+static inline void handoff_set_receiver(struct handoff *handoff, enum receiver_state state,
+                                        struct notice *notice)
+{
+    if (atomic_exchange(&handoff->receiver, state) == RECEIVER_ABSENT)
+        notice->unseen_offers--;
 }
 
 static inline uint64_t handoff_slot(const struct handoff *handoff, size_t index)

@@ -16,7 +16,7 @@
 
 void node_receiver_announce(uint64_t handoff, enum receiver_state state)
 {
-    ((struct handoff *)shared_find(handoff))->receiver = state;
+    handoff_set_receiver(shared_find(handoff), state, node_own_notice());
 }
 
 void node_receiver_open(struct node_receiver *node, const struct origin *origin,
@@ -31,7 +31,7 @@ void node_receiver_open(struct node_receiver *node, const struct origin *origin,
                                    .turn = turns++};
     error_keep(origin, &node->error, peer_find(offer->sender, &node->sender));
     node->handoff->to_host = !view_on_device(view);
-    node->handoff->receiver = RECEIVER_POSTED;
+    handoff_set_receiver(node->handoff, RECEIVER_POSTED, node_own_notice());
 }
 
 static void await_sender(struct node_receiver *node)

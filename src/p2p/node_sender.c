@@ -371,7 +371,7 @@ static void forget_receiver(struct sender *sender)
 {
     struct node_sender *node = (struct node_sender *)sender;
     if (node->handoff)
-        node->handoff->receiver = RECEIVER_GONE;
+        handoff_set_receiver(node->handoff, RECEIVER_GONE, node_notice(sender->peer->node_rank));
 }
 
 static void close_sender(struct sender *sender, bool unsent)

@@ -387,6 +387,9 @@ static bool may_follow_on_gpu(unsigned own_downloads)
 /* The offer of a send that completes without a receive counts as matched once it has left. */
 static int prepare_offer(struct outbound *send, struct p2p_args *args)
 {
+    struct notice *receiver = node_notice(send->sender->peer->node_rank);
+    if (receiver)
+        receiver->unseen_offers++;
     LIST_INSERT_HEAD(&offered, send, link);
     incomplete_bytes += send->view.bytes;
     buffered_bytes += send->is_buffered ? send->view.bytes : 0;

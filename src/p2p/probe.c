@@ -3,6 +3,7 @@
 #include "p2p/unexpected.h"
 #include "pipeline/progress.h"
 #include "pipeline/request.h"
+#include "topology/node.h"
 
 struct probe_args {
     int source;
@@ -11,6 +12,20 @@ struct probe_args {
     MPI_Message *message; /* NULL unless it is a matched probe */
 };
 
+/* Looking inside a message receives it, which would complete a synchronous send from host memory.
+ * So that is done only where nothing else rules an offer out. */
+static bool may_be_offer(MPI_Comm comm, const MPI_Status *status)
+{
+    struct communicator *communicator;
+    struct peer *peer;
+    if (!offer_is_possible(status))
+        return false;
+    if (communicator_get(comm, &communicator) != 0 ||
+        communicator_peer(communicator, status->MPI_SOURCE, &peer) != 0)
+        return true;
+    return peer && (!node_notice(peer->node_rank) || node_own_notice()->unseen_offers);
+}
+
 /* Leaves `*record` NULL for a message that is certainly not an offer, unless its receive may need
  * its size and communicator to report a truncation. */
 static int ask_host(const struct probe_args *probe, int *found, MPI_Status *status,
@@ -18,12 +33,13 @@ static int ask_host(const struct probe_args *probe, int *found, MPI_Status *stat
 {
     if (!probe->message) {
         TRY(host.Iprobe(probe->source, probe->tag, probe->comm, found, status));
-        return *found && offer_is_possible(status) ? unexpected_collect(probe->comm, status, record)
-                                                   : 0;
+        return *found && may_be_offer(probe->comm, status)
+                   ? unexpected_collect(probe->comm, status, record)
+                   : 0;
     }
     TRY(host.Improbe(probe->source, probe->tag, probe->comm, found, probe->message, status));
     return *found && probe->source != MPI_PROC_NULL &&
-                   (truncation_is_survivable() || offer_is_possible(status))
+                   (truncation_is_survivable() || may_be_offer(probe->comm, status))
                ? unexpected_add(probe->comm, *probe->message, status, record)
                : 0;
 }
@@ -35,7 +51,8 @@ static int look_locked(const struct probe_args *probe, int *found, MPI_Status *s
         TRY(ask_host(probe, found, status, &record));
     if (!record)
         return 0;
-    TRY(unexpected_examine(record));
+    if (may_be_offer(probe->comm, &record->status))
+        TRY(unexpected_examine(record));
     *found = 1;
     *status = record->status;
     return probe->message ? unexpected_match(record, probe->message) : 0;

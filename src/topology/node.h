@@ -19,6 +19,8 @@ struct notice {
     atomic_bool examining; /* A probe is taking an offer from the host MPI. */
     atomic_bool closing;   /* It is in MPI_Finalize, and will start no more sends. */
     atomic_bool finalized; /* It will receive nothing more. */
+    /* At least the number of offers that the node's ranks have sent it and it has not yet seen. */
+    _Alignas(64) _Atomic uint64_t unseen_offers;
     /* See pipeline/background.h. */
     _Alignas(64) atomic_uint polls; /* counts the program's polls of the engine */
     atomic_uint bell;               /* the futex on which its progress thread sleeps */

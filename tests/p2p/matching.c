@@ -232,8 +232,8 @@ VARIANT_CASE(synchronous_send_waits_for_the_receive)
         MPI_Send(NULL, 0, MPI_BYTE, RECEIVER, 4, WORLD);
     } else {
         MPI_Probe(SENDER, 2, WORLD, MPI_STATUS_IGNORE);
-        /* The exception in docs/guarantees.md: a probe receives a message of an offer's size. */
-        if (v->size != OFFER_SIZED)
+        /* The exception in docs/guarantees.md: what may be an offer is received by its probe. */
+        if (v->size != OFFER_SIZED || test_shares_node(SENDER))
             MPI_Probe(SENDER, 1, WORLD, MPI_STATUS_IGNORE);
         MPI_Sendrecv(NULL, 0, MPI_BYTE, SENDER, 3, NULL, 0, MPI_BYTE, SENDER, 4, WORLD,
                      MPI_STATUS_IGNORE);
