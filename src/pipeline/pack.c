@@ -1,6 +1,8 @@
 #include "pipeline/pack.h"
 
+#include "core/report.h"
 #include "staging/admit.h"
+#include "staging/image.h"
 
 /* The part of the packed buffer that a call uses. */
 struct packed_range {
@@ -59,23 +61,47 @@ static void advance_position(struct array_arg position, MPI_Count bytes)
         *(MPI_Count *)*position.pointer += bytes;
 }
 
-/* Serves the call if both sides are in one context. The host MPI's native packed form is the data's
- * bytes in order, as gpumpi's is. */
-static int pack_on_device(struct call *call, const struct view *data, enum access access,
-                          struct packed_arg packed, struct packed_range range)
+static int copy_through_image(const struct origin *origin, const struct view *from,
+                              const struct view *to, struct context *context)
+{
+    struct image image = {0};
+    TRY(image_take(&image, context, from->bytes));
+    int error = image_copy(&image, IMAGE_DOWNLOAD, image_all_of(from));
+    if (!error && !(error = image_copy(&image, IMAGE_UPLOAD, image_all_of(to))))
+        report_transfer(origin, ROUTE_WHOLE, from->bytes);
+    image_give(&image);
+    return error;
+}
+
+static int copy_packed(const struct origin *origin, const struct view *data, enum access access,
+                       const struct view *bytes)
+{
+    const struct context *awaited = NULL;
+    struct context *context = data->memory.context;
+    struct spot spot = {bytes->contiguous, PLACE_DEVICE};
+    TRY(view_await_user_work_once(data, &awaited));
+    TRY(view_await_user_work_once(bytes, &awaited));
+    if (!view_on_device(bytes) || bytes->memory.context != context)
+        return access == ACCESS_READ ? copy_through_image(origin, data, bytes, context)
+                                     : copy_through_image(origin, bytes, data, context);
+    return access == ACCESS_READ ? view_fetch(data, 0, data->bytes, spot)
+                                 : view_store(data, 0, data->bytes, spot);
+}
+
+/* The host MPI's native packed form is the data's bytes in order, as gpumpi's is. So it need not
+ * pack an image again, in which MPICH 4.0 can lose bytes (see datatype_describe_image). */
+static int pack_natively(struct call *call, const struct view *data, const char *name,
+                         enum access access, struct packed_arg packed, struct packed_range range)
 {
     struct view bytes;
     bool stage = false;
+    TRY(admit(&call->origin, call->family, name, data, &stage));
+    if (!stage)
+        return 0;
     TRY(open_range(&bytes, packed, range));
-    struct spot spot = {bytes.contiguous, PLACE_DEVICE};
-    bool together = view_on_device(&bytes) && bytes.memory.context == data->memory.context;
-    int error = together ? admit(&call->origin, call->family, packed.name, &bytes, &stage) : 0;
+    int error = copy_packed(&call->origin, data, access, &bytes);
     view_close(&bytes);
-    if (error || !stage)
-        return error;
-    TRY(view_await_user_work(data));
-    TRY(access == ACCESS_READ ? view_fetch(data, 0, data->bytes, spot)
-                              : view_store(data, 0, data->bytes, spot));
+    TRY(error);
     advance_position(packed.position, range.bytes);
     call->served = true;
     return 0;
@@ -92,7 +118,7 @@ void describe_pack(struct call *call, struct buffer_arg data, enum access access
     if (!call->error)
         call->error = find_range(packed, (MPI_Count)view.bytes, &range);
     if (!call->error && view_on_device(&view) && call->origin.comm != MPI_COMM_NULL)
-        call->error = pack_on_device(call, &view, access, packed, range);
+        call->error = pack_natively(call, &view, data.name, access, packed, range);
     view_close(&view);
     if (!call->error && !call->served)
         stage_both(call, data, access, packed, range);

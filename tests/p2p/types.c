@@ -187,12 +187,12 @@ VARIANT_CASE(bottom_reaches_host_and_device_fields)
 
 /* MPICH 4.0 takes an element's size from the bits of a derived type's handle, which grow with the
  * number of types. */
-static void buffered_send_is_whole_among_many_types(void)
+static void packing_is_whole_among_many_types(void)
 {
     static MPI_Datatype others[1100];
     static char room[KIB];
     const int spread[] = {1, 0, 2, 0, 3};
-    int packed[3] = {0}, size;
+    int sent[3] = {0}, packed[3] = {0}, size, position = 0;
     void *detached;
     MPI_Datatype type;
     for (int i = 0; i < LENGTH(others); i++)
@@ -202,9 +202,12 @@ static void buffered_send_is_whole_among_many_types(void)
     struct buffer buffer = buffer_from(MEM_DEVICE, spread, sizeof spread);
     MPI_Buffer_attach(room, sizeof room);
     MPI_Bsend(buffer.data, 1, type, 1 - test_rank, 0, MPI_COMM_WORLD);
-    MPI_Recv(packed, 3, MPI_INT, 1 - test_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    for (int i = 0; i < 3; i++)
+    MPI_Recv(sent, 3, MPI_INT, 1 - test_rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Pack(buffer.data, 1, type, packed, sizeof packed, &position, MPI_COMM_WORLD);
+    for (int i = 0; i < 3; i++) {
+        EXPECT_EQ(sent[i], i + 1);
         EXPECT_EQ(packed[i], i + 1);
+    }
     MPI_Buffer_detach(&detached, &size);
     buffer_free(&buffer);
     MPI_Type_free(&type);
@@ -218,6 +221,5 @@ TEST_MAIN(TEST_CASE(strided_send_fills_a_plain_receive),
           TEST_CASE(mixed_records_keep_their_signature),
           TEST_CASE(counts_are_in_the_receivers_elements),
           TEST_CASE(typed_message_can_be_received_as_packed),
-          TEST_CASE(long_doubles_keep_their_value),
-          TEST_CASE(buffered_send_is_whole_among_many_types),
+          TEST_CASE(long_doubles_keep_their_value), TEST_CASE(packing_is_whole_among_many_types),
           TEST_CASE(bottom_reaches_host_and_device_fields))
