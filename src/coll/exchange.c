@@ -253,6 +253,8 @@ static void find_direct_sides(struct exchange *x)
     bool must_pack = x->overlaps || works_in_place(x) || x->pattern == PATTERN_REDUCE_SCATTER;
     x->recv.direct = plain_host_memory(x, &x->recv);
     x->send.direct = must_pack ? NULL : plain_host_memory(x, &x->send);
+    if (x->send.direct && x->tails && !tails_can_send_as_is(x->tails, &x->send))
+        x->send.direct = NULL;
 }
 
 /* Returns the step. */

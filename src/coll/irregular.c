@@ -199,12 +199,10 @@ static int call_evenly(const struct exchange *x, const struct varied_argument *v
     return result;
 }
 
-/* A head may come shorter than its room, and the rest of a block in host memory then stays as it
- * is.
- */
+/* A head may come shorter than its room, and the rest of a host block then stays as it is. */
 static void expect_heads(struct exchange *x, const struct varied_argument *in)
 {
-    for (int index = 0; !x->recv.direct && index < x->recv.blocks; index++) {
+    for (int index = 0; !x->recv.direct && !x->in_place && index < x->recv.blocks; index++) {
         struct exchange_block head = slice_of(x, x->recv.list[index], 0);
         if (head.bytes && head.view && !view_on_device(head.view))
             error_keep(x->origin, &x->error,
@@ -219,12 +217,14 @@ int irregular_call_host(struct exchange *x, struct chunk *chunk)
     struct varied_argument in = describe_side(x, &x->recv, chunk), out = in;
     bool has_types = x->tails && x->function->recv.types;
     MPI_Request *request = &chunk->request;
+    if (!x->in_place)
+        out = describe_side(x, &x->send, chunk);
+    if (x->tails) {
+        tails_announce(x->tails, out.at, out.displs);
+        expect_heads(x, &in);
+    }
     if (x->in_place)
         out.at = MPI_IN_PLACE;
-    else
-        out = describe_side(x, &x->send, chunk);
-    if (x->tails && !x->in_place)
-        expect_heads(x, &in);
     if (has_one_count(x))
         return call_evenly(x, &out, &in, request);
     switch (x->pattern) {

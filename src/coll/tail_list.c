@@ -1,6 +1,5 @@
 /* Which blocks of a call are long, and in which order their tails go. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "coll/algorithm.h"
 #include "coll/slices.h"
@@ -22,11 +21,6 @@ static size_t head_bytes(const struct collective *c, const struct pair_tags *tag
     size_t share =
         larger(settings.chunk_size / peers, smaller(SHORTEST_SHARE, settings.chunk_size));
     return smaller(share + share / 2, INT_MAX / peers) / SLICE_GRAIN * SLICE_GRAIN;
-}
-
-static size_t longest_short_block(const struct collective *c, const struct pair_tags *tags)
-{
-    return head_bytes(c, tags) - TAIL_GUARD_BYTES;
 }
 
 struct call_sizes {
@@ -77,7 +71,7 @@ bool tails_are_wanted(const struct collective *c, const struct pair_tags *tags)
         return false;
     measure_side(&sizes, c, SENDING);
     measure_side(&sizes, c, RECEIVING);
-    return sizes.longest_block > longest_short_block(c, tags) || sizes.refuses_bytes ||
+    return sizes.longest_block >= head_bytes(c, tags) || sizes.refuses_bytes ||
            (c->on_device && algorithm_fills_chunks(sizes.largest_side));
 }
 
@@ -135,14 +129,13 @@ static int compare_keys(const void *a, const void *b)
 }
 
 /* With no `list` it only counts. */
-static int list_lane(const struct collective *c, enum half half, size_t longest_short,
-                     struct tail *list)
+static int list_lane(const struct collective *c, enum half half, size_t head, struct tail *list)
 {
     const struct side *side = collective_side(c, half);
     int count = 0;
     for (int edge = 0; edge < count_edges(c, half); edge++) {
         int block = side->block == BLOCK_OF_PEER ? edge : 0, peer = peer_of_edge(c, half, edge);
-        if (peer == MPI_PROC_NULL || side_bytes(c, side, block) <= longest_short)
+        if (peer == MPI_PROC_NULL || side_bytes(c, side, block) < head)
             continue;
         if (list)
             list[count] = tail_of_edge(c, half, edge, block);
@@ -169,19 +162,18 @@ static int translate_ranks(struct communicator *comm, struct tail *list, int cou
 int tails_list(const struct collective *c, const struct pair_tags *tags, unsigned call_number,
                struct call *call, struct tails **listed)
 {
-    size_t longest_short = longest_short_block(c, tags);
-    int count =
-        list_lane(c, SENDING, longest_short, NULL) + list_lane(c, RECEIVING, longest_short, NULL);
+    size_t head = head_bytes(c, tags);
+    int count = list_lane(c, SENDING, head, NULL) + list_lane(c, RECEIVING, head, NULL);
     struct tails *tails =
         (struct tails *)call_scratch(call, NULL, sizeof *tails + count * sizeof(struct tail)).at;
     if (!tails)
         return fail_no_memory();
-    *tails = (struct tails){
-        .call_number = call_number, .head_bytes = head_bytes(c, tags), .in_place = c->in_place};
+    *tails =
+        (struct tails){.call_number = call_number, .head_bytes = head, .in_place = c->in_place};
     struct tail *list = (struct tail *)(tails + 1), *rest = list;
     for (enum half half = 0; half < HALVES; half++) {
         tails->lanes[half].list = rest;
-        tails->lanes[half].count = list_lane(c, half, longest_short, rest);
+        tails->lanes[half].count = list_lane(c, half, head, rest);
         tails->lanes[half].has_peers = has_peers(c, half);
         rest += tails->lanes[half].count;
     }

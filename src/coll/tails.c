@@ -1,12 +1,12 @@
 #include "coll/tails.h"
 
-#include <string.h>
-
 #include "coll/slices.h"
-#include "core/job.h"
 
 #define SHORTEST_PIECE ((size_t)256 << 10)
 #define WINDOW 6
+
+/* A head that ends in it must be copied to be changed, and few numbers end so. */
+#define GUARD 0x83
 
 /* A chunk's notes. */
 struct piece {
@@ -110,16 +110,20 @@ static int download(void *user, struct chunk *chunk)
     return 0;
 }
 
-/* An empty piece says that some of the block is false, so none leaves before the head. */
+static bool has_announced(const struct tails *tails)
+{
+    return chunks_have_begun(&tails->x->chunks, EXCHANGE_HOST_CALL);
+}
+
+/* An empty piece says that some of the block is false. */
 static int send_piece(void *user, struct chunk *chunk)
 {
     struct tails *tails = user;
     const struct piece *piece = piece_of(chunk);
     const struct exchange_block *block = block_of(tails, SENDING, piece->tail);
-    if (!chunks_have_begun(&tails->x->chunks, EXCHANGE_HOST_CALL))
+    if (!has_announced(tails))
         return CHUNK_NOT_YET;
-    tails->lost_input =
-        tails->lost_input || tails->x->lost_input || tails->lanes[SENDING].chunks.error;
+    tails->lost_input = tails->lost_input || tails->lanes[SENDING].chunks.error;
     char *plain = plain_memory(tails, block);
     int bytes = tails->lost_input ? 0 : (int)bytes_within(piece, block->bytes);
     tails->lanes[SENDING].posted++;
@@ -239,25 +243,6 @@ void tails_open(struct tails *tails, struct exchange *x)
     open_lane(tails, RECEIVING, &x->recv);
 }
 
-/* No program can know it, and no other call leaves it behind. */
-static void make_guard(const struct tails *tails, char guard[TAIL_GUARD_BYTES])
-{
-    const uint64_t words[] = {~job.token[0] ^ tails->call_number, ~job.token[1] ^ tails->tag};
-    memcpy(guard, words, TAIL_GUARD_BYTES);
-}
-
-void tails_guard(struct tails *tails, char *heads, const int *offsets)
-{
-    struct tail_lane *lane = &tails->lanes[RECEIVING];
-    for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
-        if (block_of(tails, RECEIVING, tail)->bytes < tails->head_bytes)
-            continue;
-        tail->guard = heads + offsets[tail->block] + tails->head_bytes - TAIL_GUARD_BYTES;
-        memcpy(tail->under_guard, tail->guard, TAIL_GUARD_BYTES);
-        make_guard(tails, tail->guard);
-    }
-}
-
 static void post_notices(struct tails *tails, enum half half)
 {
     struct tail_lane *lane = &tails->lanes[half];
@@ -274,6 +259,49 @@ static void post_notices(struct tails *tails, enum half half)
     }
 }
 
+bool tails_can_send_as_is(const struct tails *tails, const struct exchange_side *send)
+{
+    const struct tail_lane *lane = &tails->lanes[SENDING];
+    for (const struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
+        const struct exchange_block *block = &send->list[tail->block];
+        if ((unsigned char)block->view->contiguous[block->offset + tails->head_bytes - 1] == GUARD)
+            return false;
+    }
+    return true;
+}
+
+static unsigned char *last_of_head(const struct tails *tails, const struct tail *tail, char *heads,
+                                   const int *offsets)
+{
+    return (unsigned char *)heads + offsets[tail->block] + tails->head_bytes - 1;
+}
+
+/* Several tails may have one block, so all notices come before any change. */
+void tails_announce(struct tails *tails, char *heads, const int *offsets)
+{
+    struct tail_lane *lane = &tails->lanes[SENDING];
+    for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
+        tail->notice.last_of_head = *last_of_head(tails, tail, heads, offsets);
+        tail->notice.head_is_false = tails->x->lost_input;
+    }
+    post_notices(tails, SENDING);
+    for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++)
+        if (tail->notice.last_of_head == GUARD && !tails->x->send.direct)
+            *last_of_head(tails, tail, heads, offsets) = GUARD ^ 1;
+}
+
+/* In place, the heads are still to be sent; and a block has no room to spare. */
+void tails_guard(struct tails *tails, char *heads, const int *offsets)
+{
+    struct tail_lane *lane = &tails->lanes[RECEIVING];
+    for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
+        tail->guard = last_of_head(tails, tail, heads, offsets);
+        tail->under_guard = *tail->guard;
+        if (!tails->x->in_place)
+            *tail->guard = GUARD;
+    }
+}
+
 /* What a sender has beyond the room is received all the same, so that the sender can finish. */
 static void heed_notice(struct tails *tails, struct tail *tail)
 {
@@ -283,6 +311,7 @@ static void heed_notice(struct tails *tails, struct tail *tail)
         note_error(tails,
                    fail(MPI_ERR_OTHER, "comm: a block of an earlier call has arrived, for "
                                        "which that call had no room; make the counts match"));
+    tails->peer_lost_input = tails->peer_lost_input || tail->notice.head_is_false;
     if (tail->notice.bytes <= room)
         return;
     note_error(tails, fail(MPI_ERR_TRUNCATE,
@@ -305,8 +334,10 @@ static bool test_notice(struct tails *tails, struct tail *tail)
     } else {
         result = host.Test(&tail->notice_request, &done, MPI_STATUS_IGNORE);
     }
-    if (cancelled)
+    if (cancelled) {
         tail->notice.bytes = 0;
+        tail->notice.last_of_head = tail->under_guard;
+    }
     note_error(tails, chunks_host_error(result));
     return done || result != MPI_SUCCESS;
 }
@@ -321,28 +352,22 @@ static bool advance_notices(struct tails *tails, enum half half)
     return lane->noticed == lane->count;
 }
 
-/* A block may end within the guard. */
 bool tails_unguard(struct tails *tails)
 {
     struct tail_lane *lane = &tails->lanes[RECEIVING];
-    size_t start = tails->head_bytes - TAIL_GUARD_BYTES;
-    char guard[TAIL_GUARD_BYTES];
-    make_guard(tails, guard);
     for (struct tail *tail = lane->list + lane->noticed; tail < lane->list + lane->count; tail++)
-        tail->guard_is_intact = tail->guard && !memcmp(tail->guard, guard, TAIL_GUARD_BYTES);
+        tail->guard_is_intact = *tail->guard == GUARD;
     if (!advance_notices(tails, RECEIVING))
         return false;
-    for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++) {
-        size_t covered = smaller(larger(tail->notice.bytes, start) - start, TAIL_GUARD_BYTES);
-        if (tail->guard)
-            memcpy(tail->guard + covered, tail->under_guard + covered, TAIL_GUARD_BYTES - covered);
-    }
+    for (struct tail *tail = lane->list; tail < lane->list + lane->count; tail++)
+        *tail->guard = (unsigned char)tail->notice.last_of_head;
     return true;
 }
 
 static bool advance_lane(struct tails *tails, enum half half)
 {
-    bool all_are_noticed = advance_notices(tails, half);
+    bool all_are_noticed =
+        (half == RECEIVING || has_announced(tails)) && advance_notices(tails, half);
     return chunks_advance(&tails->lanes[half].chunks) && all_are_noticed;
 }
 
@@ -351,7 +376,6 @@ bool tails_advance(struct tails *tails)
     if (!tails->has_begun) {
         tails->has_begun = true;
         post_notices(tails, RECEIVING);
-        post_notices(tails, SENDING);
     }
     bool has_sent = advance_lane(tails, SENDING);
     return advance_lane(tails, RECEIVING) && has_sent;

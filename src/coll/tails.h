@@ -10,9 +10,10 @@
  * every tail, then the second, and so on, with the tails in the order of the sum of their two
  * ranks. So the first piece that is unfinished anywhere is at the front of both of its pipelines.
  *
- * Hosts accept a block that is shorter than the room for it. So a notice of the true length comes
- * ahead of a tail; and the end of each head is guarded by bytes that only a sender of a long block
- * overwrites. Receives that turn out to be too many are cancelled.
+ * Hosts accept a block that is shorter than the room for it, and the sender of a short block sends
+ * no tail. So the receiver of a long block first puts a guard in the last byte of the head, which
+ * the sender of one overwrites with another value. The true byte comes ahead of the tail, in a
+ * notice that has the block's length too. Receives that turn out to be too many are cancelled.
  */
 #ifndef GPUMPI_COLL_TAILS_H
 #define GPUMPI_COLL_TAILS_H
@@ -20,10 +21,6 @@
 #include "coll/collective.h"
 #include "coll/exchange.h"
 #include "coll/pair_tags.h"
-
-enum {
-    TAIL_GUARD_BYTES = 16
-};
 
 struct tail {
     int block;    /* an index into the side's list */
@@ -33,10 +30,12 @@ struct tail {
     /* For one round. */
     size_t pieces, pieces_cut;
     struct {
-        uint64_t bytes, call_number;
+        uint64_t bytes;
+        uint32_t call_number;
+        uint16_t last_of_head, head_is_false;
     } notice;
     MPI_Request notice_request;
-    char *guard, under_guard[TAIL_GUARD_BYTES];
+    unsigned char *guard, under_guard;
     bool guard_is_intact;
 };
 
@@ -55,7 +54,7 @@ struct tails {
     MPI_Comm comm;
     int tag; /* the first of PAIR_TAGS_PER_CALL */
     unsigned call_number;
-    size_t head_bytes;
+    size_t head_bytes; /* A block of this length or more is long. */
     bool in_place;
     struct tail_lane lanes[HALVES];
     /* For one round. */
@@ -82,8 +81,13 @@ int tails_list(const struct collective *c, const struct pair_tags *tags, unsigne
 
 void tails_open(struct tails *tails, struct exchange *x);
 
-/* Go around the host's collective, which will put the head of block `i` at `heads + offsets[i]`.
- * Call the second until it returns true. */
+/* Whether the heads that are sent, which are in contiguous host memory, need no change. */
+bool tails_can_send_as_is(const struct tails *tails, const struct exchange_side *send);
+
+/* These go around the host's collective, which has the head of block `i` at `heads + offsets[i]`.
+ * The first takes those that are sent, and the second those that are received. Call the third until
+ * it returns true. */
+void tails_announce(struct tails *tails, char *heads, const int *offsets);
 void tails_guard(struct tails *tails, char *heads, const int *offsets);
 bool tails_unguard(struct tails *tails);
 

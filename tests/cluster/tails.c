@@ -1,8 +1,10 @@
 /* Blocks of any mix of lengths in calls whose size no rank knows, where ranks have no vote.
  * GPUMPI_CHUNK_SIZE is 16K, so a block's first 24 KiB go in the host's collective.
  */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "../support/harness.h"
 
@@ -190,6 +192,55 @@ static void blocks_may_be_shorter_than_their_room(void)
         swap_run(swap, variant & 1);
     }
     swap_run(even_swap(MPI_COMM_WORLD, MEM_DEVICE, LONG), true);
+}
+
+static void room_may_end_anywhere_round_the_head(void)
+{
+    const int rooms[] = {HEAD - 16, HEAD - 15, HEAD - 1, HEAD, HEAD + 1};
+    for (int variant = 0; variant < 2 * LENGTH(rooms); variant++) {
+        int room = rooms[variant / 2];
+        struct swap swap = even_swap(MPI_COMM_WORLD, host_on_odd_ranks(), room);
+        test_context("room for %d", room);
+        for (int from = 0; from < test_ranks; from++)
+            for (int to = 0; to < test_ranks; to++)
+                if (from != to)
+                    swap.sent[from][to] = from < 2 ? 100 : room - 1;
+        swap_run(swap, variant % 2);
+    }
+}
+
+/* All bytes of all blocks are alike. The input on the host cannot be written. */
+static void blocks_may_hold_any_byte(void)
+{
+    enum {
+        BYTES = HEAD + 4096
+    };
+    MPI_Comm ring;
+    MPI_Cart_create(MPI_COMM_WORLD, 1, &test_ranks, (int[]){true}, false, &ring);
+    char *expected =
+        mmap(NULL, MOST_RANKS * (size_t)BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct buffer send = buffer_new(MEM_DEVICE, BYTES);
+    struct buffer recv = buffer_new(host_on_odd_ranks(), MOST_RANKS * (size_t)BYTES);
+    for (int value = 0; value <= UCHAR_MAX; value++) {
+        test_context("byte %#x", value);
+        mprotect(expected, recv.size, PROT_READ | PROT_WRITE);
+        memset(expected, value, recv.size);
+        mprotect(expected, recv.size, PROT_READ);
+        buffer_write(&send, 0, expected, BYTES);
+        MPI_Neighbor_allgather(test_rank < 2 ? expected : send.data, BYTES, MPI_BYTE, recv.data,
+                               BYTES, MPI_BYTE, ring);
+        EXPECT_BYTES(&recv, 0, expected, 2 * (size_t)BYTES);
+
+        const int counts[] = {HEAD, HEAD, HEAD, HEAD}, displs[] = {0, HEAD, 2 * HEAD, 3 * HEAD};
+        buffer_write(&recv, 0, expected, recv.size);
+        MPI_Alltoallv(MPI_IN_PLACE, NULL, NULL, MPI_BYTE, recv.data, counts, displs, MPI_BYTE,
+                      ring);
+        EXPECT_CONTENTS(&recv, expected);
+    }
+    munmap(expected, recv.size);
+    buffer_free(&send);
+    buffer_free(&recv);
+    MPI_Comm_free(&ring);
 }
 
 /* On a ring of two, both neighbours are one rank. */
@@ -388,6 +439,7 @@ TEST_MAIN(TEST_CASE(a_nonblocking_call_stages_in_bounded_memory),
           TEST_CASE(ranks_without_a_long_block_take_no_part),
           TEST_CASE(a_small_call_on_host_memory_waits_for_no_agreement),
           TEST_CASE(blocks_may_be_shorter_than_their_room),
+          TEST_CASE(room_may_end_anywhere_round_the_head), TEST_CASE(blocks_may_hold_any_byte),
           TEST_CASE(a_repeated_neighbour_may_have_room_to_spare),
           TEST_CASE(one_side_among_neighbours_may_be_empty),
           TEST_CASE(short_blocks_of_a_mixed_type_arrive_beside_a_long_one),
