@@ -71,13 +71,10 @@ static bool all_ranks_take_part(const struct execution *e)
     return !e->chunked.tails || e->call.form == CALL_PERSISTENT;
 }
 
-/* Where some ranks cannot be told of it, an error that will end the job does so before they can get
- * a false result. */
-static bool own_up_to_failure(struct plan *plan)
+static bool own_up(struct plan *plan)
 {
-    struct execution *e = execution_of(plan);
-    if (plan->error && !all_ranks_take_part(e) && error_is_fatal_on(e->c.comm->handle))
-        error_deliver(&e->call.origin, plan->error);
+    if (!all_ranks_take_part(execution_of(plan)))
+        execution_own_up(execution_of(plan));
     return true;
 }
 
@@ -162,7 +159,7 @@ const struct step chunked_steps[] = {
     {keep_agreement, NULL},
     {begin_chunks, "earlier collectives on the communicator"},
     {execution_await_user_work, "the program's GPU work"},
-    {own_up_to_failure, NULL},
+    {own_up, NULL},
     {post_chunks, "the other ranks to take the first chunks"},
     {post_tails, "the other ranks to take the first pieces of the long blocks"},
     {post_verdict, NULL},

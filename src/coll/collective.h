@@ -45,6 +45,7 @@ struct collective {
     struct side send, recv;
     /* Set by collective_survey: which kinds of memory hold bytes that the call touches. */
     bool on_host, on_device;
+    enum answer wants_tails; /* kept by tails_are_wanted */
     /* Set by collective_own. */
     bool holds_op;
     bool is_valid; /* as far as can be told without the host MPI, which will complain if not */

@@ -138,6 +138,7 @@ int collective_describe(struct collective *c, const struct coll_function *functi
     c->root = args->root;
     c->op = args->op;
     c->in_place = c->keeps_own = c->on_host = c->on_device = c->is_valid = c->aliased = false;
+    c->wants_tails = ANSWER_UNKNOWN;
     clear_side(&c->send);
     clear_side(&c->recv);
     TRY(communicator_get(args->comm, &c->comm));

@@ -66,15 +66,30 @@ static int copy_regular(const struct exchange *x, const struct exchange_side *si
     return 0;
 }
 
+int exchange_copy_block(struct exchange_block block, bool reads, struct spot packed,
+                        struct stream *stream)
+{
+    if (exchange_can_queue(block, stream))
+        return (reads ? view_read : view_write)(block.view, block.offset, block.bytes, packed,
+                                                stream);
+    return (reads ? view_fetch : view_store)(block.view, block.offset, block.bytes,
+                                             (struct spot){packed.at, PLACE_PAGEABLE});
+}
+
+int exchange_end_copies(struct chunk *chunk, struct stream *stream, int error)
+{
+    if (!error && stream)
+        error = stream_mark(stream, &chunk->mark);
+    return error && stream ? error_first(error, stream_wait(stream)) : error;
+}
+
 static int copy_side(const struct exchange *x, const struct exchange_side *side,
                      struct chunk *chunk, enum stream_role role)
 {
     struct stream *stream = stream_of(side, role);
     int error = (x->is_irregular ? irregular_copy : copy_regular)(x, side, chunk,
                                                                   spot_of(x, side, chunk), stream);
-    if (!error && stream)
-        error = stream_mark(stream, &chunk->mark);
-    return error && stream ? error_first(error, stream_wait(stream)) : error;
+    return exchange_end_copies(chunk, stream, error);
 }
 
 static bool input_is_in_place(const struct exchange *x)
@@ -107,50 +122,46 @@ static int upload(void *user, struct chunk *chunk)
     return 0;
 }
 
-/* A buffer argument of the host's call. */
-struct chunk_argument {
-    void *at;
-    int count;
-    MPI_Datatype type;
-};
-
-int exchange_spaced_type(int count, MPI_Datatype element, size_t block_bytes, MPI_Datatype *type)
+static void free_spaced_type(struct exchange_side *side)
 {
-    MPI_Datatype slice, spaced;
-    *type = element;
-    TRY(host.Type_contiguous(count, element, &slice));
-    int error = host.Type_create_resized(slice, 0, (MPI_Aint)block_bytes, &spaced);
-    host.Type_free(&slice);
-    TRY(error);
-    *type = spaced;
-    return host.Type_commit(type);
+    if (side->spaced_count)
+        datatype_free(&side->spaced);
+    side->spaced_count = 0;
 }
 
-static void free_spaced_type(struct exchange *x)
+static int make_spaced_type(struct exchange_side *side, size_t block_bytes,
+                            const struct chunk_argument *argument)
 {
-    if (x->spaced_count && x->spaced != x->element)
-        datatype_free(&x->spaced);
-    x->spaced_count = 0;
+    MPI_Datatype slice;
+    free_spaced_type(side);
+    TRY(host.Type_contiguous(argument->count, argument->type, &slice));
+    int error = host.Type_create_resized(slice, 0, (MPI_Aint)block_bytes, &side->spaced);
+    host.Type_free(&slice);
+    TRY(error);
+    side->spaced_count = argument->count;
+    if ((error = host.Type_commit(&side->spaced)))
+        free_spaced_type(side);
+    return error;
 }
 
 /* Chunks share one type, since all of them may be in flight at once. */
-static int describe_chunk(struct exchange *x, const struct exchange_side *side,
+int exchange_space_out(struct exchange_side *side, size_t block_bytes,
+                       struct chunk_argument *argument)
+{
+    if (!side->direct || side->blocks == 1)
+        return 0;
+    if (side->spaced_count != argument->count)
+        TRY(make_spaced_type(side, block_bytes, argument));
+    *argument = (struct chunk_argument){argument->at, 1, side->spaced};
+    return 0;
+}
+
+static int describe_chunk(const struct exchange *x, struct exchange_side *side,
                           const struct chunk *chunk, struct chunk_argument *argument)
 {
     *argument = (struct chunk_argument){spot_of(x, side, chunk).at,
                                         (int)(chunk->bytes / x->element_bytes), x->element};
-    if (!side->direct || side->blocks == 1)
-        return 0;
-    int error = 0;
-    if (x->spaced_count != argument->count) {
-        free_spaced_type(x);
-        x->spaced_count = argument->count;
-        error = exchange_spaced_type(argument->count, x->element, x->block_bytes, &x->spaced);
-    }
-    if (error)
-        free_spaced_type(x);
-    *argument = (struct chunk_argument){argument->at, 1, x->spaced};
-    return error;
+    return exchange_space_out(side, x->block_bytes, argument);
 }
 
 static int call_regular(const struct exchange *x, struct chunk_argument out,
@@ -323,7 +334,8 @@ void exchange_download_ahead(struct exchange *x)
 
 int exchange_close(struct exchange *x)
 {
-    free_spaced_type(x);
+    free_spaced_type(&x->send);
+    free_spaced_type(&x->recv);
     int error = error_first(x->error, chunks_close(&x->chunks));
     return x->tails ? error_first(error, tails_close(x->tails)) : error;
 }

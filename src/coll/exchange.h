@@ -36,7 +36,10 @@ struct exchange_side {
     /* The blocks of an irregular call instead. `view` is then one of theirs, a device one if any
      * is. */
     const struct exchange_block *list;
-    char *direct; /* private: set if the host MPI gets the program's own memory, from here on */
+    /* Private. */
+    char *direct;        /* set if the host MPI gets the program's own memory, from here on */
+    MPI_Datatype spaced; /* for slices of `spaced_count` elements there, unless that is 0 */
+    int spaced_count;
 };
 
 /* Must not be moved once open. */
@@ -77,8 +80,6 @@ struct exchange {
     /* Private. */
     bool is_held; /* No host call may be made. */
     size_t rounds, narrowest;
-    MPI_Datatype spaced; /* for slices of `spaced_count` elements, unless that is 0 */
-    int spaced_count;
 };
 
 /* One of the host's collectives for an exchange `x`, which gives its `request` unless it blocks. */
@@ -86,9 +87,31 @@ struct exchange {
     (x->is_blocking ? host.blocking(__VA_ARGS__, x->comm)                                          \
                     : host.nonblocking(__VA_ARGS__, x->comm, request))
 
-/* Makes the type of a slice of the program's own blocks. Unless `*type` is still `element`, free it
- * even after an error. */
-int exchange_spaced_type(int count, MPI_Datatype element, size_t block_bytes, MPI_Datatype *type);
+/* A buffer argument of the host's call. */
+struct chunk_argument {
+    void *at;
+    int count;
+    MPI_Datatype type;
+};
+
+/* Makes an argument whose slices adjoin into one for the side's own memory, in which they are
+ * `block_bytes` apart. The type is the exchange's. */
+int exchange_space_out(struct exchange_side *side, size_t block_bytes,
+                       struct chunk_argument *argument);
+
+/* Whether the stream, which may be NULL, can copy the block. */
+static inline bool exchange_can_queue(struct exchange_block block, const struct stream *stream)
+{
+    return view_on_device(block.view) && stream && block.view->memory.context == stream->context;
+}
+
+/* Copies a block to `packed` if it `reads`, else from there: on the stream if it can, else now. */
+int exchange_copy_block(struct exchange_block block, bool reads, struct spot packed,
+                        struct stream *stream);
+
+/* Has a chunk wait for the copies on the stream, which may be NULL. After an `error` in queueing
+ * them, it waits for them itself. Returns the first error. */
+int exchange_end_copies(struct chunk *chunk, struct stream *stream, int error);
 
 /* Takes no bounce buffer yet. */
 void exchange_open(struct exchange *x);

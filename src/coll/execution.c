@@ -31,6 +31,12 @@ bool execution_pool(struct execution *e, void *values, int count, MPI_Datatype t
     return !error;
 }
 
+void execution_own_up(const struct execution *e)
+{
+    if (e->plan.error && error_is_fatal_on(e->c.comm->handle))
+        error_deliver(&e->call.origin, e->plan.error);
+}
+
 int execution_peer_failed(void)
 {
     return fail(MPI_ERR_OTHER,

@@ -120,6 +120,10 @@ static inline void execution_note_detour(struct execution *e, enum detour detour
  * goes to the plan. */
 bool execution_pool(struct execution *e, void *values, int count, MPI_Datatype type, MPI_Op op);
 
+/* For a rank whose input is false, ahead of the host's call. If its error will end the job, it does
+ * so now, before any peer can get a false result. */
+void execution_own_up(const struct execution *e);
+
 /* The error of a rank whose own part went well. */
 int execution_peer_failed(void);
 

@@ -61,7 +61,7 @@ static enum detour obstacle_to_tails(const struct order *order, const struct col
     return order->tags.has_range ? DETOUR_ONE_CHUNK : DETOUR_MANY_COMMUNICATORS;
 }
 
-bool internode_is_worthwhile(const struct order *order, const struct collective *c)
+bool internode_is_worthwhile(const struct order *order, struct collective *c)
 {
     return family_cooperates(c->function->family) &&
            (collective_has_common_sizes(c)
@@ -105,7 +105,7 @@ static enum detour find_detour(const struct execution *e)
 
 void internode_pass_by(struct execution *e)
 {
-    const struct collective *c = &e->c;
+    struct collective *c = &e->c;
     size_t bytes = c->on_device ? collective_own_bytes(c) : 0;
     if (bytes < LARGE_TRANSFER)
         return;

@@ -12,9 +12,9 @@
 
 /* Whether this rank must take part in that, even if all of its buffers are on the host. Every rank
  * finds the same, except in a call with tails. Ask before collective_own. */
-bool internode_is_worthwhile(const struct order *order, const struct collective *c);
+bool internode_is_worthwhile(const struct order *order, struct collective *c);
 
-static inline bool internode_takes_part(struct order *order, const struct collective *c)
+static inline bool internode_takes_part(struct order *order, struct collective *c)
 {
     return order && order->cooperates && !order_ballot(order) && internode_is_worthwhile(order, c);
 }

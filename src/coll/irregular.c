@@ -82,17 +82,13 @@ struct batch {
 
 static int copy_slice(struct batch *batch, struct exchange_block slice, struct spot packed)
 {
-    const struct view *view = slice.view;
-    if (!view_on_device(view) || !batch->stream || view->memory.context != batch->stream->context)
-        return (batch->reads ? view_fetch : view_store)(view, slice.offset, slice.bytes,
-                                                        (struct spot){packed.at, PLACE_PAGEABLE});
     struct placement placement, run = placement_of_run(packed.at);
-    bool by_kernel = batch->by_kernel && !view->mixed;
+    bool by_kernel =
+        batch->by_kernel && exchange_can_queue(slice, batch->stream) && !slice.view->mixed;
     if (by_kernel)
-        TRY(view_place(view, batch->stream, &placement, &by_kernel));
+        TRY(view_place(slice.view, batch->stream, &placement, &by_kernel));
     if (!by_kernel)
-        return (batch->reads ? view_read : view_write)(view, slice.offset, slice.bytes, packed,
-                                                       batch->stream);
+        return exchange_copy_block(slice, batch->reads, packed, batch->stream);
     return batch->reads
                ? moves_add_placed(&batch->moves, &run, 0, &placement, slice.offset, slice.bytes)
                : moves_add_placed(&batch->moves, &placement, slice.offset, &run, 0, slice.bytes);
@@ -155,48 +151,34 @@ describe_side(const struct exchange *x, const struct exchange_side *side, const 
     return (struct varied_argument){x->size > 1 ? at : first, first, notes, types, counts, displs};
 }
 
-/* A buffer argument of a call that has_one_count. */
-struct even_argument {
-    void *at;
-    int count;
-    MPI_Datatype type;
-};
-
-/* Hosts check a side that has no neighbours too, and Open MPI compares it with the other. */
-static int describe_evenly(const struct exchange *x, const struct exchange_side *side,
-                           const struct varied_argument *varied, struct even_argument *even)
+/* For a call that has_one_count. Hosts check a side that has no neighbours too, and Open MPI
+ * compares it with the other. */
+static int describe_evenly(const struct exchange *x, struct exchange_side *side,
+                           const struct varied_argument *varied, struct chunk_argument *even)
 {
     const struct exchange_side *other = side == &x->send ? &x->recv : &x->send;
     bool has_peers = x->tails->lanes[side == &x->send ? SENDING : RECEIVING].has_peers;
     int head = (int)pitch_of(x, has_peers ? side : other);
     *even =
-        (struct even_argument){side->blocks ? varied->at : (char *)varied->counts, head, MPI_BYTE};
-    if (!side->direct || side->blocks == 1)
+        (struct chunk_argument){side->blocks ? varied->at : (char *)varied->counts, head, MPI_BYTE};
+    if (!side->direct)
         return 0;
     size_t block_bytes = side->list[first_used(side)].bytes;
     even->at = side->direct - first_used(side) * block_bytes;
-    even->count = 1;
-    return exchange_spaced_type(head, MPI_BYTE, block_bytes, &even->type);
+    return exchange_space_out(side, block_bytes, even);
 }
 
-static int call_evenly(const struct exchange *x, const struct varied_argument *varied_out,
+static int call_evenly(struct exchange *x, const struct varied_argument *varied_out,
                        const struct varied_argument *varied_in, MPI_Request *request)
 {
-    struct even_argument out, in = {.type = MPI_BYTE};
-    int result = describe_evenly(x, &x->send, varied_out, &out);
-    if (!result)
-        result = describe_evenly(x, &x->recv, varied_in, &in);
-    if (!result && x->pattern == PATTERN_NEIGHBOR_ALLGATHER)
-        result = EXCHANGE_CALL(Neighbor_allgather, Ineighbor_allgather, out.at, out.count, out.type,
+    struct chunk_argument out, in;
+    TRY(describe_evenly(x, &x->send, varied_out, &out));
+    TRY(describe_evenly(x, &x->recv, varied_in, &in));
+    return x->pattern == PATTERN_NEIGHBOR_ALLGATHER
+               ? EXCHANGE_CALL(Neighbor_allgather, Ineighbor_allgather, out.at, out.count, out.type,
+                               in.at, in.count, in.type)
+               : EXCHANGE_CALL(Neighbor_alltoall, Ineighbor_alltoall, out.at, out.count, out.type,
                                in.at, in.count, in.type);
-    else if (!result)
-        result = EXCHANGE_CALL(Neighbor_alltoall, Ineighbor_alltoall, out.at, out.count, out.type,
-                               in.at, in.count, in.type);
-    if (out.type != MPI_BYTE)
-        datatype_free(&out.type);
-    if (in.type != MPI_BYTE)
-        datatype_free(&in.type);
-    return result;
 }
 
 /* A head may come shorter than its room, and the rest of a host block then stays as it is. */

@@ -1,48 +1,10 @@
 #include "coll/listing.h"
 
+#include "coll/edges.h"
+
 static struct listing *listing_of(const struct listed_buffers *buffers)
 {
     return (struct listing *)buffers->block.at;
-}
-
-static const struct neighbours *neighbours_of(const struct collective *c, enum half half)
-{
-    return half == SENDING ? &c->comm->destinations : &c->comm->sources;
-}
-
-static int edge_count(const struct collective *c, enum half half)
-{
-    return collective_is_neighbourly(c) ? neighbours_of(c, half)->count : c->comm->size;
-}
-
-/* In a scan, data goes only upwards. */
-static bool exchanges_with(const struct collective *c, enum half half, int peer)
-{
-    int from = half == SENDING ? c->comm->rank : peer, to = half == SENDING ? peer : c->comm->rank;
-    if (from == to)
-        return !c->keeps_own && c->pattern != PATTERN_EXSCAN;
-    return from < to || !collective_scans(c);
-}
-
-/* Sets the edge's peer and key, and returns its block. On a grid, what is sent in one direction
- * arrives from the opposite one. */
-static int address_edge(const struct side_data *data, enum half half, int index, struct edge *edge)
-{
-    const struct collective *c = data->c;
-    const struct side *side = data->side;
-    *edge = (struct edge){.peer = index};
-    if (collective_is_neighbourly(c)) {
-        const struct neighbours *neighbours = neighbours_of(c, half);
-        edge->peer = neighbours->ranks[index];
-        edge->key = c->comm->is_cartesian ? index ^ (half == SENDING)
-                                          : neighbours_count_earlier(neighbours, index);
-    } else if (!exchanges_with(c, half, index)) {
-        return NO_BLOCK;
-    }
-    if (!side->syntax || edge->peer == MPI_PROC_NULL ||
-        (side->peer != EVERY_PEER && side->peer != edge->peer))
-        return NO_BLOCK;
-    return side->block == BLOCK_OF_PEER ? index : side->block;
 }
 
 static int first_placement(const struct listed_buffers *buffers, enum half half)
@@ -58,7 +20,9 @@ static void write_edges(const struct listed_buffers *buffers, enum half half)
     size_t packed = 0;
     for (int index = 0; index < edge_count(data->c, half); index++) {
         struct edge *edge = &edges[index];
-        struct block_range range = side_data_block(data, address_edge(data, half, index, edge));
+        struct block_range range = side_data_block(data, edge_block(data->c, half, index));
+        *edge = (struct edge){.peer = edge_peer(data->c, half, index),
+                              .key = edge_number(data->c, half, index)};
         if (listing_has_relay(buffers, half)) {
             range = (struct block_range){0, packed, range.bytes};
             packed += data->side->block == BLOCK_OF_PEER ? range.bytes : 0;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "coll/algorithm.h"
+#include "coll/edges.h"
 #include "coll/slices.h"
 #include "coll/tails.h"
 #include "core/job.h"
@@ -64,51 +65,28 @@ static void measure_side(struct call_sizes *sizes, const struct collective *c, e
     sizes->largest_side = larger(sizes->largest_side, bytes);
 }
 
-bool tails_are_wanted(const struct collective *c, const struct pair_tags *tags)
+static bool measure_want(const struct collective *c, const struct pair_tags *tags)
 {
     struct call_sizes sizes = {0};
-    if (!collective_arrays_are_host(c))
-        return false;
     measure_side(&sizes, c, SENDING);
     measure_side(&sizes, c, RECEIVING);
     return sizes.longest_block >= head_bytes(c, tags) || sizes.refuses_bytes ||
            (c->on_device && algorithm_fills_chunks(sizes.largest_side));
 }
 
-/* An edge is a block's way to or from one other rank. */
-static int count_edges(const struct collective *c, enum half half)
+bool tails_are_wanted(struct collective *c, const struct pair_tags *tags)
 {
-    const struct side *side = collective_side(c, half);
-    bool is_for_all = c->pattern == PATTERN_NEIGHBOR_ALLGATHER && half == SENDING && side->length;
-    return is_for_all ? c->comm->destinations.count : side->length;
-}
-
-static int peer_of_edge(const struct collective *c, enum half half, int edge)
-{
-    if (collective_is_neighbourly(c))
-        return (half == SENDING ? c->comm->destinations : c->comm->sources).ranks[edge];
-    int peer = collective_side(c, half)->peer;
-    return peer == EVERY_PEER ? edge : peer;
-}
-
-/* What both ends call it among the edges between them. On a grid, what one rank sends down a
- * dimension the other receives from above. */
-static unsigned number_of_edge(const struct collective *c, enum half half, int edge)
-{
-    if (!collective_is_neighbourly(c))
-        return 0;
-    if (c->comm->is_cartesian)
-        return edge ^ (half == RECEIVING);
-    return neighbours_count_earlier(half == SENDING ? &c->comm->destinations : &c->comm->sources,
-                                    edge);
+    if (c->wants_tails == ANSWER_UNKNOWN && collective_arrays_are_host(c))
+        c->wants_tails = measure_want(c, tags) ? ANSWER_YES : ANSWER_NO;
+    return c->wants_tails == ANSWER_YES;
 }
 
 /* Edges between the same two ranks differ in tag, so that room to spare in one takes no piece of
  * another. */
 static struct tail tail_of_edge(const struct collective *c, enum half half, int edge, int block)
 {
-    int peer = peer_of_edge(c, half, edge);
-    unsigned number = number_of_edge(c, half, edge);
+    int peer = edge_peer(c, half, edge);
+    unsigned number = edge_number(c, half, edge);
     uint64_t turn = ((uint64_t)c->comm->rank + peer) % c->comm->size;
     return (struct tail){block, peer, (int)(2 * number % PAIR_TAGS_PER_CALL),
                          .key = turn << 32 | number};
@@ -116,8 +94,8 @@ static struct tail tail_of_edge(const struct collective *c, enum half half, int 
 
 static bool has_peers(const struct collective *c, enum half half)
 {
-    for (int edge = 0; edge < count_edges(c, half); edge++)
-        if (peer_of_edge(c, half, edge) != MPI_PROC_NULL)
+    for (int edge = 0; edge < edge_count(c, half); edge++)
+        if (edge_block(c, half, edge) != NO_BLOCK)
             return true;
     return false;
 }
@@ -133,9 +111,9 @@ static int list_lane(const struct collective *c, enum half half, size_t head, st
 {
     const struct side *side = collective_side(c, half);
     int count = 0;
-    for (int edge = 0; edge < count_edges(c, half); edge++) {
-        int block = side->block == BLOCK_OF_PEER ? edge : 0, peer = peer_of_edge(c, half, edge);
-        if (peer == MPI_PROC_NULL || side_bytes(c, side, block) < head)
+    for (int edge = 0; edge < edge_count(c, half); edge++) {
+        int block = edge_block(c, half, edge);
+        if (block == NO_BLOCK || side_bytes(c, side, block) < head)
             continue;
         if (list)
             list[count] = tail_of_edge(c, half, edge, block);

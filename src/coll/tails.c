@@ -84,17 +84,11 @@ static struct piece *cut_piece(struct tails *tails, enum half half, const struct
 static int copy_piece(const struct tails *tails, enum half half, struct chunk *chunk, size_t bytes)
 {
     const struct exchange_block *block = block_of(tails, half, piece_of(chunk)->tail);
-    const struct view *view = block->view;
+    struct exchange_block part = {block->view, block->offset + piece_of(chunk)->offset, bytes};
     struct stream *stream = tails->lanes[half].chunks.plan.streams[0];
     struct spot spot = (half == SENDING ? chunk->out : chunk->in).spot;
-    size_t offset = block->offset + piece_of(chunk)->offset;
-    if (!view_on_device(view) || !stream || view->memory.context != stream->context)
-        return (half == SENDING ? view_fetch : view_store)(view, offset, bytes,
-                                                           (struct spot){spot.at, PLACE_PAGEABLE});
-    int error = (half == SENDING ? view_read : view_write)(view, offset, bytes, spot, stream);
-    if (!error)
-        error = stream_mark(stream, &chunk->mark);
-    return error ? error_first(error, stream_wait(stream)) : 0;
+    return exchange_end_copies(chunk, stream,
+                               exchange_copy_block(part, half == SENDING, spot, stream));
 }
 
 static int download(void *user, struct chunk *chunk)

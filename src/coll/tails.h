@@ -68,8 +68,8 @@ struct tails {
 
 /* Whether this rank has a long block; or so much on the device that it gains from the way in which
  * heads are copied; or a type that must not receive the bytes of a peer's heads. The descriptor
- * need not be an owned one. */
-bool tails_are_wanted(const struct collective *c, const struct pair_tags *tags);
+ * need not be an owned one, but has been surveyed if its arrays can be read. */
+bool tails_are_wanted(struct collective *c, const struct pair_tags *tags);
 
 /* Lists them in the call's scratch memory, for a valid and owned descriptor. The messages will go
  * on the communicator of coll/pair_tags.h; a persistent call must set `comm` to a copy of its own.

@@ -116,11 +116,10 @@ static bool await_turn(struct plan *plan)
     return order_is_turn(e->order, &e->turn);
 }
 
-/* An error that will end the job does so before any peer can get a false result. */
 static void own_up_to_loss(struct execution *e)
 {
-    if (e->whole.loss >= LOSS_INPUT && error_is_fatal_on(e->c.comm->handle))
-        error_deliver(&e->call.origin, e->plan.error);
+    if (e->whole.loss >= LOSS_INPUT)
+        execution_own_up(e);
     if (e->whole.loss == LOSS_INPUT && e->vote.ballot)
         ballot_round(e->vote.ballot, e->vote.number)->lost_input = e->vote.number;
 }

@@ -28,11 +28,9 @@ enum attachment_kind {
 
 struct neighbours {
     int count;
-    int *ranks; /* in the order of a neighbourhood collective's blocks */
+    int *ranks;   /* in the order of a neighbourhood collective's blocks */
+    int *earlier; /* for each, how often it comes before that */
 };
-
-/* How often the rank at `index` comes before it. */
-int neighbours_count_earlier(const struct neighbours *neighbours, int index);
 
 enum answer {
     ANSWER_UNKNOWN,

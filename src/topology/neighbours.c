@@ -37,6 +37,26 @@ static int list_neighbours(const struct communicator *comm, int topology, int in
     return 0;
 }
 
+static int compare_places(const void *a, const void *b, void *ranks)
+{
+    int first = *(const int *)a, second = *(const int *)b;
+    const int *rank = ranks;
+    return rank[first] != rank[second] ? rank[first] - rank[second] : first - second;
+}
+
+/* `places` has room for an int for each. */
+static void count_earlier(const struct neighbours *neighbours, int *places)
+{
+    int *ranks = neighbours->ranks;
+    for (int index = 0; index < neighbours->count; index++)
+        places[index] = index;
+    qsort_r(places, neighbours->count, sizeof *places, compare_places, ranks);
+    for (int at = 0, run = 0; at < neighbours->count; at++) {
+        run = at && ranks[places[at]] == ranks[places[at - 1]] ? run + 1 : 0;
+        neighbours->earlier[places[at]] = run;
+    }
+}
+
 int communicator_learn_neighbours(struct communicator *comm)
 {
     if (comm->sources.ranks)
@@ -47,7 +67,8 @@ int communicator_learn_neighbours(struct communicator *comm)
         return 0;
     TRY(count_neighbours(comm, topology, &in, &out));
 
-    int *ranks = calloc(2 * ((size_t)in + out) + 1, sizeof *ranks);
+    size_t both = (size_t)in + out;
+    int *ranks = calloc(3 * both + 1, sizeof *ranks);
     if (!ranks)
         return fail(MPI_ERR_NO_MEM, "comm: no host memory to list %d neighbours", in + out);
     int error = list_neighbours(comm, topology, in, out, ranks);
@@ -56,24 +77,17 @@ int communicator_learn_neighbours(struct communicator *comm)
         return error;
     }
     comm->is_cartesian = topology == MPI_CART;
-    comm->sources = (struct neighbours){in, ranks};
-    comm->destinations = (struct neighbours){out, ranks + in};
+    comm->sources = (struct neighbours){in, ranks, ranks + both};
+    comm->destinations = (struct neighbours){out, ranks + in, ranks + both + in};
+    count_earlier(&comm->sources, ranks + 2 * both);
+    count_earlier(&comm->destinations, ranks + 2 * both);
     return 0;
-}
-
-int neighbours_count_earlier(const struct neighbours *neighbours, int index)
-{
-    int count = 0;
-    for (int earlier = 0; earlier < index; earlier++)
-        count += neighbours->ranks[earlier] == neighbours->ranks[index];
-    return count;
 }
 
 static bool has_repeat(const struct neighbours *neighbours)
 {
     for (int index = 0; index < neighbours->count; index++)
-        if (neighbours->ranks[index] != MPI_PROC_NULL &&
-            neighbours_count_earlier(neighbours, index))
+        if (neighbours->ranks[index] != MPI_PROC_NULL && neighbours->earlier[index])
             return true;
     return false;
 }
