@@ -15,6 +15,8 @@ libgpumpi_wrap_la_SOURCES += \
     src/coll/coll.h \
     src/coll/collective.h \
     src/coll/describe.c \
+    src/coll/duplication.c \
+    src/coll/duplication.h \
     src/coll/edges.c \
     src/coll/edges.h \
     src/coll/exchange.c \

@@ -1,6 +1,7 @@
 /* Takes a collective from its wrapper to its plan, in each of the three forms. */
 #include <string.h>
 
+#include "coll/duplication.h"
 #include "coll/forward.h"
 #include "coll/internode.h"
 #include "coll/over_nccl.h"
@@ -40,6 +41,8 @@ static bool may_keep_on_gpu(struct execution *e)
         internode_pass_by(e);
     else if (c->on_host)
         e->detour = DETOUR_HOST_PEER;
+    else if (e->plan.is_urgent)
+        e->detour = DETOUR_LATE_PEER;
     else
         return c->is_valid && looks_like_device_call(c) && !e->plan.error;
     return false;
@@ -217,10 +220,24 @@ static int lend_handle(struct execution *e)
     return request_lend_handle(&e->request);
 }
 
+/* Earlier calls were urgent too, so this is the only one that can be unsettled. Once it is not, it
+ * may have been destroyed. */
+static void settle_urgent(const struct order *order, struct execution *e)
+{
+    for (unsigned turns = 0; !order_is_settled(order); job_relax(&turns)) {
+        job_lock();
+        if (!order_is_settled(order))
+            engine_advance(&e->plan.operation);
+        job_unlock();
+    }
+}
+
 /* A call that has failed here returns its error, and takes part without a request. */
 static int run_nonblocking(struct execution *e, bool surveyed, MPI_Request *request)
 {
     const struct origin origin = e->call.origin;
+    const struct order *order = e->order;
+    bool is_urgent = e->plan.is_urgent = duplication_could_overtake(e->c.comm);
     const struct step *steps = prepare(e, surveyed);
     if (e->c.is_valid) {
         order_enter(e->order, &e->turn);
@@ -234,6 +251,8 @@ static int run_nonblocking(struct execution *e, bool surveyed, MPI_Request *requ
     if (!error)
         *request = e->request.handle;
     start_round(e, steps, error ? NULL : &e->request);
+    if (is_urgent)
+        settle_urgent(order, e);
     return outcome_of(&origin, error);
 }
 

@@ -143,7 +143,7 @@ static bool await_verdict(struct plan *plan)
     struct chunked_state *state = &e->chunked;
     int done = 1, result = MPI_SUCCESS;
     if (state->verdict != MPI_REQUEST_NULL)
-        result = host.Test(&state->verdict, &done, MPI_STATUS_IGNORE);
+        result = progress_test(&state->verdict, &done, MPI_STATUS_IGNORE);
     if (!done && result == MPI_SUCCESS)
         return false;
     exchange_report(&state->exchange);

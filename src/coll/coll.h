@@ -70,15 +70,16 @@ void coll_start(void);
 /* Collective over a communicator that a blocking call has just made. */
 int coll_adopt(struct communicator *comm);
 
-/* The same in two halves, before and after the host's MPI_Comm_idup. Neither waits for a peer.
- * `comm` is NULL if the host's call failed. */
-struct order;
-int coll_adopt_begin(MPI_Comm parent, struct order **order);
-void coll_adopt_end(struct order *order, struct communicator *comm);
+/* The same in two halves, before and after the host's MPI_Comm_idup. Call the second even after an
+ * error, with NULL for `comm`. Only then can either wait for a peer. */
+struct duplication;
+int coll_adopt_begin(MPI_Comm parent, struct duplication **begun);
+int coll_adopt_end(const struct origin *origin, struct duplication *duplication,
+                   struct communicator *comm, const MPI_Request *request);
 
 /* Call ahead of the host's MPI_Comm_free or MPI_Comm_disconnect. Collectives in delete callbacks
  * are then staged whole, since hosts may run those at different times on different ranks. */
-void coll_abandon(MPI_Comm comm, bool disconnect);
+void coll_abandon(MPI_Comm comm);
 
 /* For a blocking call that is collective over `comm`: waits until this rank's earlier collectives
  * there have found their routes. A drain would settle them too, but by giving up on a late peer. */

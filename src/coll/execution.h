@@ -92,7 +92,7 @@ static inline struct execution *execution_of(struct plan *plan)
 /* Whether the host MPI must get the call without waiting for another rank. */
 static inline bool execution_is_hurried(const struct execution *e)
 {
-    return e->plan.draining || (e->turn.queued && e->order->is_forced);
+    return e->plan.draining || e->plan.is_urgent || (e->turn.queued && e->order->is_forced);
 }
 
 /* NULL unless the request is a collective's. */

@@ -31,12 +31,6 @@ struct order {
     unsigned unsized_calls; /* so far; those without collective_has_common_sizes */
     atomic_bool is_forced;  /* during order_force */
     /* Private. */
-    atomic_bool
-        is_opening; /* After MPI_Comm_idup, the ballot's name or the tags are on their way. */
-    bool awaits_tags;
-    MPI_Request opening;
-    MPI_Comm parent;
-    LIST_ENTRY(order) opening_link;
     atomic_int unsettled_count;
     TAILQ_HEAD(, turn) unsettled; /* under the job lock */
 };
@@ -50,14 +44,15 @@ static inline struct order *order_find(const struct communicator *comm)
 /* Finds or makes it. Local. */
 int order_get(struct communicator *comm, struct order **order);
 
-/* For order_ballot. */
-void order_end_opening(struct order *order);
+/* Makes one that no communicator has yet. Its attachment's `release` frees it. */
+int order_create(struct order **order);
+
+/* Whether ranks that cooperate vote, rather than take tags. */
+bool order_needs_ballot(struct communicator *comm);
 
 /* The ballot that every collective on the communicator must join or abstain from, or NULL. */
 static inline struct ballot *order_ballot(struct order *order)
 {
-    if (order->is_opening)
-        order_end_opening(order);
     return order->cooperates && ballot_is_open(&order->ballot) ? &order->ballot : NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "coll/tails.h"
 
 #include "coll/slices.h"
+#include "pipeline/progress.h"
 
 #define SHORTEST_PIECE ((size_t)256 << 10)
 #define WINDOW 6
@@ -185,7 +186,7 @@ static int upload(void *user, struct chunk *chunk)
         return chunks_host_error(host.Wait(&piece->request, MPI_STATUS_IGNORE));
     }
     int done = 0, count = 0;
-    TRY(chunks_host_error(host.Test(&piece->request, &done, &chunk->status)));
+    TRY(chunks_host_error(progress_test(&piece->request, &done, &chunk->status)));
     if (!done)
         return CHUNK_NOT_YET;
     host.Get_count(&chunk->status, MPI_BYTE, &count);
@@ -326,7 +327,7 @@ static bool test_notice(struct tails *tails, struct tail *tail)
         if ((result = host.Wait(&tail->notice_request, &status)) == MPI_SUCCESS)
             host.Test_cancelled(&status, &cancelled);
     } else {
-        result = host.Test(&tail->notice_request, &done, MPI_STATUS_IGNORE);
+        result = progress_test(&tail->notice_request, &done, MPI_STATUS_IGNORE);
     }
     if (cancelled) {
         tail->notice.bytes = 0;

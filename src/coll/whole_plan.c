@@ -129,7 +129,7 @@ static bool await_host(struct plan *plan)
     struct execution *e = execution_of(plan);
     int done = 1, result = MPI_SUCCESS;
     if (e->whole.request != MPI_REQUEST_NULL)
-        result = host.Test(&e->whole.request, &done, MPI_STATUS_IGNORE);
+        result = progress_test(&e->whole.request, &done, MPI_STATUS_IGNORE);
     plan_note(plan, result);
     return done || result != MPI_SUCCESS;
 }

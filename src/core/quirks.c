@@ -46,6 +46,7 @@ static const struct {
     {QUIRK(repeated_neighbours_misordered), LINEAGE_MPICH, 0, V(5, 0)},
     {QUIRK(repeated_neighbours_misordered), LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(nonblocking_grid_neighbours_misordered), LINEAGE_OPEN_MPI, 0, EVER},
+    {QUIRK(duplication_starts_collectives_late), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(flush_returns_early), LINEAGE_MPICH_OVER_UCX, V(1, 0), V(1, 16)},
     {QUIRK(ucx_gets_plain_calls), LINEAGE_OPEN_MPI, V(5, 0), EVER},
 };

@@ -38,6 +38,9 @@ struct quirks {
     /* Where a rank is a neighbour several times, some neighbourhood Alltoalls pair its blocks in
      * another order than MPI says: in any form, or in the nonblocking ones on a Cartesian grid. */
     bool repeated_neighbours_misordered, nonblocking_grid_neighbours_misordered;
+    /* MPI_Comm_idup starts collectives on the parent when the host is next polled. The program's
+     * own nonblocking ones match those unless all ranks start theirs at the same point. */
+    bool duplication_starts_collectives_late;
     /* A partition can arrive while others are not yet ready, so a program may wait for that. */
     bool partitions_arrive_early;
     /* A restarted partitioned send completes if it is advanced before its partitions are ready. */

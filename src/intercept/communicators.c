@@ -45,14 +45,14 @@ int communicators_idup(const struct origin *origin, MPI_Comm comm, const MPI_Inf
                        MPI_Comm *made, MPI_Request *request)
 {
     struct communicator *record = NULL;
-    struct order *order;
-    int error = coll_adopt_begin(comm, &order);
+    struct duplication *duplication;
+    int error = coll_adopt_begin(comm, &duplication);
     if (!error)
         error = host_idup(comm, info, made, request);
     if (!error)
         error = communicator_create(*made, comm, true, &record);
-    coll_adopt_end(order, error ? NULL : record);
-    return error_raise(origin, error);
+    int later = coll_adopt_end(origin, duplication, error ? NULL : record, request);
+    return error_raise(origin, error_first(error, later));
 }
 
 /* Threads may use a thread communicator at any thread level. */
@@ -77,6 +77,6 @@ int communicators_left(int result, MPI_Comm comm)
 int communicators_free(const struct origin *origin, MPI_Comm *comm, bool disconnect)
 {
     if (comm)
-        coll_abandon(*comm, disconnect);
+        coll_abandon(*comm);
     return error_raise(origin, BLOCKING(communicator_free(comm, disconnect)));
 }

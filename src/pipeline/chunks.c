@@ -102,6 +102,8 @@ static bool has_spare_chunk(struct chunks *chunks)
     int error = STAILQ_EMPTY(&chunks->reserve) ? add_to_reserve(chunks, !chunks->in_flight) : 0;
     if (error && chunks->in_flight) {
         chunks->plan.window = chunks->in_flight;
+        /* With no memory of any kind, only the host can free a buffer. */
+        progress_host_is_at_rest = progress_host_is_at_rest && error == CHUNK_NOT_YET;
     } else if (error) {
         chunks_fail(chunks, error);
         chunks_stop(chunks);
@@ -138,7 +140,7 @@ static bool is_idle(struct chunks *chunks, struct chunk *chunk)
     if (!progress_may_call_host())
         return false;
     int done = 0;
-    int result = host.Test(&chunk->request, &done, &chunk->status);
+    int result = progress_test(&chunk->request, &done, &chunk->status);
     if (result != MPI_SUCCESS)
         chunk->request = MPI_REQUEST_NULL;
     chunks_fail(chunks, chunks_host_error(result));

@@ -40,8 +40,12 @@ bool plan_needs_host(struct plan *plan)
 static bool advance(struct operation *operation, bool draining)
 {
     struct plan *plan = (struct plan *)operation;
+    bool was_at_rest = progress_host_is_at_rest;
     plan->draining = draining;
-    return take_steps(plan);
+    progress_host_is_at_rest = plan->is_urgent && operation->depended_on;
+    bool has_ended = take_steps(plan);
+    progress_host_is_at_rest = was_at_rest;
+    return has_ended;
 }
 
 /* The request completes last, since the program may then free it and the plan with it. */

@@ -31,7 +31,10 @@ struct plan {
      * They may be on the progress thread, and must not block in the host MPI. */
     bool in_engine;
     bool draining; /* see struct operation_kind */
-    int error;     /* the first; already printed */
+    /* The owner will advance it until no peer depends on it. Till then the host MPI is at rest in
+     * its steps: see progress_test. */
+    bool is_urgent;
+    int error; /* the first; already printed */
     void (*end)(struct plan *plan);
 };
 

@@ -1,7 +1,7 @@
 #include "pipeline/progress.h"
 
 struct progress progress;
-_Thread_local bool progress_host_is_off_limits;
+_Thread_local bool progress_host_is_off_limits, progress_host_is_at_rest;
 
 /* A probe makes the host advance everything, unless it is on a communicator of one rank. */
 void progress_host(void)

@@ -43,6 +43,17 @@ static inline bool progress_may_call_host(void)
     return !progress_host_is_off_limits;
 }
 
+/* While this is set, progress_test takes the thread's requests for unfinished, so that the host MPI
+ * is given calls but is not polled. */
+extern _Thread_local bool progress_host_is_at_rest;
+
+/* MPI_Test of a request that gpumpi made for itself, for an operation that heeds that. */
+static inline int progress_test(MPI_Request *request, int *done, MPI_Status *status)
+{
+    *done = *request == MPI_REQUEST_NULL;
+    return progress_host_is_at_rest ? MPI_SUCCESS : host.Test(request, done, status);
+}
+
 static inline bool progress_is_idle(void)
 {
     return atomic_load(&progress.pending) == 0;

@@ -414,6 +414,26 @@ static void calls_on_several_communicators_keep_apart(void)
         MPI_Comm_free(&comms[index]);
 }
 
+/* More of them than can be looking for tags at once. */
+static void finished_duplicates_leave_tags_for_later_ones(void)
+{
+    MPI_Comm comms[20];
+    for (int index = 0; index < LENGTH(comms); index++) {
+        MPI_Request request;
+        MPI_Comm_idup(MPI_COMM_WORLD, &comms[index], &request);
+        for (int done = 0; index % 2 && !done;)
+            MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+    unsigned long long whole = test_is_bare() ? 0 : test_counter("transfers.whole");
+    for (int index = LENGTH(comms) - 1; index >= 0; index--) {
+        swap_run(even_swap(comms[index], MEM_DEVICE, HEAD + PIECE), false);
+        MPI_Comm_free(&comms[index]);
+    }
+    if (!test_is_bare())
+        EXPECT_EQ(test_counter("transfers.whole"), whole);
+}
+
 /* MPI_COMM_WORLD has one of the 1,024 ranges of tags. */
 static void tags_run_out_and_come_back(void)
 {
@@ -447,4 +467,5 @@ TEST_MAIN(TEST_CASE(a_nonblocking_call_stages_in_bounded_memory),
           TEST_CASE(peers_finish_while_a_rank_is_blocked),
           TEST_CASE(a_long_block_without_room_fails_only_its_receiver),
           TEST_CASE(calls_on_several_communicators_keep_apart),
+          TEST_CASE(finished_duplicates_leave_tags_for_later_ones),
           TEST_CASE_BY_NAME(tags_run_out_and_come_back))

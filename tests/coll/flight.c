@@ -362,6 +362,40 @@ static void a_parent_may_be_disconnected_before_its_duplicate_is_used(void)
     MPI_Comm_free(&trial.comm);
 }
 
+/* Rank 0's calls wait for its GPU while the others' could reach the host MPI. */
+static void calls_may_follow_a_duplication_that_is_under_way(void)
+{
+    const enum collective collectives[] = {ALLREDUCE, ALLTOALLV, ALLGATHER};
+    for (int round = 0; round < 6; round++) {
+        struct run *runs[LENGTH(collectives)];
+        MPI_Request *requests[LENGTH(collectives)], duplications[2];
+        MPI_Comm duplicates[2];
+        struct trial trials[LENGTH(collectives)];
+        for (int i = 0; i < LENGTH(collectives); i++) {
+            trials[i] = on_device(collectives[i], NONBLOCKING, MPI_COMM_WORLD);
+            trials[i].ints = round % 2 ? 2 : INTS;
+            if (test_rank + 1 == round / 2)
+                trials[i].send.kind = trials[i].recv.kind = MEM_HOST;
+            runs[i] = trial_begin(&trials[i]);
+        }
+        MPI_Comm_idup(MPI_COMM_WORLD, &duplicates[0], &duplications[0]);
+        for (int i = 0; i < LENGTH(collectives); i++) {
+            if (test_rank == 0 && !test_is_bare())
+                stream_delay(cudaStreamLegacy, 0.02);
+            requests[i] = trial_start(runs[i]);
+        }
+        MPI_Comm_idup(MPI_COMM_WORLD, &duplicates[1], &duplications[1]);
+        for (int i = 0; i < LENGTH(collectives); i++)
+            finish(runs[i], requests[i]);
+        for (int i = 0; i < 2; i++)
+            MPI_Wait(&duplications[i], MPI_STATUS_IGNORE);
+        for (int i = 0; i < LENGTH(collectives); i++)
+            trial_end(runs[i]);
+        MPI_Comm_free(&duplicates[0]);
+        MPI_Comm_free(&duplicates[1]);
+    }
+}
+
 static void a_persistent_request_outlives_its_communicator(void)
 {
     for (int ints = 10; ints <= INTS; ints += INTS - 10) {
@@ -388,4 +422,5 @@ TEST_MAIN(TEST_CASE(many_in_flight_stay_on_the_gpu),
           TEST_CASE(handles_may_be_freed_once_the_call_has_started),
           TEST_CASE(a_type_that_no_neighbour_uses_may_be_freed),
           TEST_CASE(a_parent_may_be_disconnected_before_its_duplicate_is_used),
+          TEST_CASE(calls_may_follow_a_duplication_that_is_under_way),
           TEST_CASE(a_persistent_request_outlives_its_communicator))
