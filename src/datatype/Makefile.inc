@@ -1,4 +1,5 @@
 libgpumpi_wrap_la_SOURCES += \
+    src/datatype/attributes.c src/datatype/attributes.h \
     src/datatype/bytewise.c \
     src/datatype/datatype.c src/datatype/datatype.h src/datatype/record.h \
     src/datatype/gather.c src/datatype/gather.h src/datatype/gather_kernel.h \

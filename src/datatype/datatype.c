@@ -6,7 +6,7 @@
 #include "core/error.h"
 #include "core/job.h"
 #include "core/map.h"
-#include "core/quirks.h"
+#include "datatype/attributes.h"
 #include "datatype/signature.h"
 #include "datatype/table.h"
 
@@ -17,13 +17,6 @@ static struct datatype predefined_records[PREDEFINED_SLOTS / 2];
 static size_t predefined_count;
 static struct map derived;
 _Atomic(struct datatype *) datatypes_ended;
-
-/* The types that this thread is freeing in the host MPI. A delete callback may use one, and a
- * record cached then would be found by the next type to get the handle. */
-static _Thread_local struct dying_type {
-    MPI_Datatype handle;
-    struct dying_type *outer;
-} * dying_types;
 
 static void forget_analysis(struct datatype *type)
 {
@@ -36,26 +29,22 @@ static void forget_analysis(struct datatype *type)
         datatype_free(&bytewise);
 }
 
-static int free_in_host(MPI_Datatype *handle)
+/* Puts the record back in the table, knowing all that a delete callback could ask of it. */
+static int free_keeping_record(struct datatype *type)
 {
-    struct dying_type dying = {*handle, dying_types};
-    dying_types = &dying;
-    int error = host.Type_free(handle);
-    dying_types = dying.outer;
-    return error;
-}
-
-static bool is_dying(MPI_Datatype handle)
-{
-    const struct dying_type *dying = dying_types;
-    while (dying && dying->handle != handle)
-        dying = dying->outer;
-    return dying != NULL;
-}
-
-bool datatype_is_opaque(MPI_Datatype handle)
-{
-    return quirks.dying_types_are_opaque && is_dying(handle);
+    MPI_Datatype handle = type->handle, gapless;
+    const struct layout *layout;
+    (void)datatype_layout(type, &layout);
+    (void)datatype_gapless(type, &gapless);
+    (void)datatype_bytewise(type);
+    type->owns_handle = false;
+    type->references = 1;
+    job_lock();
+    int error = map_put(&derived, MAP_KEY(handle), type);
+    job_unlock();
+    if (error)
+        datatype_release(type);
+    return host.Type_free(&handle);
 }
 
 static int destroy(struct datatype *type)
@@ -65,6 +54,8 @@ static int destroy(struct datatype *type)
         datatypes_ended = type;
         return 0;
     }
+    if (type->owns_handle && attributes_keep_record(type->handle))
+        return free_keeping_record(type);
     forget_analysis(type);
     int error = type->owns_handle ? datatype_free(&type->handle) : 0;
     free(type);
@@ -103,6 +94,7 @@ static void finish(void)
 void datatype_start(void)
 {
     job_on_finalize(finish);
+    attributes_start();
 }
 
 /* Queries on a bad type would go to the handler of MPI_COMM_WORLD or MPI_COMM_SELF instead of the
@@ -148,7 +140,7 @@ static struct datatype *publish_predefined(const struct datatype *measured)
 static int learn(MPI_Datatype handle, struct datatype **type)
 {
     struct datatype measured;
-    if (handle == MPI_DATATYPE_NULL || datatype_is_opaque(handle) || !host_accepts(handle))
+    if (handle == MPI_DATATYPE_NULL || !host_accepts(handle))
         return 0;
     TRY(measure(handle, &measured));
     if (measured.predefined && predefined_count < PREDEFINED_SLOTS / 2) {
@@ -160,10 +152,7 @@ static int learn(MPI_Datatype handle, struct datatype **type)
     if (!*type)
         return fail_no_memory();
     **type = measured;
-    if (!is_dying(handle))
-        return map_put(&derived, MAP_KEY(handle), *type);
-    (*type)->references = 0;
-    return 0;
+    return map_put(&derived, MAP_KEY(handle), *type);
 }
 
 int datatype_get(MPI_Datatype handle, struct datatype **type)
@@ -215,17 +204,33 @@ void datatype_release(struct datatype *type)
  */
 int datatype_free(MPI_Datatype *handle)
 {
+    struct datatype *type;
+    if (handle && attributes_keep_record(*handle) && datatype_get(*handle, &type) == 0)
+        datatype_release(type);
     job_lock();
-    struct datatype *type = handle ? map_get(&derived, MAP_KEY(*handle)) : NULL;
+    type = handle ? map_get(&derived, MAP_KEY(*handle)) : NULL;
     bool recorded = type && !type->predefined;
     if (recorded)
         map_remove(&derived, MAP_KEY(*handle));
     job_unlock();
     if (!recorded)
-        return handle ? free_in_host(handle) : host.Type_free(handle);
+        return host.Type_free(handle);
     *handle = MPI_DATATYPE_NULL;
     type->owns_handle = true;
     return release(type);
+}
+
+/* A record that an operation holds is of a type that is alive. */
+void datatype_forget(MPI_Datatype handle)
+{
+    job_lock();
+    struct datatype *type = map_get(&derived, MAP_KEY(handle));
+    bool is_unused = type && !type->predefined && type->references == 1;
+    if (is_unused)
+        map_remove(&derived, MAP_KEY(handle));
+    job_unlock();
+    if (is_unused)
+        release(type);
 }
 
 static int analyse(struct datatype *type)

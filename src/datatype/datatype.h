@@ -55,9 +55,6 @@ void datatype_start(void);
  * to NULL for a null, invalid or uncommitted type, so that the caller can leave the complaint to
  * the host MPI. */
 int datatype_get(MPI_Datatype handle, struct datatype **type);
-
-/* Whether datatype_get gives NULL only because this thread is in the type's delete callback. */
-bool datatype_is_opaque(MPI_Datatype handle);
 void datatype_hold(struct datatype *type);
 void datatype_release(struct datatype *type); /* NULL is allowed */
 
@@ -65,6 +62,10 @@ void datatype_release(struct datatype *type); /* NULL is allowed */
  * request ends. Use it too for a type of gpumpi's own that has served in a call: the host may have
  * passed that back to a wrapper, whose record would be found by the next type to get the handle. */
 int datatype_free(MPI_Datatype *handle);
+
+/* Call when the program gets a type that it can communicate with. A delete callback that used an
+ * earlier type with this handle has left a record, and nothing says when such a callback ends. */
+void datatype_forget(MPI_Datatype handle);
 
 /* Frees the types whose last reference was released under the job lock. That runs the program's
  * delete callbacks, so call it without the lock, before a call that ends a request returns. */

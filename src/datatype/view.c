@@ -43,14 +43,6 @@ static bool is_host(const void *buffer, MPI_Count count, struct datatype *type)
     return datatype_layout(type, &layout) == 0 && probes_are_host(buffer, layout);
 }
 
-/* The host MPI would not complain of such a type, but follow the pointer. */
-static bool is_opaque_on_device(const void *buffer, MPI_Datatype type)
-{
-    struct memory memory;
-    return datatype_is_opaque(type) && memory_query(buffer, &memory) == 0 &&
-           memory.kind == MEMORY_DEVICE;
-}
-
 bool view_would_be_host(const void *buffer, MPI_Count count, MPI_Datatype type)
 {
     struct datatype *record = NULL;
@@ -60,7 +52,7 @@ bool view_would_be_host(const void *buffer, MPI_Count count, MPI_Datatype type)
         return memory_is_host(buffer);
     if (datatype_get(type, &record) != 0)
         return false;
-    bool verdict = record ? is_host(buffer, count, record) : !is_opaque_on_device(buffer, type);
+    bool verdict = !record || is_host(buffer, count, record);
     datatype_release(record);
     return verdict;
 }
@@ -268,11 +260,6 @@ int view_open(struct view *view, const char *name, const void *buffer, MPI_Count
 {
     struct datatype *record = NULL;
     int error = count < 0 ? 0 : datatype_get(type, &record);
-    if (!error && !record && count > 0 && is_opaque_on_device(buffer, type))
-        error = fail(MPI_ERR_TYPE,
-                     "%s: inside its own delete callback a datatype cannot describe device memory "
-                     "on this MPI; use a duplicate that was made earlier",
-                     name);
     int opened = open_holding(view, name, buffer, count, record);
     return error ? error : opened;
 }

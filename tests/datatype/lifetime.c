@@ -143,56 +143,81 @@ static void callback_runs_with_the_last_request_and_may_communicate(void)
     }
 }
 
+struct last_use {
+    struct sample twin;
+    enum mem_kind kind;
+    int calls;
+};
+
 static int pack_on_delete(MPI_Datatype type, int key, void *value, void *state)
 {
-    (void)key, (void)value, (void)state;
-    double data[100] = {0}, packed[20];
-    int position = 0;
-    return MPI_Pack(data, 1, type, packed, sizeof packed, &position, MPI_COMM_SELF);
-}
-
-static void type_used_by_its_own_callback_leaves_no_record(void)
-{
-    int key = 0;
-    MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, pack_on_delete, &key, NULL);
-    for (int round = 0; round < 8; round++) {
-        struct sample sample = irregular(20 - round, round);
-        MPI_Type_set_attr(sample.type, key, NULL);
-        sample_expect_packs(&sample, MEM_DEVICE, MEM_DEVICE, 0);
-        sample_free(&sample);
-    }
-    MPI_Type_free_keyval(&key);
-}
-
-static int pack_device_data_on_delete(MPI_Datatype type, int key, void *value, void *state)
-{
     (void)key, (void)state;
-    const struct sample *sample = value;
-    struct buffer data = buffer_from(MEM_DEVICE, sample->data, sample->span);
+    struct last_use *use = value;
+    const struct sample *sample = &use->twin;
+    struct buffer data = buffer_from(use->kind, sample->data, sample->span);
     struct buffer packed = buffer_new(MEM_HOST, (size_t)sample->bytes);
     int position = 0;
-    int result = MPI_Pack(sample_origin(sample, data.data), 1, type, packed.data, sample->bytes,
-                          &position, MPI_COMM_SELF);
-    bool is_opaque = test_mpi_is("Open MPI") && !test_is_bare();
-    EXPECT_CLASS(result, is_opaque ? MPI_ERR_TYPE : MPI_SUCCESS);
-    if (!is_opaque)
-        EXPECT_CONTENTS(&packed, sample->packed);
+    MPI_Pack(sample_origin(sample, data.data), 1, type, packed.data, sample->bytes, &position,
+             MPI_COMM_SELF);
+    EXPECT_CONTENTS(&packed, sample->packed);
     buffer_free(&packed);
     buffer_free(&data);
+    use->calls++;
     return MPI_SUCCESS;
 }
 
-static void type_on_the_device_in_its_own_callback_works_or_is_an_error(void)
+static void end_with_an_outer_type(struct sample *sample)
 {
+    MPI_Datatype outer;
+    MPI_Type_contiguous(2, sample->type, &outer);
+    sample_free(sample);
+    MPI_Type_free(&outer);
+}
+
+static void end_with_a_host_send(struct sample *sample)
+{
+    double packed[20];
+    MPI_Request request;
+    struct buffer data = buffer_from(MEM_HOST, sample->data, sample->span);
+    MPI_Issend(sample_origin(sample, data.data), 1, sample->type, 0, 0, MPI_COMM_SELF, &request);
+    sample_free(sample);
+    MPI_Recv(packed, LENGTH(packed), MPI_DOUBLE, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    buffer_free(&data);
+}
+
+/* The duplicate has the attribute too, so the callback runs twice. */
+static void end_with_a_duplicate(struct sample *sample)
+{
+    MPI_Datatype duplicate;
+    MPI_Type_dup(sample->type, &duplicate);
+    sample_free(sample);
+    MPI_Type_free(&duplicate);
+}
+
+/* Each round's types get the handles of the last one's. */
+static void type_works_in_its_own_callback_and_leaves_no_record(void)
+{
+    static void (*const endings[])(struct sample *) = {sample_free, end_with_an_outer_type,
+                                                       end_with_a_host_send, end_with_a_duplicate};
     int key = 0;
-    struct sample sample = irregular(20, 0), twin = irregular(20, 0);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
-    MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, pack_device_data_on_delete, &key, NULL);
-    MPI_Type_set_attr(sample.type, key, &twin);
-    sample_free(&sample);
-    sample_free(&twin);
+    MPI_Type_create_keyval(MPI_TYPE_DUP_FN, pack_on_delete, &key, NULL);
+    for (int round = 0; round < 4 * LENGTH(endings); round++) {
+        struct sample sample = irregular(20 - round, round);
+        struct last_use use = {irregular(20 - round, round), round % 2 ? MEM_DEVICE : MEM_HOST, 0};
+        void (*end)(struct sample *) = endings[round / 4];
+        test_context("round %d", round);
+        MPI_Type_set_attr(sample.type, key, &use);
+        if (round % 4 >= 2)
+            sample_expect_packs(&sample, MEM_DEVICE, MEM_DEVICE, 0);
+        end(&sample);
+        EXPECT_EQ(use.calls, end == end_with_a_duplicate ? 2 : 1);
+        struct sample successor = irregular(30, round + 1);
+        sample_expect_packs(&successor, MEM_DEVICE, MEM_DEVICE, 0);
+        sample_free(&successor);
+        sample_free(&use.twin);
+    }
     MPI_Type_free_keyval(&key);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_ARE_FATAL);
 }
 
 /* MPICH returns the original's own handle. */
@@ -252,6 +277,5 @@ TEST_MAIN(TEST_CASE(type_that_the_host_passes_back_leaves_no_record),
           TEST_CASE(each_new_type_has_its_own_layout_and_memory_levels_off),
           TEST_CASE(attributes_are_not_copied_and_are_deleted_at_free),
           TEST_CASE(callback_runs_with_the_last_request_and_may_communicate),
-          TEST_CASE(type_used_by_its_own_callback_leaves_no_record),
-          TEST_CASE(type_on_the_device_in_its_own_callback_works_or_is_an_error),
+          TEST_CASE(type_works_in_its_own_callback_and_leaves_no_record),
           TEST_CASE(freeing_a_type_from_get_contents_spares_the_original))
