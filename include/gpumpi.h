@@ -33,7 +33,7 @@ int gpumpi_warm_up(const void *buffer, size_t bytes);
  *   transfers.ROUTE, bytes.ROUTE   ROUTE is whole, ring, ipc, relay, messages, passthrough,
  *                                  stream or nccl
  *   fallbacks.REASON               REASON is spill, pinned_limit, pin_refused, device_memory,
- *                                  shared_memory, ipc_refused or no_kernels
+ *                                  shared_memory, ipc_refused, no_kernels or host_memory
  *   detours.REASON                 transfers of 1 MiB or more that missed the best route, by the
  *                                  names that GPUMPI_REPORT gives their reasons
  *   evicted.mappings, evicted.bytes  mappings of other ranks' memory closed to make room

@@ -115,6 +115,9 @@ const struct advice fallback_advice[FALLBACK_COUNT] = {
         "copies or the CPU packed and reduced, because the GPU was too busy to load the kernels or "
         "they would not load",
         "call gpumpi_warm_up at the start, and add this GPU to configure's --with-cuda-arch"},
+    [FALLBACK_HOST_MEMORY] = {"host_memory",
+        "a small reserve was used for staging, because no more host memory could be mapped",
+        "free host memory, or raise the limit on address space"},
 };
 
 const struct advice gpu_wait_advice[GPU_WAIT_COUNT] = {

@@ -74,6 +74,7 @@ enum fallback {
     FALLBACK_SHARED_MEMORY, /* no shared memory could be had */
     FALLBACK_IPC_REFUSED,   /* an IPC handle could not be made or opened */
     FALLBACK_NO_KERNELS,    /* the kernels did not load, so the host did their work */
+    FALLBACK_HOST_MEMORY,   /* no more could be mapped, so the reserve was used */
     FALLBACK_COUNT
 };
 

@@ -65,7 +65,9 @@ static int take_buffer(const struct chunk_buffer *buffer, bool needed, struct bl
     if (buffer->must_be_pinned)
         return fail(MPI_ERR_NO_MEM, "cannot pin %zu bytes; raise GPUMPI_PINNED_LIMIT",
                     buffer->bytes);
-    return pool_take(NULL, buffer->bytes, block);
+    if (needed)
+        return pool_take(NULL, buffer->bytes, block);
+    return pool_take_pageable(buffer->bytes, block) ? 0 : fail_no_memory();
 }
 
 static int add_to_reserve(struct chunks *chunks, bool needed)
@@ -92,8 +94,11 @@ int chunks_reserve(struct chunks *chunks)
 {
     const struct chunk_plan *plan = &chunks->plan;
     size_t at = plan->start;
-    for (unsigned taken = 0; taken < plan->window && at < plan->end; taken++, at += plan->step)
-        TRY(add_to_reserve(chunks, true));
+    for (unsigned taken = 0; taken < plan->window && at < plan->end; taken++, at += plan->step) {
+        int error = add_to_reserve(chunks, true);
+        if (error)
+            return taken ? 0 : error;
+    }
     return 0;
 }
 

@@ -87,7 +87,8 @@ struct chunks {
 
 void chunks_open(struct chunks *chunks, const struct chunk_plan *plan);
 
-/* Takes the whole window's buffers now, for ranks that must agree that they can all go on. */
+/* Takes the window's buffers now, for ranks that must agree that they can all go on. Those of one
+ * chunk are enough. */
 int chunks_reserve(struct chunks *chunks);
 
 /* Does what it can. Returns true once every chunk has passed every stage, or after an error once

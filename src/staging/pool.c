@@ -37,6 +37,14 @@ static struct host_slab *pinned_slabs;
 static size_t pageable_bytes;
 static struct recycler records;
 
+/* The reserve is part of the library, so it has its addresses before the program can use them up.
+ * Its slabs hold both sides of a chunk or of a call too small for chunks, and the lists beside. */
+#define RESERVE_SMALL_SLABS 3
+#define RESERVE_LARGE_SLABS 2
+#define RESERVE_LARGE_SLAB ((size_t)8 << 20)
+
+static struct slabs reserve = {.step = POOL_STEP};
+
 /* Refusals of small and of large slabs, since `ulimit -l` may allow only the former. */
 static struct backoff refusals[2];
 
@@ -170,6 +178,24 @@ static struct slab *grow_pageable(size_t bytes, void *unused)
     return &slab->slab;
 }
 
+static struct slab *grow_reserve(size_t bytes, void *unused)
+{
+    static _Alignas(4096) char small[RESERVE_SMALL_SLABS][POOL_STEP];
+    static _Alignas(4096) char large[RESERVE_LARGE_SLABS][RESERVE_LARGE_SLAB];
+    static struct host_slab slabs[RESERVE_SMALL_SLABS + RESERVE_LARGE_SLABS];
+    (void)unused;
+    for (int index = 0; index < RESERVE_SMALL_SLABS + RESERVE_LARGE_SLABS; index++) {
+        struct slab *slab = &slabs[index].slab;
+        bool is_small = index < RESERVE_SMALL_SLABS;
+        if (slab->at || bytes > (is_small ? POOL_STEP : RESERVE_LARGE_SLAB))
+            continue;
+        slab->at = is_small ? small[index] : large[index - RESERVE_SMALL_SLABS];
+        slab->bytes = is_small ? POOL_STEP : RESERVE_LARGE_SLAB;
+        return slab;
+    }
+    return NULL;
+}
+
 void pool_refresh(struct block *block, struct context *context)
 {
     struct host_slab *slab = (struct host_slab *)block->slab;
@@ -204,10 +230,8 @@ bool pool_warm_up(struct context *context, size_t bytes)
     return true;
 }
 
-int pool_take(struct context *context, size_t bytes, struct block *block)
+bool pool_take_pageable(size_t bytes, struct block *block)
 {
-    if (context && pool_take_pinned(context, bytes, block))
-        return 0;
     *block = (struct block){0};
     if (bytes > PAGEABLE_KEPT) {
         struct host_slab *alone = map_slab(bytes, MADV_NOHUGEPAGE);
@@ -218,9 +242,20 @@ int pool_take(struct context *context, size_t bytes, struct block *block)
         block->spot.at = slab_take(&pageable, bytes, grow_pageable, NULL, &block->slab);
         device_unlock();
     }
+    return block->slab != NULL;
+}
+
+int pool_take(struct context *context, size_t bytes, struct block *block)
+{
+    if ((context && pool_take_pinned(context, bytes, block)) || pool_take_pageable(bytes, block))
+        return 0;
+    device_lock();
+    block->spot.at = slab_take(&reserve, bytes, grow_reserve, NULL, &block->slab);
+    device_unlock();
     if (!block->slab)
         return fail(MPI_ERR_NO_MEM, "cannot map %zu bytes of host memory to stage the buffer",
                     bytes);
+    report_fallback(FALLBACK_HOST_MEMORY);
     return 0;
 }
 

@@ -11,8 +11,12 @@ struct block {
     struct slab *slab;
 };
 
-/* Pinned memory if `context` is not NULL and GPUMPI_PINNED_LIMIT leaves room, else pageable. */
+/* Pinned memory if `context` is not NULL and GPUMPI_PINNED_LIMIT leaves room, else pageable. If no
+ * more can be mapped, up to 8 MiB come from a small reserve, since peers may be waiting. */
 int pool_take(struct context *context, size_t bytes, struct block *block);
+
+/* Pageable memory or nothing, for work that can do without: it leaves the reserve alone. */
+bool pool_take_pageable(size_t bytes, struct block *block);
 
 /* Pinned memory or nothing. */
 bool pool_take_pinned(struct context *context, size_t bytes, struct block *block);
