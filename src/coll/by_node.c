@@ -243,8 +243,8 @@ void by_node_run(const struct by_node *by_node, struct execution *e)
 
     int failed = e->plan.error != 0;
     execution_pool(e, &failed, 1, MPI_INT, MPI_MAX);
-    if (failed && !e->plan.error)
-        plan_note(&e->plan, execution_peer_failed());
+    if (failed)
+        execution_note_peer_failure(e);
     if (!e->plan.error)
         copy_packed(by_node, e, RECEIVING, view_store);
 }

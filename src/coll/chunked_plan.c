@@ -33,12 +33,21 @@ static bool keep_agreement(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
     struct chunked_state *state = &e->chunked;
-    int too_many = private_communicators >= MOST_PRIVATE_COMMUNICATORS;
     if (e->call.form != CALL_PERSISTENT || e->restart)
         return true;
     mark_drop(&e->user_work);
     chunked_close(e);
-    if (!execution_pool(e, &too_many, 1, MPI_INT, MPI_MAX) || too_many) {
+    enum {
+        FAILED,
+        TOO_MANY,
+        COUNT
+    };
+    int any[COUNT] = {plan->error != 0, private_communicators >= MOST_PRIVATE_COMMUNICATORS};
+    if (!execution_pool(e, any, COUNT, MPI_INT, MPI_MAX) || any[FAILED]) {
+        execution_note_peer_failure(e);
+        return plan_switch(plan, &plan_nothing);
+    }
+    if (any[TOO_MANY]) {
         e->detour = DETOUR_MANY_COMMUNICATORS;
         return plan_switch(plan, whole_prepared(e));
     }
@@ -71,11 +80,22 @@ static bool all_ranks_take_part(const struct execution *e)
     return !e->chunked.tails || e->call.form == CALL_PERSISTENT;
 }
 
-static bool own_up(struct plan *plan)
+/* Memory for one chunk is enough to go on. Without it this rank can make none of the host's calls,
+ * and would itself wait for ever in the last. */
+static bool take_first_chunks(struct plan *plan)
 {
-    if (!all_ranks_take_part(execution_of(plan)))
-        execution_own_up(execution_of(plan));
-    return true;
+    struct execution *e = execution_of(plan);
+    struct exchange *x = &e->chunked.exchange;
+    exchange_download_ahead(x);
+    plan->error = error_first(plan->error, error_first(x->error, x->chunks.error));
+    bool has_stopped = x->chunks.error && !x->chunks.in_flight;
+    if (has_stopped || !all_ranks_take_part(e))
+        execution_own_up(e);
+    if (!has_stopped)
+        return true;
+    chunked_close(e);
+    order_leave(e->order, &e->turn);
+    return plan_switch(plan, &plan_nothing);
 }
 
 /* Runs until the host MPI has every chunk. A rank that is about to block gives it them all now. */
@@ -83,10 +103,8 @@ static bool post_chunks(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
     struct chunks *chunks = &e->chunked.exchange.chunks;
-    if (e->chunked.tails) {
-        exchange_download_ahead(&e->chunked.exchange);
+    if (e->chunked.tails)
         tails_advance(e->chunked.tails);
-    }
     if (!plan->in_engine) {
         (void)BLOCKING(chunks_run(chunks));
         return true;
@@ -150,8 +168,8 @@ static bool await_verdict(struct plan *plan)
     chunked_report_detour(e);
     chunked_close(e);
     plan_note(plan, chunks_host_error(result));
-    if ((state->input_was_lost || (state->tails && state->tails->peer_lost_input)) && !plan->error)
-        plan_note(plan, execution_peer_failed());
+    if (state->input_was_lost || (state->tails && state->tails->peer_lost_input))
+        execution_note_peer_failure(e);
     return true;
 }
 
@@ -159,7 +177,7 @@ const struct step chunked_steps[] = {
     {keep_agreement, NULL},
     {begin_chunks, "earlier collectives on the communicator"},
     {execution_await_user_work, "the program's GPU work"},
-    {own_up, NULL},
+    {take_first_chunks, NULL},
     {post_chunks, "the other ranks to take the first chunks"},
     {post_tails, "the other ranks to take the first pieces of the long blocks"},
     {post_verdict, NULL},

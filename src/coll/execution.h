@@ -35,6 +35,8 @@ struct mapped_state {
 /* For the steps of whole_plan.c. */
 struct whole_state {
     bool laid_out;
+    bool pools_losses; /* All ranks run this plan, and know that, so none calls the host unless all
+                          can. */
     enum loss loss;
     MPI_Request request; /* the host's */
 };
@@ -120,12 +122,19 @@ static inline void execution_note_detour(struct execution *e, enum detour detour
  * goes to the plan. */
 bool execution_pool(struct execution *e, void *values, int count, MPI_Datatype type, MPI_Op op);
 
-/* For a rank whose input is false, ahead of the host's call. If its error will end the job, it does
+/* For a rank that has failed, ahead of the host's call. If its error will end the job, it does
  * so now, before any peer can get a false result. */
 void execution_own_up(const struct execution *e);
 
 /* The error of a rank whose own part went well. */
 int execution_peer_failed(void);
+
+/* Gives the plan that error, unless it has one. */
+static inline void execution_note_peer_failure(struct execution *e)
+{
+    if (!e->plan.error)
+        plan_note(&e->plan, execution_peer_failed());
+}
 
 /* mapped_plan.c. If the call is to join the vote, mapped_prepare lists its buffers and returns
  * true. The plan goes on with `whole_steps` unless all ranks agree. For a persistent call it only

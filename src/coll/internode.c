@@ -129,7 +129,7 @@ static enum algorithm pool_facts(struct execution *e, struct by_node *by_node)
     bool needs_buffers = e->call.form == CALL_BLOCKING && !by_node_is_open &&
                          algorithm_applies(ALGORITHM_CHUNKED, &facts);
     int64_t most[FACT_COUNT] = {
-        [FACT_ON_DEVICE] = e->c.on_device,
+        [FACT_ON_DEVICE] = e->c.on_device || e->plan.error,
         [FACT_ON_HOST] = e->c.on_host,
         [FACT_CROWDED] = job.node_size > BALLOT_MOST_RANKS,
         [FACT_CANNOT_CHUNK] =
@@ -142,6 +142,7 @@ static enum algorithm pool_facts(struct execution *e, struct by_node *by_node)
     bool pooled = execution_pool(e, most, FACT_COUNT, MPI_INT64_T, MPI_MAX);
     facts.divisible = pooled && most[FACT_ON_DEVICE] && !most[FACT_CANNOT_CHUNK] &&
                       most[FACT_BYTES] == -most[FACT_MINUS_BYTES];
+    e->whole.pools_losses = pooled && most[FACT_ON_DEVICE];
     facts.has_legs = !most[FACT_CANNOT_GO_BY_NODE];
     facts.can_fold = !most[FACT_CANNOT_FOLD];
     enum algorithm algorithm = algorithm_choose(&facts);

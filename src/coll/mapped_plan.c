@@ -430,8 +430,8 @@ static bool await_parts(struct plan *plan)
     }
     if (unfinished)
         return false;
-    if (round->failed && !plan->error)
-        plan_note(plan, execution_peer_failed());
+    if (round->failed)
+        execution_note_peer_failure(e);
     worker_close(&e->mapped.worker);
     ballot_leave(e->vote.ballot, e->vote.number);
     return true;

@@ -57,9 +57,10 @@ static bool agree(struct plan *plan)
         ON_DEVICE,
         COUNT
     };
-    int64_t most[COUNT] = {(int64_t)collective_own_bytes(&e->c), e->c.on_device};
+    int64_t most[COUNT] = {(int64_t)collective_own_bytes(&e->c), e->c.on_device || e->plan.error};
     bool pooled = execution_pool(e, most, COUNT, MPI_INT64_T, MPI_MAX);
-    bool is_large = pooled && most[ON_DEVICE] && algorithm_fills_chunks(most[BYTES]);
+    e->whole.pools_losses = pooled && most[ON_DEVICE];
+    bool is_large = e->whole.pools_losses && algorithm_fills_chunks(most[BYTES]);
     if (!is_large || !all_can_chunk(e)) {
         execution_note_detour(e, DETOUR_ONE_CHUNK);
         return plan_switch(plan, whole_prepared(e));

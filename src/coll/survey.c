@@ -44,7 +44,9 @@ static const char *address_of(const struct side *side, int block, MPI_Count unit
 static void survey_displaced(struct collective *c, const struct side *side)
 {
     struct datatype *type;
-    if (datatype_get(side->blocks.type, &type) || !type)
+    if (datatype_get(side->blocks.type, &type))
+        c->on_host = c->on_device = true; /* Without the type's record, they could be anywhere. */
+    if (!type)
         return;
     int first = 0;
     MPI_Count count = 0;

@@ -33,8 +33,11 @@ struct call_sizes {
 static size_t measure_blocks(struct call_sizes *sizes, enum half half, MPI_Datatype handle,
                              size_t longest_count, size_t total_count)
 {
-    struct datatype *type;
-    if (!total_count || datatype_get(handle, &type) || !type)
+    struct datatype *type = NULL;
+    /* A rank that cannot tell takes part, which is right whatever its peers do. */
+    if (total_count && datatype_get(handle, &type))
+        sizes->longest_block = SIZE_MAX;
+    if (!type)
         return 0;
     size_t size = type->size;
     sizes->longest_block = larger(sizes->longest_block, longest_count * size);

@@ -137,9 +137,9 @@ static bool await_host(struct plan *plan)
 static bool upload(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
-    if (!plan->error && e->vote.ballot &&
+    if (e->vote.ballot &&
         ballot_round(e->vote.ballot, e->vote.number)->lost_input == e->vote.number)
-        plan_note(plan, execution_peer_failed());
+        execution_note_peer_failure(e);
     if (!plan->error && e->call.staged)
         plan_note(plan, images_upload(e->call.staged, ACCESS_WRITE));
     return true;
@@ -183,11 +183,23 @@ static const struct step restart_steps[] = {
     {0},
 };
 
+/* A rank that fails to make a persistent request could never start it. */
+static void pool_losses(struct execution *e)
+{
+    int any = e->whole.loss >= LOSS_INPUT || (e->call.form == CALL_PERSISTENT && e->plan.error);
+    if (execution_pool(e, &any, 1, MPI_INT, MPI_MAX) && !any)
+        return;
+    e->whole.loss = LOSS_CALL;
+    execution_note_peer_failure(e);
+}
+
 static bool call_host(struct plan *plan)
 {
     struct execution *e = execution_of(plan);
     const struct coll_function *function = e->c.function;
     own_up_to_loss(e);
+    if (e->whole.pools_losses)
+        pool_losses(e);
     if (e->whole.loss != LOSS_CALL) {
         int result = function->form == CALL_BLOCKING ? BLOCKING(function->host(&e->args, NULL))
                                                      : function->host(&e->args, &e->whole.request);

@@ -120,16 +120,70 @@ static void a_rank_that_cannot_take_its_result_leaves_the_others_theirs(void)
     }
 }
 
-static void a_rank_that_cannot_give_its_input_tells_all(void)
+static void expect_all_to_be_told(bool blocking)
 {
     if (test_skip_if_bare())
         return;
-    for (int blocking = 0; blocking < 2; blocking++) {
-        struct buffer result = buffer_new(MEM_DEVICE, 3 * MIB);
-        EXPECT_EQ(sum_with_a_short_buffer(true, blocking, &result),
-                  test_rank == 1 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
-        buffer_free(&result);
+    struct buffer result = buffer_new(MEM_DEVICE, 3 * MIB);
+    EXPECT_EQ(sum_with_a_short_buffer(true, blocking, &result),
+              test_rank == 1 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+    buffer_free(&result);
+}
+
+static void a_blocking_call_without_its_input_tells_all(void)
+{
+    expect_all_to_be_told(true);
+}
+
+static void a_nonblocking_call_without_its_input_tells_all(void)
+{
+    expect_all_to_be_told(false);
+}
+
+/* Rank 1 has 16 bytes where it names more. */
+static int swap_with_a_short_buffer(enum form form, bool short_input, int bytes)
+{
+    struct trial trial = {ALLTOALLV, form, .comm = returning_errors(MPI_COMM_WORLD)};
+    int counts[MAX_RANKS], displs[MAX_RANKS];
+    struct buffer buffers[2];
+    struct argument sides[2];
+    MPI_Request request;
+    void *too_short = NULL;
+    CUDA_OK(cudaMalloc(&too_short, 16));
+    for (int rank = 0; rank < test_ranks; rank++) {
+        counts[rank] = bytes;
+        displs[rank] = rank * bytes;
     }
+    for (int side = 0; side < 2; side++) {
+        buffers[side] = buffer_new(MEM_DEVICE, (size_t)test_ranks * bytes);
+        void *data = test_rank == 1 && side != short_input ? too_short : buffers[side].data;
+        sides[side] = (struct argument){data, 0, MPI_BYTE, counts, displs, NULL};
+    }
+    int code = trial_invoke(&trial, &sides[0], &sides[1], MPI_OP_NULL, &request);
+    CUDA_OK(cudaFree(too_short));
+    buffer_free(&buffers[0]);
+    buffer_free(&buffers[1]);
+    MPI_Comm_free(&trial.comm);
+    return test_error_class(code);
+}
+
+/* Across nodes. The others' starts would wait for a rank that has no request. */
+static void a_request_that_one_rank_cannot_make_fails_on_all(void)
+{
+    if (test_skip_if_bare())
+        return;
+    for (int variant = 0; variant < 4; variant++)
+        EXPECT_EQ(
+            swap_with_a_short_buffer(PERSISTENT, variant & 1, variant & 2 ? 3 * MIB : 100 * KIB),
+            test_rank == 1 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+}
+
+/* Across nodes, where a GPUMPI_CHUNK_SIZE of 16K makes a head of 24 KiB. */
+static void a_block_that_is_all_head_tells_of_lost_input(void)
+{
+    if (!test_skip_if_bare())
+        EXPECT_EQ(swap_with_a_short_buffer(BLOCKING, true, 24 * KIB),
+                  test_rank == 1 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
 }
 
 /* Erroneous, but Open MPI delivers the bytes and programs have come to rely on it. */
@@ -155,5 +209,8 @@ static void a_host_broadcast_into_a_larger_buffer_is_left_to_the_host(void)
 TEST_MAIN(TEST_CASE(aliased_buffers_get_the_class_that_host_buffers_get),
           TEST_CASE(an_invalid_nonblocking_call_returns_its_error_at_once),
           TEST_CASE(a_rank_that_cannot_take_its_result_leaves_the_others_theirs),
-          TEST_CASE(a_rank_that_cannot_give_its_input_tells_all),
+          TEST_CASE(a_blocking_call_without_its_input_tells_all),
+          TEST_CASE(a_nonblocking_call_without_its_input_tells_all),
+          TEST_CASE_BY_NAME(a_request_that_one_rank_cannot_make_fails_on_all),
+          TEST_CASE_BY_NAME(a_block_that_is_all_head_tells_of_lost_input),
           TEST_CASE(a_host_broadcast_into_a_larger_buffer_is_left_to_the_host))

@@ -21,7 +21,10 @@ run("flight", ranks=3, smoke=True)
 run("flight", ranks=3, only="sim", GPUMPI_SIM_GPU="peer")
 run("flight", ranks=3, nodes="aab", cases="-*on_the_gpu")
 run("failures", ranks=3)
-run("failures", ranks=3, nodes="aab", cases="-*tells_all")
+run("failures", ranks=3, nodes="aab", cases="-a_nonblocking*tells_all")
+run("failures", ranks=3, nodes="aab", cases="a_request_that_one_rank_cannot_make_fails_on_all")
+run("failures", ranks=3, nodes="aab", cases="a_block_that_is_all_head_tells_of_lost_input",
+    GPUMPI_CHUNK_SIZE="16K")
 run("flight", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="8K", cases="-*on_the_gpu")
 run("flight", ranks=3, GPUMPI_IPC="off", GPUMPI_CHUNK_SIZE="8K", cases="-*on_the_gpu")
 run("failures", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="1M")
@@ -66,6 +69,14 @@ run("routes", ranks=3, nodes="aab", only="sim", GPUMPI_CHUNK_SIZE="16K",
     cases="a_slower_route_steps_in", GPUMPI_SIM_FAIL="cuMemHostRegister:all")
 run("routes", ranks=3, only="sim", GPUMPI_SIM_GPU="peer", cases="a_slower_route_steps_in",
     GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
+run("scarce", only="sim", nodes=["aa", "ab"], cases="broadcasts_finish_without_address_space")
+run("scarce", only="sim", nodes="ab", cases="long_blocks_arrive_without_address_space")
+run("scarce", only="sim", cases="a_type_that_could_not_be_recorded_is_tried_again", output="failing",
+    LD_PRELOAD="$BUILD/tests/faults/.libs/libscarcity.so")
+run("scarce", only="sim", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="64M",
+    cases="ranks_that_have_agreed_all_fail_if_one_has_no_memory")
+run("scarce", only="sim", nodes="ab", GPUMPI_CHUNK_SIZE="16M", fatal="rank 1: MPI_Gatherv: cannot map",
+    cases="a_rank_without_memory_for_one_chunk_ends_the_job")
 
 run("../../examples/allreduce", ranks=[1, 4], output="Every value is right")
 run("../../examples/allreduce", ranks=[2, 3], args="256", only="gpu", output="Every value is right")
