@@ -120,6 +120,7 @@ struct varied_argument {
     MPI_Aint *wide_displs;
     MPI_Datatype *types;
     int *counts, *displs;
+    MPI_Datatype type; /* where the call has one for all blocks */
 };
 
 static struct varied_argument
@@ -131,6 +132,7 @@ describe_side(const struct exchange *x, const struct exchange_side *side, const 
         (MPI_Aint *)(chunk->notes.spot.at + (sends ? 0 : NOTE_BYTES_PER_BLOCK * x->size));
     int *counts = (int *)(notes + 2 * (size_t)x->size), *displs = counts + x->size;
     MPI_Datatype *types = (MPI_Datatype *)(notes + x->size);
+    MPI_Datatype type = MPI_BYTE;
     size_t packed = 0, pitch = pitch_of(x, side);
     for (int block = 0; block < x->size; block++) {
         struct exchange_block slice = {0};
@@ -141,14 +143,20 @@ describe_side(const struct exchange *x, const struct exchange_side *side, const 
                         : side->direct ? (int)(slice.view->contiguous + slice.offset - at)
                                        : (int)packed;
         notes[block] = displs[block];
-        types[block] = MPI_BYTE;
+        types[block] =
+            x->tails ? tails_type_of_head(x->tails, sends ? SENDING : RECEIVING, block) : MPI_BYTE;
+        if (types[block] != MPI_BYTE) {
+            counts[block] = 1;
+            type = types[block];
+        }
         packed += larger(slice.bytes, pitch);
     }
     char *first = at ? at + displs[0] : NULL;
     /* MPICH 4.0 ignores the displacement of a lone rank's Allgatherv. */
     if (x->size == 1)
         notes[0] = displs[0] = 0;
-    return (struct varied_argument){x->size > 1 ? at : first, first, notes, types, counts, displs};
+    return (struct varied_argument){
+        x->size > 1 ? at : first, first, notes, types, counts, displs, type};
 }
 
 /* For a call that has_one_count. Hosts check a side that has no neighbours too, and Open MPI
@@ -159,8 +167,8 @@ static int describe_evenly(const struct exchange *x, struct exchange_side *side,
     const struct exchange_side *other = side == &x->send ? &x->recv : &x->send;
     bool has_peers = x->tails->lanes[side == &x->send ? SENDING : RECEIVING].has_peers;
     int head = (int)pitch_of(x, has_peers ? side : other);
-    *even =
-        (struct chunk_argument){side->blocks ? varied->at : (char *)varied->counts, head, MPI_BYTE};
+    *even = (struct chunk_argument){side->blocks ? varied->at : (char *)varied->counts,
+                                    varied->type == MPI_BYTE ? head : 1, varied->type};
     if (!side->direct)
         return 0;
     size_t block_bytes = side->list[first_used(side)].bytes;
@@ -211,29 +219,29 @@ int irregular_call_host(struct exchange *x, struct chunk *chunk)
         return call_evenly(x, &out, &in, request);
     switch (x->pattern) {
     case PATTERN_GATHER:
-        return EXCHANGE_CALL(Gatherv, Igatherv, out.first, *out.counts, MPI_BYTE, in.at, in.counts,
-                             in.displs, MPI_BYTE, x->root);
+        return EXCHANGE_CALL(Gatherv, Igatherv, out.first, *out.counts, out.type, in.at, in.counts,
+                             in.displs, in.type, x->root);
     case PATTERN_SCATTER:
-        return EXCHANGE_CALL(Scatterv, Iscatterv, out.at, out.counts, out.displs, MPI_BYTE,
-                             in.first, *in.counts, MPI_BYTE, x->root);
+        return EXCHANGE_CALL(Scatterv, Iscatterv, out.at, out.counts, out.displs, out.type,
+                             in.first, *in.counts, in.type, x->root);
     case PATTERN_ALLGATHER:
-        return EXCHANGE_CALL(Allgatherv, Iallgatherv, out.first, *out.counts, MPI_BYTE, in.at,
-                             in.counts, in.displs, MPI_BYTE);
+        return EXCHANGE_CALL(Allgatherv, Iallgatherv, out.first, *out.counts, out.type, in.at,
+                             in.counts, in.displs, in.type);
     case PATTERN_ALLTOALL:
         return has_types ? EXCHANGE_CALL(Alltoallw, Ialltoallw, out.at, out.counts, out.displs,
                                          out.types, in.at, in.counts, in.displs, in.types)
                          : EXCHANGE_CALL(Alltoallv, Ialltoallv, out.at, out.counts, out.displs,
-                                         MPI_BYTE, in.at, in.counts, in.displs, MPI_BYTE);
+                                         out.type, in.at, in.counts, in.displs, in.type);
     case PATTERN_NEIGHBOR_ALLGATHER:
         return EXCHANGE_CALL(Neighbor_allgatherv, Ineighbor_allgatherv, out.first, *out.counts,
-                             MPI_BYTE, in.at, in.counts, in.displs, MPI_BYTE);
+                             out.type, in.at, in.counts, in.displs, in.type);
     case PATTERN_NEIGHBOR_ALLTOALL:
         return has_types
                    ? EXCHANGE_CALL(Neighbor_alltoallw, Ineighbor_alltoallw, out.at, out.counts,
                                    out.wide_displs, out.types, in.at, in.counts, in.wide_displs,
                                    in.types)
                    : EXCHANGE_CALL(Neighbor_alltoallv, Ineighbor_alltoallv, out.at, out.counts,
-                                   out.displs, MPI_BYTE, in.at, in.counts, in.displs, MPI_BYTE);
+                                   out.displs, out.type, in.at, in.counts, in.displs, in.type);
     default:
         return EXCHANGE_CALL(Reduce_scatter, Ireduce_scatter, out.at, in.first, out.counts,
                              x->element, reduce_op_for_host(x->op, x->element));

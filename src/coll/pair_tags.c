@@ -14,6 +14,7 @@
 #define FACT_REPEATS ((uint64_t)1 << 63)
 
 MPI_Comm pair_tags_comm;
+MPI_Datatype pair_tags_empty_type;
 
 static unsigned calls_per_range; /* 0 without the communicator */
 
@@ -25,13 +26,16 @@ static void finish(void)
 {
     calls_per_range = 0;
     host.Comm_free(&pair_tags_comm);
+    host.Type_free(&pair_tags_empty_type);
 }
 
 void pair_tags_start(void)
 {
     int *largest_tag, found;
-    if (host.Comm_dup(job.world, &pair_tags_comm) != MPI_SUCCESS)
-        error_stop("the host MPI could not make a communicator at start-up");
+    if (host.Comm_dup(job.world, &pair_tags_comm) != MPI_SUCCESS ||
+        host.Type_contiguous(0, MPI_BYTE, &pair_tags_empty_type) != MPI_SUCCESS ||
+        host.Type_commit(&pair_tags_empty_type) != MPI_SUCCESS)
+        error_stop("the host MPI could not make a communicator or a datatype at start-up");
     host.Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &largest_tag, &found);
     calls_per_range = ((unsigned)*largest_tag + 1) / PAIR_TAG_RANGES / PAIR_TAGS_PER_CALL;
     job_on_finalize(finish);

@@ -34,6 +34,9 @@ struct pair_tags {
 /* Its ranks are those of MPI_COMM_WORLD, and it returns errors. */
 extern MPI_Comm pair_tags_comm;
 
+/* A committed type of no bytes, which lasts as long. */
+extern MPI_Datatype pair_tags_empty_type;
+
 /* Collective over MPI_COMM_WORLD. Without it, no communicator gets a range. */
 void pair_tags_start(void);
 

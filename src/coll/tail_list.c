@@ -140,6 +140,14 @@ static int translate_ranks(struct communicator *comm, struct tail *list, int cou
     return error;
 }
 
+MPI_Datatype tails_type_of_head(const struct tails *tails, enum half half, int block)
+{
+    const struct side *side = tails->c ? collective_side(tails->c, half) : NULL;
+    bool is_hollow = side && block < side->length && side_has_data(tails->c, side, block) &&
+                     side_type(side, block)->size == 0;
+    return is_hollow ? pair_tags_empty_type : MPI_BYTE;
+}
+
 int tails_list(const struct collective *c, const struct pair_tags *tags, unsigned call_number,
                struct call *call, struct tails **listed)
 {
@@ -161,6 +169,7 @@ int tails_list(const struct collective *c, const struct pair_tags *tags, unsigne
     *listed = tails;
     if (call->form == CALL_PERSISTENT)
         return 0;
+    tails->c = c;
     tails->comm = pair_tags_comm;
     tails->tag = pair_tags_of_call(tags, call_number);
     return translate_ranks(c->comm, list, count);

@@ -51,6 +51,7 @@ struct tail_lane {
 };
 
 struct tails {
+    const struct collective *c; /* NULL for a persistent call, in which all ranks take part */
     MPI_Comm comm;
     int tag; /* the first of PAIR_TAGS_PER_CALL */
     unsigned call_number;
@@ -76,6 +77,10 @@ bool tails_are_wanted(struct collective *c, const struct pair_tags *tags);
  */
 int tails_list(const struct collective *c, const struct pair_tags *tags, unsigned call_number,
                struct call *call, struct tails **tails);
+
+/* If the program's block has elements but no bytes, a type of no bytes; else MPI_BYTE. Hosts may
+ * send a message for such a block and none for a count of 0, so its head is one element of that. */
+MPI_Datatype tails_type_of_head(const struct tails *tails, enum half half, int block);
 
 /* tails.c, for the exchange that moves the heads. Errors go to the exchange. */
 

@@ -312,6 +312,51 @@ static void short_blocks_of_a_mixed_type_arrive_beside_a_long_one(void)
     free(own);
 }
 
+/* Rank 0 has a long block for rank 3. All other blocks are one element of no bytes. */
+static void blocks_of_an_empty_type_pass_beside_a_long_one(void)
+{
+    const int ones[] = {1, 1, 1, 1}, zeros[MOST_RANKS] = {0};
+    MPI_Datatype empty, block, types[2][MOST_RANKS];
+    MPI_Type_contiguous(0, MPI_BYTE, &empty);
+    MPI_Type_contiguous(LONG, MPI_BYTE, &block);
+    MPI_Type_commit(&empty);
+    MPI_Type_commit(&block);
+    for (int rank = 0; rank < test_ranks; rank++) {
+        types[0][rank] = test_rank == 0 && rank == 3 ? block : empty;
+        types[1][rank] = test_rank == 3 && rank == 0 ? block : empty;
+    }
+    for (int variant = 0; variant < 4; variant++) {
+        struct buffer send = buffer_new(MEM_HOST, LONG), recv = buffer_new(MEM_HOST, LONG);
+        MPI_Request request = MPI_REQUEST_NULL;
+        /* In a `v` form, rank 0 alone sends bytes and rank 3 alone receives them. */
+        int sent[MOST_RANKS], room[MOST_RANKS];
+        for (int rank = 0; rank < test_ranks; rank++) {
+            sent[rank] = (test_rank == 0) == (rank == 3);
+            room[rank] = (test_rank == 3) == (rank == 0);
+        }
+        test_context("variant %d", variant);
+        buffer_fill(&send, variant);
+        if (variant == 0)
+            MPI_Alltoallw(send.data, ones, zeros, types[0], recv.data, ones, zeros, types[1],
+                          MPI_COMM_WORLD);
+        else if (variant == 1)
+            MPI_Ialltoallw(send.data, ones, zeros, types[0], recv.data, ones, zeros, types[1],
+                           MPI_COMM_WORLD, &request);
+        else if (variant == 2)
+            MPI_Alltoallv(send.data, sent, zeros, types[0][3], recv.data, room, zeros, types[1][0],
+                          MPI_COMM_WORLD);
+        else
+            MPI_Ialltoallv(send.data, sent, zeros, types[0][3], recv.data, room, zeros, types[1][0],
+                           MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        EXPECT_PATTERN(&recv, variant, test_rank == 3 ? LONG : 0);
+        buffer_free(&send);
+        buffer_free(&recv);
+    }
+    MPI_Type_free(&empty);
+    MPI_Type_free(&block);
+}
+
 /* One buffer and one array of counts serve both sides, whose blocks lie apart. Rank 1 receives two
  * long blocks and sends one. */
 static void one_buffer_may_hold_both_sides(void)
@@ -463,6 +508,7 @@ TEST_MAIN(TEST_CASE(a_nonblocking_call_stages_in_bounded_memory),
           TEST_CASE(a_repeated_neighbour_may_have_room_to_spare),
           TEST_CASE(one_side_among_neighbours_may_be_empty),
           TEST_CASE(short_blocks_of_a_mixed_type_arrive_beside_a_long_one),
+          TEST_CASE(blocks_of_an_empty_type_pass_beside_a_long_one),
           TEST_CASE(one_buffer_may_hold_both_sides),
           TEST_CASE(peers_finish_while_a_rank_is_blocked),
           TEST_CASE(a_long_block_without_room_fails_only_its_receiver),
