@@ -82,11 +82,15 @@ static int open_world(int host_result)
     TRY(host_result);
     pthread_mutex_lock(&mutex);
     world_is_open = true;
-    if (is_wanted()) {
+    /* Only a session can have begun operations. Without one, job.threaded may change meanwhile,
+     * and progress_unblock would count off a thread that was never counted. */
+    bool has_session = job.active;
+    if (has_session)
         progress_block();
+    if (is_wanted())
         join_world();
+    if (has_session)
         progress_unblock();
-    }
     pthread_mutex_unlock(&mutex);
     return 0;
 }
