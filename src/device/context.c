@@ -1,6 +1,5 @@
 #include "device/context.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 #include "core/error.h"
@@ -300,20 +299,6 @@ struct context *context_create(const struct gpu_id *near)
     }
     context->retained = true;
     return context;
-}
-
-/* The driver ignores CUDA_VISIBLE_DEVICES from its first entry that is no index or UUID. */
-bool context_is_possible(void)
-{
-    int count = 0;
-    if (!driver.loaded)
-        return false;
-    CUresult result = driver.cuDeviceGetCount(&count);
-    if (result != CUDA_ERROR_NOT_INITIALIZED)
-        return result != CUDA_ERROR_NO_DEVICE && (result != CUDA_SUCCESS || count > 0);
-    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    return !visible || isdigit((unsigned char)*visible) || strncmp(visible, "GPU-", 4) == 0 ||
-           strncmp(visible, "MIG-", 4) == 0;
 }
 
 /* A driver that is already shutting down makes every context look dead, and nothing is called. */

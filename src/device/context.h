@@ -97,9 +97,6 @@ struct context *context_of_thread(void);
  * thread's current context does not change. NULL if CUDA refuses. */
 struct context *context_create(const struct gpu_id *near);
 
-/* False if the process certainly has no GPU. It does not start the driver. */
-bool context_is_possible(void);
-
 /* Whether the context still exists. Ask before using a record kept from an earlier call. */
 bool context_is_alive(struct context *context);
 

@@ -9,6 +9,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/elements.c src/rma/elements.h \
     src/rma/exposure.c src/rma/exposure.h \
     src/rma/gpu_queue.c src/rma/gpu_queue.h \
+    src/rma/group_window.c src/rma/group_window.h \
     src/rma/journal.c src/rma/journal.h \
     src/rma/mailbox.c src/rma/mailbox.h \
     src/rma/notes.c src/rma/notes.h \
@@ -16,7 +17,9 @@ libgpumpi_wrap_la_SOURCES += \
     src/rma/operands.c src/rma/operands.h \
     src/rma/epoch_group.c src/rma/epoch_group.h \
     src/rma/deferred.c src/rma/deferred.h \
-    src/rma/redirect.c src/rma/redirect.h src/rma/relocate.c src/rma/relocate.h \
+    src/rma/mirror.c src/rma/mirror.h \
+    src/rma/proxy.c src/rma/proxy.h \
+    src/rma/relocate.c src/rma/relocate.h \
     src/rma/shadow.c src/rma/shadow.h \
     src/rma/split.c src/rma/split.h \
     src/rma/staged.c src/rma/staged.h \

@@ -1,12 +1,8 @@
 /* Chooses the route of one access. */
 #include "core/quirks.h"
-#include "pipeline/progress.h"
 #include "rma/deferred.h"
 #include "rma/operands.h"
-#include "rma/redirect.h"
 #include "rma/split.h"
-
-static split_start route;
 
 static bool uses_only_host_buffers(const struct rma_access *access)
 {
@@ -69,44 +65,11 @@ static int start_direct(struct window *window, const struct origin *origin, bool
     return direct_call_start(direct, origin, call);
 }
 
-static int access_shadows(struct window *window, const struct origin *origin,
-                          const struct rma_access *access)
-{
-    struct redirected redirected = {.access = *access};
-    int error = redirect(window, &redirected);
-    if (!error)
-        error = redirected.must_split ? split_access(window, origin, access, route)
-                                      : access_in_host(window, origin, &redirected.access);
-    /* The new target type has gaps, even if the program's had none. */
-    if (!error && redirected.target_type && quirks.rget_completes_early &&
-        access->verb == RMA_GET && access->has_request)
-        error = BLOCKING(host.Win_flush_local(access->target.rank, access->win));
-    redirected_close(&redirected);
-    return error;
-}
-
-static int access_unmapped(struct window *window, const struct origin *origin,
+static int access_directly(struct window *window, const struct origin *origin,
                            const struct rma_access *access)
 {
-    struct window *listed = directory_any_in_use() ? window_find(access->win) : NULL;
-    return listed && listed->directory ? access_shadows(listed, origin, access)
-                                       : access_in_host(window, origin, access);
-}
-
-static int route(const struct origin *origin, const struct rma_access *access)
-{
-    struct window *window = window_find_with_device_memory(access->win);
     struct direct_call call;
-    enum target_memory memory = TARGET_IN_HOST;
-    if (window && window->direct)
-        TRY(direct_call_open(window->direct, origin, access, &call, &memory));
-    if (memory == TARGET_MIXED)
-        return split_access(window, origin, access, route);
-    if (memory == TARGET_SHADOWED)
-        return access_shadows(window, origin, access);
-    if (memory == TARGET_IN_HOST)
-        return access_unmapped(window, origin, access);
-
+    TRY(direct_call_open(window->direct, origin, access, &call));
     struct mark user_work = {0};
     bool defers = false;
     int error = start_direct(window, origin, access->has_request, &call, &user_work, &defers);
@@ -115,6 +78,62 @@ static int route(const struct origin *origin, const struct rma_access *access)
                                    access->request);
     mark_drop(&user_work);
     return error_first(error, direct_call_close(window->direct, &call));
+}
+
+/* Where an access to a dynamic window goes. */
+struct placement {
+    struct region region; /* the first that it may reach; none if it is all in host memory */
+    bool in_pieces;
+};
+
+static int place_data(const struct window *window, const struct rma_access *access,
+                      struct datatype *type, struct placement *placement)
+{
+    const struct rma_target *target = &access->target;
+    const struct region *region = &placement->region;
+    struct byte_range range;
+    TRY(elements_locate(type, target->count, target->displacement, &range));
+    TRY(window_find_region(window, target->rank, range, &placement->region));
+    bool host_overruns = quirks.fetching_accumulate_overruns && region->shadow &&
+                         access->verb == RMA_GET_ACCUMULATE && !type->predefined &&
+                         range.bytes != (size_t)target->count * type->size;
+    placement->in_pieces =
+        region->range.bytes && (!byte_range_holds(region->range, range) || host_overruns);
+    return 0;
+}
+
+static int place(const struct window *window, const struct rma_access *access,
+                 struct placement *placement)
+{
+    struct datatype *type;
+    if (access->target.count <= 0 || !window_may_have_regions(window, access->target.rank))
+        return 0;
+    TRY(datatype_get(access->target.type, &type));
+    int error = type && type->size ? place_data(window, access, type, placement) : 0;
+    datatype_release(type);
+    return error;
+}
+
+static int route(const struct origin *origin, const struct rma_access *access)
+{
+    struct window *window = directory_any_in_use() ? window_find(access->win)
+                                                   : window_find_with_device_memory(access->win);
+    if (!window)
+        return access_in_host(NULL, origin, access);
+    struct placement placement = {0};
+    TRY(place(window, access, &placement));
+    if (placement.in_pieces)
+        return split_access(window, origin, access, route);
+    if (placement.region.shadow) {
+        /* The program names the device address, and the host MPI knows only the shadow. */
+        struct rma_access redirected = *access;
+        redirected.target.displacement =
+            region_redirect(&placement.region, access->target.displacement);
+        return access_in_host(window, origin, &redirected);
+    }
+    if (placement.region.range.bytes || direct_serves(window->direct, access->target.rank))
+        return access_directly(window, origin, access);
+    return access_in_host(window, origin, access);
 }
 
 int rma_access(const struct origin *origin, const struct rma_access *access)

@@ -21,7 +21,7 @@ static int expose_regions(struct window *window)
 static int list_shadow(struct window *window, const struct exposure *shadowed)
 {
     char *copy = shadowed->shadow.public_copy;
-    struct region region = {(MPI_Aint)shadowed->base, (size_t)shadowed->size, (MPI_Aint)copy};
+    struct region region = exposure_region(shadowed);
     TRY(host.Win_attach(window->handle, copy, shadowed->size));
     int error = window->direct ? direct_attach_shadowed(window->direct, &region)
                                : directory_add(window->directory, &region);
@@ -36,7 +36,7 @@ static int attach_shadow(struct window *window, const struct origin *origin, str
     struct exposure *shadowed;
     TRY(exposure_open(EXPOSED_SHADOWED, view, &shadowed));
     *view = (struct view){0};
-    int error = exposure_add_shadow(shadowed, origin, NULL);
+    int error = exposure_add_mirrored_shadow(shadowed, origin, window->exposure);
     if (!error)
         error = list_shadow(window, shadowed);
     if (error)
@@ -65,9 +65,8 @@ static int refuse_device_memory(MPI_Win win)
         return fail(MPI_ERR_RMA_FLAVOR, "win: it is not dynamic; use MPI_Win_create_dynamic");
     return fail(MPI_ERR_RMA_ATTACH,
                 "base: device memory can be attached only where every rank runs gpumpi with the "
-                "policy auto or pipeline, and across nodes to %d windows at once; expose it with "
-                "MPI_Win_create",
-                MOST_DIRECTORIES);
+                "policy auto or pipeline, and the host MPI had a window to spare; expose it with "
+                "MPI_Win_create");
 }
 
 static int attach_host_memory(struct window *window, MPI_Win win, void *base, MPI_Aint size)

@@ -155,7 +155,7 @@ static int prepare_shadow(struct window_making *making)
                       (MPI_Aint)making->facts[FACT_MOST_UNIT], &window->notes));
     if (!making->on_device || allocates(making))
         return 0;
-    TRY(exposure_add_shadow(window->exposure, making->origin, NULL));
+    TRY(exposure_add_mirrored_shadow(window->exposure, making->origin, NULL));
     making->call.base = window->exposure->shadow.public_copy;
     return 0;
 }

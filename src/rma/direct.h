@@ -1,5 +1,6 @@
 /* The direct route: every rank of a window maps the others' device memory by CUDA IPC, and an
  * access is a copy or a kernel of the calling rank. Targets in host memory stay with the host MPI.
+ * Attached memory that an origin cannot map is copied for it by its owner: see rma/proxy.h.
  *
  * Epochs are granted through shared memory, so a passive target need not call MPI at all, and an
  * access never lands before the host MPI would have let it. A dynamic window can have both kinds of
@@ -52,15 +53,18 @@ struct direct_memory {
 /* For MPI_PROC_NULL, that of the first rank with any. The rank is valid. */
 struct direct_memory direct_memory_of(const struct direct *direct, int rank);
 
-/* Lists device memory for the origins to map, and sets `*mapped`, if all can. */
+/* Lists device memory for the origins to map, and sets `*mapped`, if CUDA can export it. The
+ * regions of one allocation all take one route. */
 int direct_attach(struct direct *direct, MPI_Win win, const struct view *device, bool *mapped);
 
 /* Lists a region whose shadow the host MPI has. */
 int direct_attach_shadowed(struct direct *direct, const struct region *region);
 
-/* Sets `*region` to one of the rank's that meets the range, if there is one. */
-void direct_find_place(const struct direct *direct, int rank, struct byte_range range,
-                       struct region *region);
+/* Whether a valid rank has listed any. False for a NULL `direct`. */
+bool direct_has_regions(const struct direct *direct, int rank);
+
+/* region_find in that rank's list. */
+struct region direct_find_region(const struct direct *direct, int rank, struct byte_range range);
 
 /* Takes either kind off the list. False if it is not there. */
 bool direct_detach(struct direct *direct, const void *base);
@@ -71,21 +75,14 @@ struct direct_call {
     int rank;
     struct view views[RMA_ROLES], target;
     struct update update;
-    struct import *import; /* of an attached region */
+    struct import *import;    /* of an attached region */
+    struct proxy_desk *proxy; /* in place of that; `target` then has the owner's address */
 };
 
-enum target_memory {
-    TARGET_IN_HOST,
-    TARGET_SHADOWED,
-    TARGET_MAPPED,
-    TARGET_MIXED /* in both mapped and shadowed regions */
-};
-
-/* Says what the target is. If it is mapped, checks the access and opens the call. After an error
- * there is nothing to close. */
+/* Checks an access to a rank that the route serves, or to its mapped regions. After an error there
+ * is nothing to close. */
 int direct_call_open(struct direct *direct, const struct origin *origin,
-                     const struct rma_access *access, struct direct_call *call,
-                     enum target_memory *memory);
+                     const struct rma_access *access, struct direct_call *call);
 
 /* Where it can, starts the call with the GPU waiting for the program's work, and sets `*started`.
  */

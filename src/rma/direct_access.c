@@ -2,9 +2,13 @@
 #include "core/report.h"
 #include "rma/direct_state.h"
 #include "rma/operands.h"
+#include "rma/proxy.h"
 
 /* Ranks whose copies lie this close in time are taken to be using the GPU by turns. */
 static const double CONTEST_SECONDS = 0.01;
+
+/* How long an origin leaves a target's regions to the proxy before it asks CUDA again. */
+static const double REFUSAL_SECONDS = 1.0;
 
 static bool has_data(const struct rma_target *target, const struct datatype *type)
 {
@@ -28,7 +32,7 @@ static int locate_in_window(const struct direct *direct, const struct rma_target
     if (__builtin_mul_overflow(target->displacement, memory->disp_unit, &offset))
         return out_of_range(target, (size_t)memory->size);
     TRY(elements_locate(type, target->count, offset, &range));
-    if (!byte_range_lies_within(range, 0, (size_t)memory->size))
+    if (!byte_range_holds((struct byte_range){0, (size_t)memory->size}, range))
         return out_of_range(target, (size_t)memory->size);
     *address = memory->base + offset;
     return 0;
@@ -49,38 +53,20 @@ static struct context *context_for_regions(struct direct *direct, const struct g
     return context;
 }
 
-/* A mapping covers a whole allocation, so the range may end in another region of the same one. */
-static bool is_covered(const struct direct *direct, int rank, const struct attached_region *region,
-                       struct byte_range range)
+/* Where the region starts for this rank, or NULL if CUDA refuses that. A mapping covers the whole
+ * allocation, and so the regions that adjoin this one. */
+static char *map_region(struct direct *direct, int rank, const struct attached_region *region,
+                        struct import **import)
 {
-    struct attached_region first, last;
-    return region_holds(&region->place, range) ||
-           (direct_find_region(direct, rank, (struct byte_range){range.first, 1}, &first) &&
-            direct_find_region(direct, rank, byte_range_last(range), &last) &&
-            !first.place.shadow && !last.place.shadow &&
-            first.name.allocation_id == last.name.allocation_id);
-}
-
-static int locate_in_region(struct direct *direct, const struct rma_target *target,
-                            const struct attached_region *region, struct byte_range range,
-                            struct direct_call *call, char **address)
-{
-    if (!is_covered(direct, target->rank, region, range))
-        return region_refuse(target);
+    struct direct_target *target = &direct->targets[rank];
+    if (target->refused_until != 0 && job_clock() < target->refused_until)
+        return NULL;
     struct context *context = context_for_regions(direct, &region->name.gpu);
-    char *base = (char *)region->place.address;
-    if (context && target->rank != direct->team.rank)
-        base = import_open_regardless(context, &region->name, &call->import);
-    if (!context || !base) {
-        direct->targets[direct->team.rank].words->cannot_map = true;
-        return fail(MPI_ERR_RMA_ATTACH,
-                    "target_disp: rank %d has attached device memory there, and CUDA refuses this "
-                    "rank %s; attach it again, or set GPUMPI_STAGING=auto,rma=pipeline",
-                    target->rank, context ? "a mapping of it" : "a context in which to map it");
-    }
-    *address =
-        (char *)((uintptr_t)base + (uintptr_t)(target->displacement - region->place.address));
-    return 0;
+    char *base = context ? (char *)region->place.range.first : NULL;
+    if (context && rank != direct->team.rank)
+        base = import_open_regardless(context, &region->name, import);
+    target->refused_until = base ? 0 : job_clock() + REFUSAL_SECONDS;
+    return base;
 }
 
 static int open_target(struct direct *direct, const struct rma_target *target,
@@ -93,6 +79,38 @@ static int open_target(struct direct *direct, const struct rma_target *target,
     /* A mapping of another GPU's memory is used from this rank's own. */
     if (target->rank != direct->team.rank || !direct->dynamic)
         view->memory.context = direct->queue.stream->context;
+    return 0;
+}
+
+static int open_in_window(struct direct *direct, const struct rma_target *target,
+                          struct datatype *type, struct direct_call *call)
+{
+    char *address = NULL;
+    TRY(locate_in_window(direct, target, type, &address));
+    return open_target(direct, target, type, address, &call->target);
+}
+
+static int open_in_region(struct direct *direct, const struct rma_target *target,
+                          struct datatype *type, struct direct_call *call)
+{
+    struct byte_range range;
+    TRY(elements_locate(type, target->count, target->displacement, &range));
+    struct attached_region region = direct_lowest_region(direct, target->rank, range);
+    if (!region.place.range.bytes || region.place.shadow)
+        return fail(MPI_ERR_RMA_RANGE,
+                    "target_disp: rank %d has just detached that memory; finish the access first",
+                    target->rank);
+    char *base = map_region(direct, target->rank, &region, &call->import);
+    if (base) {
+        uintptr_t offset = (uintptr_t)(target->displacement - region.place.range.first);
+        return open_target(direct, target, type, (char *)((uintptr_t)base + offset), &call->target);
+    }
+    call->proxy = shared_find(direct->targets[target->rank].words->proxy);
+    call->target = (struct view){.base = (char *)target->displacement,
+                                 .count = target->count,
+                                 .type = type,
+                                 .bytes = (size_t)target->count * type->size};
+    datatype_hold(type);
     return 0;
 }
 
@@ -144,60 +162,25 @@ static int open_operands(struct direct *direct, const struct origin *origin,
 
 static int open_call(struct direct *direct, const struct origin *origin,
                      const struct rma_access *access, struct datatype *type,
-                     struct direct_call *call, enum target_memory *memory)
+                     struct direct_call *call)
 {
     const struct rma_target *target = &access->target;
-    struct attached_region region;
-    struct byte_range range;
-    bool dynamic = direct->dynamic;
-    if (dynamic) {
-        if (!has_data(target, type))
-            return 0;
-        TRY(elements_locate(type, target->count, target->displacement, &range));
-        if (!direct_find_region(direct, target->rank, range, &region))
-            return 0;
-        if (!region_holds(&region.place, range) &&
-            direct_spans_both_kinds(direct, target->rank, range)) {
-            *memory = TARGET_MIXED;
-            return 0;
-        }
-        if (region.place.shadow) {
-            *memory = TARGET_SHADOWED;
-            return 0;
-        }
-    }
-    *memory = TARGET_MAPPED;
     TRY(operands_rehearse(access, MPI_PROC_NULL));
     TRY(direct_await_epoch(direct, target->rank, access->win));
-    if (has_data(target, type)) {
-        char *address = NULL;
-        TRY(dynamic ? locate_in_region(direct, target, &region, range, call, &address)
-                    : locate_in_window(direct, target, type, &address));
-        TRY(open_target(direct, target, type, address, &call->target));
-    }
+    if (has_data(target, type))
+        TRY((direct->dynamic ? open_in_region : open_in_window)(direct, target, type, call));
     return open_operands(direct, origin, access, call);
 }
 
-static bool may_serve(const struct direct *direct, int rank)
-{
-    if (!direct->dynamic)
-        return direct_serves(direct, rank);
-    return rank >= 0 && rank < direct->team.size && direct->targets[rank].words->regions;
-}
-
 int direct_call_open(struct direct *direct, const struct origin *origin,
-                     const struct rma_access *access, struct direct_call *call,
-                     enum target_memory *memory)
+                     const struct rma_access *access, struct direct_call *call)
 {
     struct datatype *type;
-    *memory = TARGET_IN_HOST;
     if (direct->left)
-        return direct->dynamic ? 0 : fail(MPI_ERR_WIN, "win: the window has been freed");
-    if (!may_serve(direct, access->target.rank))
-        return 0;
+        return fail(MPI_ERR_WIN, "win: the window has been freed");
     *call = (struct direct_call){.verb = access->verb, .rank = access->target.rank};
     TRY(datatype_get(access->target.type, &type));
-    int error = open_call(direct, origin, access, type, call, memory);
+    int error = open_call(direct, origin, access, type, call);
     datatype_release(type);
     if (error)
         (void)direct_call_close(direct, call);
@@ -217,13 +200,44 @@ int direct_call_close(struct direct *direct, struct direct_call *call)
     return error;
 }
 
+/* The call works on an image of the target, of which only the bytes that it sends go back. */
+static int apply_by_proxy(struct gpu_queue *queue, struct direct_call *call,
+                          const struct view *image)
+{
+    const struct view *source = &call->views[RMA_SOURCE], *result = &call->views[RMA_RESULT];
+    struct update update = *update_of(call);
+    update.target = image;
+    if (call->verb != RMA_PUT)
+        TRY(proxy_copy(call->proxy, PACK, &call->target, image->base, image->bytes));
+    int error = call->verb == RMA_PUT   ? gpu_queue_copy(queue, image, source)
+                : call->verb == RMA_GET ? gpu_queue_copy(queue, result, image)
+                                        : update_apply(queue, &update);
+    TRY(error_first(error, gpu_queue_finish(queue)));
+    return proxy_copy(call->proxy, UNPACK, &call->target, image->base, source->bytes);
+}
+
+static int perform_by_proxy(struct gpu_queue *queue, struct direct_call *call)
+{
+    struct block block;
+    struct view image;
+    size_t bytes = call->target.bytes;
+    TRY(pool_take(NULL, bytes, &block));
+    int error = view_open(&image, "target_disp", block.spot.at, (MPI_Count)bytes, MPI_BYTE);
+    if (!error)
+        error = apply_by_proxy(queue, call, &image);
+    view_close(&image);
+    pool_give(&block, bytes);
+    return error;
+}
+
 static int update_alone(struct direct *direct, struct direct_call *call)
 {
+    struct gpu_queue *queue = &direct->queue;
     atomic_bool *updating = &direct->targets[call->rank].words->updating;
-    TRY(gpu_queue_finish(&direct->queue));
+    TRY(gpu_queue_finish(queue));
     direct_seize(updating);
-    int error = update_apply(&direct->queue, update_of(call));
-    error = error_first(error, gpu_queue_finish(&direct->queue));
+    int error = call->proxy ? perform_by_proxy(queue, call) : update_apply(queue, update_of(call));
+    error = error_first(error, gpu_queue_finish(queue));
     *updating = false;
     return error;
 }
@@ -244,6 +258,8 @@ static void note_copy(struct direct *direct)
 static int perform(struct direct *direct, struct direct_call *call)
 {
     struct gpu_queue *queue = &direct->queue;
+    if (call->proxy && only_copies(call))
+        return perform_by_proxy(queue, call);
     if (queue->gpu_is_shared && call->target.bytes > GPU_QUEUE_SMALL_COPY)
         note_copy(direct);
     if (call->verb == RMA_PUT)
@@ -260,7 +276,9 @@ int direct_call_start(struct direct *direct, const struct origin *origin, struct
     rma_lock();
     int error = perform(direct, call);
     rma_unlock();
-    report_transfer(origin, ROUTE_IPC, call->target.bytes);
+    report_transfer(origin, call->proxy ? ROUTE_RING : ROUTE_IPC, call->target.bytes);
+    if (call->proxy)
+        report_detour(origin, DETOUR_UNMAPPED, call->target.bytes);
     return error;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "rma/direct_state.h"
+#include "rma/proxy.h"
 #include "staging/export.h"
 
 struct region_entry {
@@ -46,22 +47,31 @@ static int add_to_list(struct target_words *words, struct attached_region region
     return 0;
 }
 
-static bool all_may_map(const struct direct *direct)
+/* Another region of the allocation settles the route, whatever peers have been refused since. */
+static bool name_region(const struct direct *direct, const struct view *device,
+                        struct attached_region *region)
 {
-    for (int rank = 0; rank < direct->team.size; rank++)
-        if (direct->targets[rank].words->cannot_map)
-            return false;
+    struct attached_region other =
+        direct_lowest_region(direct, direct->team.rank, region->place.allocation);
+    if (other.place.shadow)
+        return false;
+    if (!other.place.range.bytes || other.name.allocation_id != device->memory.allocation.id)
+        return export_in_place(&device->memory, device->base, EXPORT_TO_KEEP, EXPORT_ANY_PEER,
+                               &region->name);
+    region->name = other.name;
+    region->name.offset = (uint64_t)(device->base - other.name.base);
     return true;
 }
 
 int direct_attach(struct direct *direct, MPI_Win win, const struct view *device, bool *mapped)
 {
     struct target_words *words = own_words(direct);
-    struct attached_region region = {.place = {(MPI_Aint)device->base, device->bytes, 0}};
-    *mapped = all_may_map(direct) && export_in_place(&device->memory, device->base, EXPORT_TO_KEEP,
-                                                     EXPORT_ANY_PEER, &region.name);
+    struct attached_region region = {.place = region_of_view(device)};
+    uint64_t proxy = name_region(direct, device, &region) ? proxy_offer() : 0;
+    *mapped = proxy != 0;
     if (!*mapped)
         return 0;
+    words->proxy = proxy;
     rma_lock();
     int error = words->anchor ? 0 : attach_anchor(words, win);
     direct_use_context(direct, direct->queue.stream ? direct->queue.stream->context
@@ -82,7 +92,7 @@ bool direct_detach(struct direct *direct, const void *base)
     direct_seize(&words->listing);
     for (_Atomic uint64_t *link = &words->regions; *link && !block.at;) {
         struct region_entry *entry = shared_find(*link);
-        if (entry->region.place.address == (MPI_Aint)base) {
+        if (entry->region.place.range.first == (MPI_Aint)base) {
             block = entry->block;
             *link = entry->next;
         }
@@ -99,7 +109,7 @@ void direct_detach_all(struct direct *direct, MPI_Win win)
     struct target_words *words = own_words(direct);
     while (words->regions) {
         const struct region_entry *first = shared_find(words->regions);
-        direct_detach(direct, (void *)first->region.place.address);
+        direct_detach(direct, (void *)first->region.place.range.first);
     }
     if (words->anchor)
         host.Win_detach(win, words->anchor);
@@ -107,42 +117,41 @@ void direct_detach_all(struct direct *direct, MPI_Win win)
     words->anchor = NULL;
 }
 
-bool direct_find_region(const struct direct *direct, int rank, struct byte_range range,
-                        struct attached_region *region)
+struct attached_region direct_lowest_region(const struct direct *direct, int rank,
+                                            struct byte_range range)
 {
     struct target_words *words = direct->targets[rank].words;
-    bool found = false;
-    direct_seize(&words->listing);
-    for (uint64_t name = words->regions; name && !found;) {
-        const struct region_entry *entry = shared_find(name);
-        found = region_meets(&entry->region.place, range);
-        if (found)
-            *region = entry->region;
-        name = entry->next;
-    }
-    words->listing = false;
-    return found;
-}
-
-void direct_find_place(const struct direct *direct, int rank, struct byte_range range,
-                       struct region *region)
-{
-    struct attached_region found;
-    if (direct_find_region(direct, rank, range, &found))
-        *region = found.place;
-}
-
-bool direct_spans_both_kinds(const struct direct *direct, int rank, struct byte_range range)
-{
-    struct target_words *words = direct->targets[rank].words;
-    bool mapped = false, shadowed = false;
+    struct attached_region lowest = {0};
     direct_seize(&words->listing);
     for (uint64_t name = words->regions; name;) {
         const struct region_entry *entry = shared_find(name);
-        if (region_overlap(&entry->region.place, range).bytes)
-            *(entry->region.place.shadow ? &shadowed : &mapped) = true;
-        name = entry->next;
+        if (region_is_lower(&entry->region.place, range, &lowest.place))
+            lowest = entry->region;
+        /* Regions do not overlap, so none can be lower than one that has the first byte. */
+        name =
+            lowest.place.range.bytes && lowest.place.range.first <= range.first ? 0 : entry->next;
     }
     words->listing = false;
-    return mapped && shadowed;
+    return lowest;
+}
+
+bool direct_has_regions(const struct direct *direct, int rank)
+{
+    return direct_is_dynamic(direct) && !direct->left && direct->targets[rank].words->regions;
+}
+
+struct region_list {
+    const struct direct *direct;
+    int rank;
+};
+
+static struct region lowest_place(void *user, struct byte_range range)
+{
+    const struct region_list *list = user;
+    return direct_lowest_region(list->direct, list->rank, range).place;
+}
+
+struct region direct_find_region(const struct direct *direct, int rank, struct byte_range range)
+{
+    return region_find(lowest_place, &(struct region_list){direct, rank}, range);
 }

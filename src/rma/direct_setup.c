@@ -76,9 +76,7 @@ static bool prepare(struct direct *direct, const struct direct_share *share, int
     size_t bytes = sizeof(struct target_words) + (size_t)ranks * sizeof(atomic_uint);
     if (share->size < 0 || share->disp_unit <= 0 || !shared_take(bytes, &direct->own_words))
         return false;
-    struct target_words *words = memset(direct->own_words.at, 0, bytes);
-    words->cannot_map = direct->dynamic && !context_is_possible();
-    own->words = shared_name(words);
+    own->words = shared_name(memset(direct->own_words.at, 0, bytes));
     job_lock();
     if (*context)
         node_announce(*context);

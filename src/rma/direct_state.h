@@ -14,9 +14,9 @@ struct target_words {
     atomic_bool updating;     /* An accumulate or an atomic is under way on its memory. */
     _Atomic double copied_at; /* a hint: when it last made a copy that was not small */
     /* For a dynamic window. */
-    atomic_bool cannot_map;   /* It has no GPU, or CUDA has refused it a region. */
     atomic_bool listing;      /* guards the list of regions */
     _Atomic uint64_t regions; /* the shared name of the first, or 0 */
+    _Atomic uint64_t proxy;   /* the shared name of its desk, once it has a mapped one */
     char *anchor;             /* a host byte that it has attached, if it has ever had a region */
     atomic_uint posts[];      /* how often it has posted to each origin */
 };
@@ -38,6 +38,7 @@ struct direct_target {
     bool in_host;
     struct direct_memory memory;
     struct import *import;
+    _Atomic double refused_until; /* CUDA has lately refused this rank one of its regions. */
     _Atomic enum hold hold;
     bool started;    /* It is in the group of the open MPI_Win_start. */
     unsigned starts; /* how many such groups it has been in */
@@ -75,12 +76,9 @@ struct attached_region {
     struct ipc_name name; /* unless it has a shadow */
 };
 
-/* Finds the region that holds the first or the last byte of a range of the rank's addresses. */
-bool direct_find_region(const struct direct *direct, int rank, struct byte_range range,
-                        struct attached_region *region);
-
-/* Whether the range overlaps both a mapped and a shadowed region of the rank. */
-bool direct_spans_both_kinds(const struct direct *direct, int rank, struct byte_range range);
+/* The rank's lowest region that overlaps the range, or a zeroed one. */
+struct attached_region direct_lowest_region(const struct direct *direct, int rank,
+                                            struct byte_range range);
 
 /* Detaches all that is left, once no other rank uses the window. */
 void direct_detach_all(struct direct *direct, MPI_Win win);

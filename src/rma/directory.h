@@ -1,6 +1,6 @@
 /* How the origins of a dynamic window without the direct route find its shadows.
  *
- * Each rank has a board in a host window of gpumpi's own: a table of its shadowed regions, and a
+ * Each rank has a board in the window of rma/group_window.h: a table of its shadowed regions, and a
  * counter. A rank that adds a region raises every rank's counter. An origin whose counter is zero
  * does nothing more, and any other reads a target's table once after each change of the counter.
  * Thread-safe. Functions that wait for other ranks drain by themselves.
@@ -8,12 +8,8 @@
 #ifndef GPUMPI_RMA_DIRECTORY_H
 #define GPUMPI_RMA_DIRECTORY_H
 
+#include "rma/group_window.h"
 #include "rma/region.h"
-#include "topology/communicator.h"
-
-enum {
-    MOST_DIRECTORIES = 64 /* at once. Each takes one of the host's communicators. */
-};
 
 struct directory;
 
@@ -34,11 +30,16 @@ void directory_remove(struct directory *directory, MPI_Aint address);
 /* Call before host memory is attached. It waits like directory_add if a region has been there. */
 int directory_reuse(struct directory *directory, struct byte_range range);
 
-/* Whether any rank has ever added a region to any open directory. Takes no lock. */
-bool directory_any_in_use(void);
+/* Whether any rank has ever added a region to this directory, or to any of this process's. They
+ * take no lock. */
+bool directory_is_in_use(const struct directory *directory);
 
-/* Sets a zeroed `*region` to one that meets the range, if a valid rank has such a one. It may wait
- * for the host MPI to reach that rank. */
+static inline bool directory_any_in_use(void)
+{
+    return group_window_flag != 0;
+}
+
+/* region_find in the table of a valid rank. It may wait for the host MPI to reach that rank. */
 int directory_find(struct directory *directory, int rank, struct byte_range range,
                    struct region *region);
 

@@ -34,6 +34,23 @@ int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, 
     return 0;
 }
 
+int exposure_add_mirrored_shadow(struct exposure *exposure, const struct origin *origin,
+                                 const struct exposure *window)
+{
+    struct region region = region_of_view(&exposure->view);
+    if (!window)
+        region.allocation = region.range;
+    TRY(mirror_take(window ? window : exposure, &region, &exposure->mirror));
+    return exposure_add_shadow(exposure, origin, (void *)region.shadow);
+}
+
+struct region exposure_region(const struct exposure *exposure)
+{
+    struct region region = region_of_view(&exposure->view);
+    region.shadow = (MPI_Aint)exposure->shadow.public_copy;
+    return region;
+}
+
 void exposure_add_region(struct exposure *exposure, struct exposure *region)
 {
     pthread_mutex_lock(&mutex);
@@ -83,6 +100,8 @@ void exposure_delist(struct exposure *exposure)
 
 static void destroy(struct exposure *exposure)
 {
+    struct region region = exposure_region(exposure);
+    mirror_give(exposure->mirror, &region);
     shadow_close(&exposure->shadow);
     view_close(&exposure->view);
     free(exposure);
@@ -238,13 +257,6 @@ int exposure_refresh_all(void)
     return for_all(refresh);
 }
 
-/* It is shadowed. */
-static struct region region_of(const struct exposure *exposure)
-{
-    return (struct region){(MPI_Aint)exposure->view.base, exposure->view.bytes,
-                           (MPI_Aint)exposure->shadow.public_copy};
-}
-
 /* Itself if it is shadowed, and otherwise its regions. Hold the mutex. */
 static struct exposure *next_shadowed(struct exposure *exposure, const struct exposure *previous)
 {
@@ -253,20 +265,25 @@ static struct exposure *next_shadowed(struct exposure *exposure, const struct ex
     return previous ? LIST_NEXT(previous, link) : LIST_FIRST(&exposure->regions);
 }
 
+static struct region lowest_shadowed(void *user, struct byte_range range)
+{
+    struct region lowest = {0};
+    for (struct exposure *each = NULL; (each = next_shadowed(user, each));) {
+        struct region region = exposure_region(each);
+        if (region_is_lower(&region, range, &lowest))
+            lowest = region;
+    }
+    return lowest;
+}
+
 bool exposure_find_shadow(struct exposure *exposure, struct byte_range range, struct region *lowest)
 {
-    *lowest = (struct region){0};
     if (!exposure)
         return false;
     pthread_mutex_lock(&mutex);
-    for (struct exposure *each = NULL; (each = next_shadowed(exposure, each));) {
-        struct region region = region_of(each);
-        if (region_overlap(&region, range).bytes &&
-            (!lowest->bytes || region.address < lowest->address))
-            *lowest = region;
-    }
+    *lowest = region_find(lowest_shadowed, exposure, range);
     pthread_mutex_unlock(&mutex);
-    return lowest->bytes != 0;
+    return lowest->range.bytes != 0;
 }
 
 int exposure_publish_range(struct exposure *exposure, struct byte_range range)
@@ -274,11 +291,11 @@ int exposure_publish_range(struct exposure *exposure, struct byte_range range)
     int error = 0;
     pthread_mutex_lock(&mutex);
     for (struct exposure *each = NULL; !error && (each = next_shadowed(exposure, each));) {
-        struct region region = region_of(each);
-        struct byte_range part = region_overlap(&region, range);
+        struct byte_range whole = exposure_region(each).range;
+        struct byte_range part = byte_range_overlap(whole, range);
         if (part.bytes && is_allocated(each))
-            error = shadow_publish_range(&each->shadow, (size_t)(part.first - region.address),
-                                         part.bytes);
+            error =
+                shadow_publish_range(&each->shadow, (size_t)(part.first - whole.first), part.bytes);
     }
     pthread_mutex_unlock(&mutex);
     return error;

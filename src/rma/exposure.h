@@ -9,7 +9,7 @@
 
 #include "core/error.h"
 #include "rma/mailbox.h"
-#include "rma/region.h"
+#include "rma/mirror.h"
 #include "rma/shadow.h"
 
 struct exposure {
@@ -21,6 +21,7 @@ struct exposure {
     } kind;
     struct view view; /* of bytes */
     struct shadow shadow;
+    struct mirror *mirror;   /* holds the public copy, unless the host MPI has allocated that */
     struct mailbox *mailbox; /* the window's; without one, a refresh compares the whole shadow */
     LIST_HEAD(, exposure) regions; /* of EXPOSED_REGIONS: the attached memory that is shadowed */
     /* The window's attributes. */
@@ -36,8 +37,16 @@ struct exposure {
 /* Takes over the view if it succeeds. Waits for the program's work on the memory. */
 int exposure_open(enum exposure_kind kind, const struct view *view, struct exposure **exposure);
 
-/* Makes it EXPOSED_SHADOWED. See shadow_open for `public_copy`. */
+/* Makes it EXPOSED_SHADOWED. `public_copy` is memory that the host MPI has allocated for it. */
 int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, void *public_copy);
+
+/* The same, with a public copy of gpumpi's. `window` is the exposure of EXPOSED_REGIONS that the
+ * memory is being attached to, or NULL. */
+int exposure_add_mirrored_shadow(struct exposure *exposure, const struct origin *origin,
+                                 const struct exposure *window);
+
+/* What origins are told of one that is shadowed. */
+struct region exposure_region(const struct exposure *exposure);
 
 /* Gives a shadowed exposure to one of EXPOSED_REGIONS, which then merges and closes it. */
 void exposure_add_region(struct exposure *exposure, struct exposure *region);
@@ -74,7 +83,8 @@ bool exposure_exists(void);
 int exposure_publish_all(void);
 int exposure_refresh_all(void);
 
-/* Finds the lowest shadowed memory that overlaps a range of this rank's addresses. */
+/* Finds the lowest shadowed memory that overlaps a range of this rank's addresses. Regions that
+ * adjoin within the range count as one. */
 bool exposure_find_shadow(struct exposure *exposure, struct byte_range range,
                           struct region *lowest);
 

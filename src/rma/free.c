@@ -4,23 +4,29 @@
 #include "pipeline/progress.h"
 #include "rma/deferred.h"
 
-/* With notes, every rank's accesses have ended once it has come here. */
+/* On these two routes every rank's accesses have ended once it has come here. */
+static bool ends_early(const struct window *window)
+{
+    return window->direct || window->notes;
+}
+
 static int settle_memory(struct window *window)
 {
-    if (window->direct)
-        return direct_leave(window->direct, window->handle);
-    if (!window->notes)
+    if (!ends_early(window))
         return 0;
-    TRY(notes_barrier(window->notes));
+    TRY(window->direct ? direct_leave(window->direct, window->handle)
+                       : notes_barrier(window->notes));
     return exposure_refresh_at_end(window->exposure);
 }
 
-static int free_recorded(struct window *window, MPI_Win *win)
+/* It raises the errors that it meets while the window exists. */
+static int free_recorded(const struct origin *origin, struct window *window, MPI_Win *win)
 {
     if (window->direct ? direct_holds_a_lock(window->direct) : window->notes && window->host_locks)
-        return fail(MPI_ERR_RMA_SYNC, "win: this rank still holds a lock on it; unlock it first");
+        return error_raise(origin, fail(MPI_ERR_RMA_SYNC, "win: this rank still holds a lock on "
+                                                          "it; unlock it first"));
     int error = deferred_finish(window);
-    error = error_first(error, settle_memory(window));
+    error = error_raise(origin, error_first(error, settle_memory(window)));
     uint64_t issued = staged_prepare(&window->staged, EVERY_TARGET);
     window_set_dying(window, true);
     exposure_delist(window->exposure);
@@ -31,39 +37,46 @@ static int free_recorded(struct window *window, MPI_Win *win)
         return refused;
     }
     error = error_first(error, staged_deliver(&window->staged, EVERY_TARGET, issued));
-    if (!error && !window->notes)
+    if (!error && !ends_early(window))
         error = exposure_refresh_at_end(window->exposure);
     return error_first(error, window_destroy(window));
 }
 
-/* One that the callbacks use would otherwise get a record that outlives it. */
-static int free_any(MPI_Win *win)
+/* The last updates can be stored only after the host MPI has freed the window. So an error then
+ * goes to its handler by way of an empty window, if the host can make one. */
+static int raise_late(const struct origin *origin, MPI_Errhandler handler, int error)
 {
-    struct window *window;
-    return window_get(*win, &window) == 0 ? free_recorded(window, win) : host.Win_free(win);
-}
-
-static bool returns_errors(MPI_Win win)
-{
-    MPI_Errhandler handler;
-    if (host.Win_get_errhandler(win, &handler) != MPI_SUCCESS)
-        return false;
-    bool returns = handler == MPI_ERRORS_RETURN;
-    host.Errhandler_free(&handler);
-    return returns;
+    struct origin stand_in = *origin;
+    void *base;
+    error_print(origin, error);
+    if (handler == MPI_ERRORS_RETURN)
+        return -error;
+    if (handler != MPI_ERRHANDLER_NULL &&
+        host.Win_allocate(0, 1, MPI_INFO_NULL, job.self, (void *)&base, &stand_in.win) == 0)
+        host.Win_set_errhandler(stand_in.win, handler);
+    else
+        stand_in.win = MPI_WIN_NULL;
+    int code = error_deliver(&stand_in, error);
+    if (stand_in.win != MPI_WIN_NULL)
+        host.Win_free(&stand_in.win);
+    return code;
 }
 
 int rma_win_free(const struct origin *origin, MPI_Win *win)
 {
     if (!win || *win == MPI_WIN_NULL)
         return host.Win_free(win);
-    bool returns = window_find(*win) && returns_errors(*win);
-    int error = BLOCKING(free_any(win));
-    if (error >= 0)
-        return error;
-
-    /* A window that has gone has no handler left to run. */
-    struct origin survivor = {.call = origin->call, .kind = ORIGIN_WIN, .win = *win};
-    error_print(&survivor, error);
-    return returns ? -error : error_deliver(&survivor, error);
+    MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+    if (window_find(*win))
+        host.Win_get_errhandler(*win, &handler);
+    /* One that the callbacks use would otherwise get a record that outlives it. */
+    struct window *window;
+    struct origin own = {.call = origin->call, .kind = ORIGIN_WIN, .win = *win};
+    int error = BLOCKING(window_get(*win, &window) == 0 ? free_recorded(&own, window, win)
+                                                        : host.Win_free(win));
+    if (error < 0)
+        error = raise_late(&own, handler, error);
+    if (handler != MPI_ERRHANDLER_NULL)
+        host.Errhandler_free(&handler);
+    return error;
 }

@@ -12,6 +12,11 @@ enum {
     MOST_TO_BOUNCE = 2 << 20 /* between two waits: about as slow as one process switch */
 };
 
+static struct context *context_of(const struct gpu_queue *queue)
+{
+    return queue->stream ? queue->stream->context : NULL;
+}
+
 int gpu_queue_follow_user_work(struct gpu_queue *queue)
 {
     struct mark mark;
@@ -82,7 +87,7 @@ static void add_loan(struct gpu_queue *queue, struct gpu_loan loan)
 int gpu_queue_borrow_host(struct gpu_queue *queue, size_t bytes, struct spot *spot)
 {
     struct gpu_loan loan = {.bytes = bytes};
-    TRY(pool_take(queue->stream->context, bytes, &loan.block));
+    TRY(pool_take(context_of(queue), bytes, &loan.block));
     add_loan(queue, loan);
     *spot = loan.block.spot;
     return 0;
@@ -107,7 +112,7 @@ int gpu_queue_keep_import(struct gpu_queue *queue, struct import *import)
 
 bool gpu_queue_reaches(const struct gpu_queue *queue, const struct view *view)
 {
-    return view_on_device(view) && !view->mixed && view->memory.context == queue->stream->context;
+    return view_on_device(view) && !view->mixed && view->memory.context == context_of(queue);
 }
 
 int gpu_queue_read(struct gpu_queue *queue, const struct view *view, size_t offset, size_t bytes,
@@ -157,14 +162,14 @@ static int copy_in_chunks(struct bounced_copy copy)
     static const struct chunk_stage stages[] = {{.begin = read_chunk}, {.begin = write_chunk}, {0}};
     struct stream *stream = copy.queue->stream;
     struct chunks chunks;
-    chunks_open(&chunks, &(struct chunk_plan){
-                             .stages = stages,
-                             .user = &copy,
-                             .end = copy.from->bytes,
-                             .step = GPU_QUEUE_HOST_PIECE,
-                             .window = PIECES_IN_FLIGHT,
-                             .out = {.bytes = GPU_QUEUE_HOST_PIECE, .context = stream->context},
-                             .streams = {stream}});
+    chunks_open(&chunks, &(struct chunk_plan){.stages = stages,
+                                              .user = &copy,
+                                              .end = copy.from->bytes,
+                                              .step = GPU_QUEUE_HOST_PIECE,
+                                              .window = PIECES_IN_FLIGHT,
+                                              .out = {.bytes = GPU_QUEUE_HOST_PIECE,
+                                                      .context = context_of(copy.queue)},
+                                              .streams = {stream}});
     return chunks_run(&chunks);
 }
 

@@ -27,7 +27,7 @@ struct gpu_loan {
 
 /* Set the first two fields and zero the rest. */
 struct gpu_queue {
-    struct stream *stream;
+    struct stream *stream;  /* NULL while this rank has no context; the CPU then does the work */
     bool gpu_is_shared;     /* with another rank of the window, as far as is known */
     bool contested;         /* Such a rank has made copies lately too. */
     uint64_t queued, ended; /* counts of work: whoever queues some on `stream` raises the first */

@@ -1,5 +1,7 @@
 #include "rma/operand_image.h"
 
+#include <string.h>
+
 #include "datatype/grow.h"
 #include "rma/relocate.h"
 
@@ -64,6 +66,8 @@ struct result_split {
 static int keep_for_upload(struct operand_image *operand, size_t packed, size_t bytes)
 {
     size_t count = operand->in_image_count;
+    if (!bytes)
+        return 0;
     TRY(grow((void *)&operand->in_image, &operand->in_image_capacity, count,
              sizeof *operand->in_image));
     struct byte_range *ranges = operand->in_image;
@@ -74,24 +78,51 @@ static int keep_for_upload(struct operand_image *operand, size_t packed, size_t 
     return 0;
 }
 
-/* An element that lies across the edge of a shadow goes to the image. */
+/* The packed bytes that come before an offset in an element. Only a pair can have a gap, and that
+ * comes before its int. */
+static size_t packed_before(const struct datatype *element, size_t offset)
+{
+    size_t gap = (size_t)element->true_extent - element->size;
+    return offset - smaller(gap, offset - smaller(offset, element->size - sizeof(int)));
+}
+
+/* The host MPI must write a number in one piece, so all of it goes to the shadow and its margin.
+ * Only what lies outside is uploaded, since the rest may have other ranks' updates by then. */
+static int place_across_edge(struct operand_image *operand, const struct datatype *element,
+                             const struct region *shadowed, size_t packed, char *in_image,
+                             struct byte_range *part)
+{
+    part->bytes = (size_t)element->true_extent;
+    struct byte_range inside = byte_range_overlap(shadowed->range, *part);
+    size_t first = packed_before(element, (size_t)(inside.first - part->first));
+    size_t end = packed_before(element, (size_t)(byte_range_end(inside) - part->first));
+    part->first = region_redirect(shadowed, part->first);
+    TRY(grow((void *)&operand->edges, &operand->edge_capacity, operand->edge_count,
+             sizeof *operand->edges));
+    operand->edges[operand->edge_count++] =
+        (struct edge_element){in_image, (const char *)part->first, part->bytes};
+    TRY(keep_for_upload(operand, packed, first));
+    return keep_for_upload(operand, packed + end, element->size - end);
+}
+
 static int place_result_part(const struct relocation *relocation, size_t packed,
                              struct byte_range *part)
 {
     const struct result_split *split = relocation->user;
     const struct datatype *element = relocation->element;
     size_t one = (size_t)element->true_extent, elements = part->bytes / one;
+    char *at = image_at(&split->operand->image) + packed / element->size * (size_t)element->extent;
     struct region next;
     if (exposure_find_shadow(split->exposure, *part, &next)) {
-        size_t reach = relocation_reach(relocation, *part, next.address, next.bytes);
+        size_t reach = relocation_reach(relocation, *part, next.range);
         if (reach) {
             *part = (struct byte_range){region_redirect(&next, part->first), reach};
             return 0;
         }
-        size_t before = (size_t)(region_overlap(&next, *part).first - part->first);
-        elements = larger(before / one, 1);
+        elements = (size_t)(byte_range_overlap(next.range, *part).first - part->first) / one;
+        if (!elements)
+            return place_across_edge(split->operand, element, &next, packed, at, part);
     }
-    char *at = image_at(&split->operand->image) + packed / element->size * (size_t)element->extent;
     *part = (struct byte_range){(MPI_Aint)at, elements * one};
     return keep_for_upload(split->operand, packed, elements * element->size);
 }
@@ -113,7 +144,9 @@ int operand_split_result(struct operand_image *operand, enum rma_verb verb,
     if (!relocation.element || operand->fetched % relocation.element->size != 0)
         return 0;
     TRY(relocate(&relocation, &address, &operand->split_type));
-    *buffer = (struct rma_buffer){buffer->name, (void *)address, 1, operand->split_type->handle};
+    bool is_atomic = verb == RMA_FETCH_AND_OP || verb == RMA_COMPARE_AND_SWAP;
+    *buffer = (struct rma_buffer){buffer->name, (void *)address, 1,
+                                  is_atomic ? buffer->type : operand->split_type->handle};
     return 0;
 }
 
@@ -122,6 +155,10 @@ int operand_upload(struct operand_image *operand)
     struct image_part part = packed_part(operand, operand->fetched);
     char *array = image_at(&operand->image);
     image_recheck(&operand->image);
+    for (size_t index = 0; index < operand->edge_count; index++) {
+        const struct edge_element *edge = &operand->edges[index];
+        memcpy(edge->in_image, edge->in_shadow, edge->bytes);
+    }
     if (operand->padded)
         TRY(elements_pack(operand->padded, element_count(operand), array, array + part.at));
     if (!operand->split_type)
@@ -141,4 +178,5 @@ void operand_close(struct operand_image *operand)
     view_close(&operand->view);
     datatype_release(operand->split_type);
     free(operand->in_image);
+    free(operand->edges);
 }

@@ -17,6 +17,13 @@ struct operand_image {
     struct datatype *split_type;
     struct byte_range *in_image;
     size_t in_image_count, in_image_capacity;
+    /* Its elements that lie across the edge of a shadow, and get to the image from there. */
+    struct edge_element {
+        char *in_image;
+        const char *in_shadow;
+        size_t bytes;
+    } * edges;
+    size_t edge_count, edge_capacity;
 };
 
 /* Chooses the image's layout, and changes the count and type of `buffer` to describe it. */

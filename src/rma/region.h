@@ -6,48 +6,53 @@
 #include "rma/elements.h"
 #include "rma/rma.h"
 
-/* Both addresses are its owner's. */
+/* All addresses are its owner's. A zeroed one stands for none. */
 struct region {
-    MPI_Aint address;
-    size_t bytes;
-    MPI_Aint shadow; /* what the host MPI has in its place, or 0 if origins map it */
+    struct byte_range range;
+    struct byte_range allocation; /* around it */
+    MPI_Aint shadow;              /* what the host MPI has in its place, or 0 if origins map it */
 };
 
-static inline bool region_holds(const struct region *region, struct byte_range range)
+/* For a view of bytes. If no one allocation holds them, they count as one. */
+static inline struct region region_of_view(const struct view *view)
 {
-    return byte_range_lies_within(range, region->address, region->bytes);
-}
-
-/* Whether it holds the first or the last byte of the range. */
-static inline bool region_meets(const struct region *region, struct byte_range range)
-{
-    return region_holds(region, (struct byte_range){range.first, 1}) ||
-           region_holds(region, byte_range_last(range));
-}
-
-/* It has no bytes if they do not overlap. */
-static inline struct byte_range region_overlap(const struct region *region, struct byte_range range)
-{
-    size_t first = larger((size_t)region->address, (size_t)range.first);
-    size_t end =
-        smaller((size_t)region->address + region->bytes, (size_t)range.first + range.bytes);
-    return (struct byte_range){(MPI_Aint)first, first < end ? end - first : 0};
-}
-
-/* The error for a target that lies partly in a region. */
-static inline int region_refuse(const struct rma_target *target)
-{
-    return fail(MPI_ERR_RMA_RANGE,
-                "target_disp: %lld items at address %#llx reach outside the device memory that "
-                "rank %d has attached there; keep an access within the attached parts of one "
-                "allocation, and each number of an accumulate within one part",
-                (long long)target->count, (unsigned long long)target->displacement, target->rank);
+    struct byte_range range = {(MPI_Aint)view->base, view->bytes};
+    struct byte_range allocation = {(MPI_Aint)view->memory.allocation.base,
+                                    view->memory.allocation.bytes};
+    return (struct region){range, byte_range_holds(allocation, range) ? allocation : range, 0};
 }
 
 /* The displacement that names the same bytes in its shadow. */
 static inline MPI_Aint region_redirect(const struct region *region, MPI_Aint displacement)
 {
-    return (MPI_Aint)((size_t)displacement - (size_t)region->address + (size_t)region->shadow);
+    return (MPI_Aint)((size_t)displacement - (size_t)region->range.first + (size_t)region->shadow);
+}
+
+/* For a search of the lowest region that overlaps a range. */
+static inline bool region_is_lower(const struct region *region, struct byte_range range,
+                                   const struct region *lowest)
+{
+    return byte_range_overlap(region->range, range).bytes &&
+           (!lowest->range.bytes || region->range.first < lowest->range.first);
+}
+
+/* Gives the lowest region of some list that overlaps the range, or none. */
+typedef struct region region_search(void *list, struct byte_range range);
+
+/* The same, but joined with those that follow it in the range, for as long as one mapping or one
+ * shadow serves them all as they lie. */
+static inline struct region region_find(region_search *search, void *list, struct byte_range range)
+{
+    struct region region = search(list, range);
+    while (region.range.bytes && byte_range_end(region.range) < byte_range_end(range)) {
+        MPI_Aint end = byte_range_end(region.range);
+        struct region next = search(list, (struct byte_range){end, 1});
+        if (next.range.first != end || next.allocation.first != region.allocation.first ||
+            next.shadow != (region.shadow ? region_redirect(&region, end) : 0))
+            break;
+        region.range.bytes += next.range.bytes;
+    }
+    return region;
 }
 
 #endif

@@ -15,13 +15,12 @@ static size_t covered_by_one(const struct relocation *relocation)
     return (size_t)relocation->element->true_extent;
 }
 
-size_t relocation_reach(const struct relocation *relocation, struct byte_range part, MPI_Aint first,
-                        size_t bytes)
+size_t relocation_reach(const struct relocation *relocation, struct byte_range part,
+                        struct byte_range range)
 {
+    struct byte_range common = byte_range_overlap(part, range);
     size_t one = covered_by_one(relocation);
-    if (!byte_range_lies_within((struct byte_range){part.first, one}, first, bytes))
-        return 0;
-    return smaller(part.bytes, bytes - (size_t)(part.first - first)) / one * one;
+    return common.first == part.first ? common.bytes / one * one : 0;
 }
 
 static int add_block(struct relocated_blocks *blocks, MPI_Aint address, size_t length)

@@ -1,5 +1,5 @@
 /* Describes data anew for the host MPI, where its parts have stand-ins that do not lie as the parts
- * do: in two shadows, or in a shadow and an image. */
+ * do: in a shadow and an image, or in regions that take different routes. */
 #ifndef GPUMPI_RMA_RELOCATE_H
 #define GPUMPI_RMA_RELOCATE_H
 
@@ -33,8 +33,8 @@ void relocated_blocks_free(struct relocated_blocks *blocks);
 /* One of `*type` at `*address` describes the stand-ins. The caller releases the type. */
 int relocate(const struct relocation *relocation, MPI_Aint *address, struct datatype **type);
 
-/* How many of the part's first bytes are whole elements within [first, first + bytes). */
-size_t relocation_reach(const struct relocation *relocation, struct byte_range part, MPI_Aint first,
-                        size_t bytes);
+/* How many of the part's first bytes are whole elements within the range. */
+size_t relocation_reach(const struct relocation *relocation, struct byte_range part,
+                        struct byte_range range);
 
 #endif

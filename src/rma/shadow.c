@@ -17,36 +17,40 @@ static char *map_copy(size_t bytes)
     return copy == MAP_FAILED ? NULL : copy;
 }
 
-/* The copies that gpumpi maps start as zeroes, which take no memory until they are written. */
+/* Memory that gpumpi maps starts as zeroes, which take no room until they are written. */
+static void copy_if_different(char *to, const char *contents, size_t bytes)
+{
+    if (memcmp(to, contents, bytes) != 0)
+        memcpy(to, contents, bytes);
+}
+
 static void fill(void *user, size_t offset, const char *contents, size_t bytes)
 {
     struct shadow *shadow = user;
-    bool zeroes = memcmp(shadow->merged + offset, contents, bytes) == 0;
-    if (!zeroes)
-        memcpy(shadow->merged + offset, contents, bytes);
-    if (!zeroes || !shadow->owns_public_copy)
-        memcpy(shadow->public_copy + offset, contents, bytes);
+    copy_if_different(shadow->merged + offset, contents, bytes);
+    copy_if_different(shadow->public_copy + offset, contents, bytes);
+}
+
+int shadow_no_memory(size_t bytes)
+{
+    return fail(MPI_ERR_NO_MEM,
+                "size: no host memory for two copies of a window of %zu bytes; expose less, or "
+                "use memory from cudaMalloc on one node",
+                bytes);
 }
 
 int shadow_open(struct shadow *shadow, const struct view *device, char *public_copy)
 {
-    *shadow = (struct shadow){.public_copy = public_copy ? public_copy : map_copy(device->bytes),
-                              .owns_public_copy = !public_copy,
-                              .merged = map_copy(device->bytes),
-                              .bytes = device->bytes};
-    if (!shadow->public_copy || !shadow->merged)
-        return fail(MPI_ERR_NO_MEM,
-                    "size: no host memory for two copies of a window of %zu bytes; expose less, "
-                    "or use memory from cudaMalloc on one node",
-                    device->bytes);
+    *shadow = (struct shadow){
+        .public_copy = public_copy, .merged = map_copy(device->bytes), .bytes = device->bytes};
+    if (!shadow->merged)
+        return shadow_no_memory(device->bytes);
     TRY(changes_open(&shadow->changes, device));
     return changes_download(&shadow->changes, fill, shadow);
 }
 
 void shadow_close(struct shadow *shadow)
 {
-    if (shadow->public_copy && shadow->owns_public_copy)
-        munmap(shadow->public_copy, shadow->bytes);
     if (shadow->merged)
         munmap(shadow->merged, shadow->bytes);
     changes_close(&shadow->changes);

@@ -11,15 +11,17 @@
 
 struct shadow {
     char *public_copy;
-    bool owns_public_copy;
     char *merged;
     size_t bytes;
     struct changes changes;
 };
 
-/* Makes and fills the copies. `public_copy` is memory that the host MPI has allocated for it, or
- * NULL. The view must stay where it is. Call shadow_close whatever this returns. */
+/* Fills `public_copy`, which stays the caller's, and makes the third. The view must stay where it
+ * is. Call shadow_close whatever this returns. */
 int shadow_open(struct shadow *shadow, const struct view *device, char *public_copy);
+
+/* The error for a lack of room for either copy. */
+int shadow_no_memory(size_t bytes);
 
 /* A zeroed shadow is allowed. */
 void shadow_close(struct shadow *shadow);

@@ -27,7 +27,8 @@ struct split {
     const struct rma_access *access;
     struct datatype *element;
     size_t target_bytes;
-    struct region region; /* the latest that was found */
+    struct byte_range range; /* of the target */
+    struct region region;    /* the latest that was found */
     struct split_side sides[SIDES];
 };
 
@@ -41,28 +42,37 @@ struct split_request {
 
 static atomic_int unfinished;
 
-static int find_region(struct split *split, MPI_Aint address)
+static int refuse(const struct rma_target *target)
 {
-    const struct window *window = split->window;
-    int rank = split->access->target.rank;
-    struct byte_range byte = {address, 1};
-    split->region = (struct region){0};
-    if (window->directory)
-        return directory_find(window->directory, rank, byte, &split->region);
-    direct_find_place(window->direct, rank, byte, &split->region);
-    return 0;
+    return fail(MPI_ERR_RMA_RANGE,
+                "target_disp: %lld items at address %#llx reach outside the device memory that "
+                "rank %d has attached there; check the address, the count and the datatype",
+                (long long)target->count, (unsigned long long)target->displacement, target->rank);
+}
+
+/* Data that lies in a region's allocation, or runs on from it, is not host memory. */
+static bool touches_allocation(const struct region *region, struct byte_range part)
+{
+    struct byte_range around = {part.first - 1, part.bytes + 2};
+    return byte_range_overlap(region->allocation, around).bytes != 0;
 }
 
 static int cut_at_region(const struct relocation *relocation, size_t packed,
                          struct byte_range *part)
 {
     struct split *split = relocation->user;
-    const struct region *region = &split->region;
+    const struct rma_target *target = &split->access->target;
     (void)packed;
-    if (!relocation_reach(relocation, *part, region->address, region->bytes))
-        TRY(find_region(split, part->first));
-    part->bytes = relocation_reach(relocation, *part, region->address, region->bytes);
-    return part->bytes ? 0 : region_refuse(&split->access->target);
+    if (!relocation_reach(relocation, *part, split->region.range)) {
+        struct region next;
+        TRY(window_find_region(split->window, target->rank,
+                               byte_range_from(split->range, part->first), &next));
+        if (!touches_allocation(&next, *part))
+            return touches_allocation(&split->region, *part) ? refuse(target) : 0;
+        split->region = next;
+    }
+    part->bytes = relocation_reach(relocation, *part, split->region.range);
+    return part->bytes ? 0 : refuse(target);
 }
 
 static int find_element(const struct split *split, struct datatype *type, struct datatype **element)
@@ -76,7 +86,9 @@ static int list_target(struct split *split, struct datatype *type)
     const struct rma_target *target = &split->access->target;
     TRY(find_element(split, type, &split->element));
     if (!split->element)
-        return region_refuse(target);
+        return fail(MPI_ERR_TYPE, "target_datatype: it mixes predefined types; accumulate each "
+                                  "type with a call of its own");
+    TRY(elements_locate(type, target->count, target->displacement, &split->range));
     split->target_bytes = (size_t)target->count * type->size;
     return relocation_list(&(struct relocation){.type = type,
                                                 .count = target->count,
@@ -272,9 +284,6 @@ int split_access(const struct window *window, const struct origin *origin,
     struct split split = {.window = window, .access = access};
     TRY(operands_rehearse(access, MPI_PROC_NULL));
     int error = list_sides(&split);
-    /* Only regions that overlap lead to this, and the one piece would come back here. */
-    if (!error && split.sides[TARGET_SIDE].blocks.count == 1)
-        error = region_refuse(&access->target);
     if (!error)
         error = (access->has_request ? start_with_request : start_pieces)(&split, origin, start);
     for (int side = 0; side < SIDES; side++)

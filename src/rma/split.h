@@ -1,4 +1,5 @@
-/* Makes several accesses of one that spans attached regions, where no one call can serve it. */
+/* Makes several accesses of one that reaches attached device memory, where no one call can serve
+ * it. */
 #ifndef GPUMPI_RMA_SPLIT_H
 #define GPUMPI_RMA_SPLIT_H
 
@@ -6,8 +7,9 @@
 
 typedef int split_start(const struct origin *origin, const struct rma_access *piece);
 
-/* Starts pieces that each lie in one region, and are contiguous in every buffer. None is started if
- * some of the target is not attached. A request completes when all of them have. */
+/* Starts pieces that are contiguous in every buffer, and each lie in host memory or in regions that
+ * adjoin. None is started if the target has device memory that is not attached. A request completes
+ * when all of them have. */
 int split_access(const struct window *window, const struct origin *origin,
                  const struct rma_access *access, split_start *start);
 

@@ -320,17 +320,15 @@ static int place_result(struct staged_access *record, bool *placed)
     TRY(view_await_user_work(view));
     TRY(exposure_publish_range(window->exposure, range));
     enum rma_verb verb = record->access.verb;
-    if (region_holds(&shadowed, range) && result->fetched % size == 0) {
-        *placed = true;
+    *placed = true;
+    if (byte_range_holds(shadowed.range, range) && result->fetched % size == 0) {
         buffer->at = (void *)region_redirect(&shadowed, (MPI_Aint)view->base);
         buffer->count = count;
-    } else if (verb == RMA_GET || verb == RMA_GET_ACCUMULATE) {
-        *placed = true;
-        TRY(operand_lay_out(result, verb, buffer));
-        TRY(take_image(record, RMA_RESULT));
-        TRY(operand_split_result(result, verb, window->exposure, buffer));
+        return 0;
     }
-    return 0;
+    TRY(operand_lay_out(result, verb, buffer));
+    TRY(take_image(record, RMA_RESULT));
+    return operand_split_result(result, verb, window->exposure, buffer);
 }
 
 /* Decides what replaces one device buffer of the record's access. */

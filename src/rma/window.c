@@ -68,6 +68,23 @@ void window_adopt(struct window *window)
     exposure_enlist(window->exposure);
 }
 
+bool window_may_have_regions(const struct window *window, int rank)
+{
+    if (rank < 0 || rank >= window->size)
+        return false;
+    return window->directory ? directory_is_in_use(window->directory)
+                             : direct_has_regions(window->direct, rank);
+}
+
+int window_find_region(const struct window *window, int rank, struct byte_range range,
+                       struct region *region)
+{
+    if (window->directory)
+        return directory_find(window->directory, rank, range, region);
+    *region = direct_find_region(window->direct, rank, range);
+    return 0;
+}
+
 int window_classify(const struct origin *origin, const void *base, MPI_Aint size, struct view *view,
                     bool *on_device)
 {

@@ -59,6 +59,13 @@ static inline bool window_is_dynamic(const struct window *window)
     return window->directory || direct_is_dynamic(window->direct);
 }
 
+/* False if the rank, which may be invalid, has certainly attached no device memory. */
+bool window_may_have_regions(const struct window *window, int rank);
+
+/* Otherwise: region_find among that rank's regions. It may wait for the host MPI to reach it. */
+int window_find_region(const struct window *window, int rank, struct byte_range range,
+                       struct region *region);
+
 /* Applies the policy to memory that is to be exposed. `*on_device` says that the host MPI cannot be
  * given it. The view is left open for that, and for managed memory. */
 int window_classify(const struct origin *origin, const void *base, MPI_Aint size, struct view *view,

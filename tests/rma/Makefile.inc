@@ -17,6 +17,9 @@ tests_rma_failures_SOURCES = tests/rma/failures.c $(RMA_FIXTURE)
 check_PROGRAMS += tests/rma/flavors
 tests_rma_flavors_SOURCES = tests/rma/flavors.c $(RMA_FIXTURE)
 
+check_PROGRAMS += tests/rma/pieces
+tests_rma_pieces_SOURCES = tests/rma/pieces.c $(RMA_FIXTURE)
+
 check_LTLIBRARIES += tests/rma/refusing_host.la
 tests_rma_refusing_host_la_SOURCES = tests/rma/refusing_host.c tests/rma/refusing_host.h
 tests_rma_refusing_host_la_LDFLAGS = $(TEST_PRELOAD_LDFLAGS)

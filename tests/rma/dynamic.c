@@ -3,21 +3,6 @@
 
 #include "fixture.h"
 
-static MPI_Win dynamic_window(void)
-{
-    MPI_Win win;
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    return win;
-}
-
-/* Gives the next rank's value. It is no barrier, so it refreshes no shadow. */
-static MPI_Aint from_next(MPI_Aint own)
-{
-    MPI_Sendrecv_replace(&own, 1, MPI_AINT, previous_rank(), 0, next_rank(), 0, MPI_COMM_WORLD,
-                         MPI_STATUS_IGNORE);
-    return own;
-}
-
 static void check_attached(MPI_Win win, enum mem_kind kind)
 {
     struct buffer memory = buffer_new(kind, 70000);
@@ -32,10 +17,13 @@ static void check_attached(MPI_Win win, enum mem_kind kind)
     buffer_free(&memory);
 }
 
+/* It gets no shadow, so the window keeps the host MPI's memory model. */
 static void managed_memory_can_be_attached(void)
 {
     MPI_Win win = dynamic_window();
+    int model = *(int *)attribute(win, MPI_WIN_MODEL);
     check_attached(win, MEM_MANAGED);
+    EXPECT_EQ(*(int *)attribute(win, MPI_WIN_MODEL), model);
     MPI_Win_free(&win);
 }
 
@@ -57,7 +45,7 @@ static void device_and_host_memory_can_be_attached_in_turn(void)
 static void many_regions_can_be_attached(void)
 {
     enum {
-        REGIONS = 600
+        REGIONS = 1100
     };
     if (test_skip_if_bare())
         return;
@@ -248,22 +236,30 @@ static void host_memory_can_take_the_address_of_a_region(void)
     MPI_Win_free(&win);
 }
 
-/* Across nodes, only so many of them can have device memory. */
-static void windows_past_the_limit_take_host_memory(void)
+/* All are open at once, and each has a region of its own. */
+static void many_windows_take_device_memory(void)
 {
     enum {
-        WINDOWS = 65
+        WINDOWS = 70
     };
     MPI_Win wins[WINDOWS];
-    struct buffer memory = buffer_new(MEM_DEVICE, 8);
-    for (int index = 0; index < WINDOWS; index++)
+    int cells[WINDOWS] = {0};
+    struct buffer memory = buffer_from(MEM_DEVICE, cells, sizeof cells);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    for (int index = 0; index < WINDOWS; index++) {
         wins[index] = dynamic_window();
-    MPI_Win_set_errhandler(wins[WINDOWS - 1], MPI_ERRORS_RETURN);
-    if (!test_is_bare())
-        EXPECT_CLASS(MPI_Win_attach(wins[WINDOWS - 1], memory.data, 8), MPI_ERR_RMA_ATTACH);
-    check_attached(wins[WINDOWS - 1], MEM_HOST);
-    for (int index = 0; index < WINDOWS; index++)
+        MPI_Win_attach(wins[index], buffer_at(&memory, index * sizeof(int)), sizeof(int));
+    }
+    (void)from_next(0);
+    for (int index = 0; index < WINDOWS; index++) {
+        cells[index] = index + 1;
+        MPI_Win_lock(MPI_LOCK_SHARED, next_rank(), 0, wins[index]);
+        MPI_Put(&cells[index], 1, MPI_INT, next_rank(), address + index * (MPI_Aint)sizeof(int), 1,
+                MPI_INT, wins[index]);
+        MPI_Win_unlock(next_rank(), wins[index]);
         MPI_Win_free(&wins[index]);
+    }
+    EXPECT_CONTENTS(&memory, cells);
     wins[0] = dynamic_window();
     check_attached(wins[0], MEM_DEVICE);
     MPI_Win_free(&wins[0]);
@@ -285,6 +281,60 @@ static void window_may_take_the_last_communicator(void)
     MPI_Win_free(&win);
     while (count)
         MPI_Comm_free(&taken[--count]);
+}
+
+/* Rank 0 is in no MPI call until its GPU shows the last update. The accesses have more bytes, and
+ * more blocks, than an owner copies at a time for an origin that cannot map its memory. */
+static void passive_target_may_compute(void)
+{
+    enum {
+        COUNT = 50000,
+        BLOCKS = 600
+    };
+    static int cells[COUNT], fetched[COUNT];
+    if (test_skip_if_bare())
+        return;
+    int places[BLOCKS], ones[BLOCKS], last = 0;
+    struct buffer memory = buffer_from(test_rank == 0 ? MEM_DEVICE : MEM_HOST, cells, sizeof cells);
+    MPI_Datatype scattered, spaced = strided(COUNT / 2, 2, MPI_INT);
+    for (int index = 0; index < BLOCKS; index++) {
+        places[index] = index * (index + 1) / 8 + index;
+        ones[index] = 1;
+    }
+    MPI_Type_create_indexed_block(BLOCKS, 1, places, MPI_INT, &scattered);
+    MPI_Type_commit(&scattered);
+    for (int index = 0; index < COUNT - 1; index++)
+        cells[index] = index;
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, memory.data, sizeof cells);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    if (test_rank == 1) {
+        MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
+        MPI_Accumulate(cells, COUNT, MPI_INT, 0, address, COUNT, MPI_INT, MPI_REPLACE, win);
+        MPI_Accumulate(ones, BLOCKS, MPI_INT, 0, address, 1, scattered, MPI_SUM, win);
+        MPI_Get_accumulate(NULL, 0, MPI_INT, fetched, COUNT / 2, MPI_INT, 0, address, 1, spaced,
+                           MPI_NO_OP, win);
+        MPI_Accumulate(ones, 1, MPI_INT, 0, address + (MPI_Aint)sizeof(int[COUNT - 1]), 1, MPI_INT,
+                       MPI_SUM, win);
+        MPI_Win_unlock_all(win);
+    }
+    for (; test_rank == 0 && !last; test_sleep(0.001))
+        buffer_read(&memory, sizeof(int[COUNT - 1]), &last, sizeof last);
+    MPI_Barrier(MPI_COMM_WORLD);
+    cells[COUNT - 1] = 1;
+    for (int index = 0; index < BLOCKS; index++)
+        cells[places[index]]++;
+    int wrong = 0;
+    for (size_t index = 0; index < COUNT / 2; index++)
+        wrong += fetched[index] != cells[2 * index];
+    if (test_rank == 0)
+        EXPECT_CONTENTS(&memory, cells);
+    else
+        EXPECT_EQ(wrong, 0);
+    MPI_Win_free(&win);
+    MPI_Type_free(&scattered);
+    MPI_Type_free(&spaced);
+    buffer_free(&memory);
 }
 
 /* Rank 1 never uses CUDA, in this case or before it. */
@@ -311,26 +361,6 @@ static void rank_without_cuda_reaches_attached_device_memory(void)
         cells[2] = value;
     }
     MPI_Win_detach(win, memory.data);
-    MPI_Win_free(&win);
-    buffer_free(&memory);
-}
-
-/* CUDA refuses rank 1 every mapping. */
-static void memory_attached_after_a_refusal_is_shadowed(void)
-{
-    if (test_skip_if_bare())
-        return;
-    struct buffer memory = buffer_new(MEM_DEVICE, 8);
-    MPI_Win win = dynamic_window();
-    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    MPI_Win_attach(win, memory.data, 8);
-    MPI_Aint address = from_next((MPI_Aint)memory.data);
-    epoch_open(EPOCH_LOCK, win);
-    if (test_rank == 1)
-        EXPECT_CLASS(MPI_Put("", 1, MPI_CHAR, next_rank(), address, 1, MPI_CHAR, win),
-                     MPI_ERR_RMA_ATTACH);
-    epoch_close(EPOCH_LOCK, win);
-    check_attached(win, MEM_DEVICE);
     MPI_Win_free(&win);
     buffer_free(&memory);
 }
@@ -394,165 +424,6 @@ static void check_accesses_across_regions(enum mem_kind kind, enum mem_kind own,
     buffer_free(&in);
 }
 
-/* Rank 0 reaches six cells of rank 1, from every other cell of its own buffers. */
-static void check_spaced_accesses(MPI_Win win, MPI_Aint address, enum mem_kind own)
-{
-    int values[] = {1, -1, 2, -1, 3, -1, 4, -1, 5, -1, 6}, found[6];
-    struct buffer out = buffer_from(own, values, sizeof values);
-    struct buffer in = buffer_from(own, values, sizeof values);
-    MPI_Datatype spaced = strided(6, 2, MPI_INT);
-    MPI_Request request;
-    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
-    MPI_Put(out.data, 1, spaced, 1, address, 6, MPI_INT, win);
-    MPI_Win_flush(1, win);
-    MPI_Accumulate(out.data, 1, spaced, 1, address, 6, MPI_INT, MPI_SUM, win);
-    MPI_Rget_accumulate(out.data, 1, spaced, in.data, 1, spaced, 1, address, 6, MPI_INT, MPI_SUM,
-                        win, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    EXPECT_CONTENTS(&in, ((int[]){2, -1, 4, -1, 6, -1, 8, -1, 10, -1, 12}));
-    MPI_Get_accumulate(NULL, 0, MPI_INT, found, 6, MPI_INT, 1, address, 6, MPI_INT, MPI_NO_OP, win);
-    MPI_Win_flush(1, win);
-    MPI_Get(in.data, 1, spaced, 1, address, 6, MPI_INT, win);
-    MPI_Win_unlock(1, win);
-    EXPECT_CONTENTS(&in, ((int[]){3, -1, 6, -1, 9, -1, 12, -1, 15, -1, 18}));
-    for (int index = 0; index < LENGTH(found); index++)
-        EXPECT_EQ(found[index], 3 * (index + 1));
-    MPI_Type_free(&spaced);
-    buffer_free(&out);
-    buffer_free(&in);
-}
-
-/* CUDA refuses rank 0 its first mapping, so the region that is attached after that has a shadow.
- * It is the third and fourth cells. */
-static MPI_Win window_with_mixed_regions(const struct buffer *memory, MPI_Aint address)
-{
-    MPI_Win win = dynamic_window();
-    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    MPI_Win_attach(win, memory->data, 8);
-    MPI_Win_attach(win, buffer_at(memory, 16), (MPI_Aint)memory->size - 16);
-    (void)from_next(0);
-    epoch_open(EPOCH_LOCK, win);
-    if (test_rank == 0)
-        EXPECT_CLASS(MPI_Put("", 1, MPI_CHAR, 1, address, 1, MPI_CHAR, win), MPI_ERR_RMA_ATTACH);
-    epoch_close(EPOCH_LOCK, win);
-    MPI_Win_set_errhandler(win, MPI_ERRORS_ARE_FATAL);
-    MPI_Win_attach(win, buffer_at(memory, 8), 8);
-    MPI_Barrier(MPI_COMM_WORLD);
-    return win;
-}
-
-static void access_may_span_mapped_and_shadowed_regions(void)
-{
-    if (test_skip_if_bare())
-        return;
-    struct buffer memory = buffer_from(MEM_DEVICE, (int[6]){0}, sizeof(int[6]));
-    MPI_Aint address = from_next((MPI_Aint)memory.data);
-    MPI_Win win = window_with_mixed_regions(&memory, address);
-    if (test_rank == 0) {
-        check_spaced_accesses(win, address, MEM_HOST);
-        check_spaced_accesses(win, address, MEM_DEVICE);
-        int ends[] = {7, 8};
-        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
-        MPI_Put(ends, 2, MPI_INT, 1, address + 4, 2, MPI_INT, win);
-        MPI_Win_unlock(1, win);
-    }
-    MPI_Barrier(MPI_COMM_WORLD);
-    if (test_rank == 1)
-        EXPECT_CONTENTS(&memory, ((int[]){3, 7, 8, 12, 15, 18}));
-    MPI_Win_free(&win);
-    buffer_free(&memory);
-}
-
-/* Each access reaches four cells of rank 1. The last two overlap, and MPI orders them. */
-static void check_requests_on_a_held_gpu(MPI_Win win, MPI_Aint address)
-{
-    struct buffer out = buffer_from(MEM_DEVICE, (int[]){1, 2, 3, 4}, sizeof(int[4]));
-    struct buffer in = buffer_new(MEM_DEVICE, out.size);
-    static const int expected[][4] = {{1, 2, 3, 4}, {2, 4, 6, 8}};
-    for (int step = 0; step < 3; step++) {
-        test_context("step %d", step);
-        MPI_Request request, freed;
-        int done;
-        struct hold *hold = stream_hold(0, 10);
-        if (step == 0) {
-            MPI_Rput(out.data, 4, MPI_INT, 1, address, 4, MPI_INT, win, &request);
-        } else if (step == 1) {
-            MPI_Rget(in.data, 4, MPI_INT, 1, address, 4, MPI_INT, win, &request);
-        } else {
-            MPI_Raccumulate(out.data, 4, MPI_INT, 1, address, 4, MPI_INT, MPI_SUM, win, &freed);
-            MPI_Request_free(&freed);
-            MPI_Rget_accumulate(out.data, 4, MPI_INT, in.data, 4, MPI_INT, 1, address, 4, MPI_INT,
-                                MPI_SUM, win, &request);
-        }
-        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
-        EXPECT(!done);
-        EXPECT(stream_release(hold));
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-        if (step > 0)
-            EXPECT_CONTENTS(&in, expected[step - 1]);
-        MPI_Win_flush(1, win);
-    }
-    buffer_free(&out);
-    buffer_free(&in);
-}
-
-/* The last access has more pieces than may be unfinished at once. */
-static void request_in_pieces_starts_on_a_held_gpu(void)
-{
-    if (test_skip_if_bare())
-        return;
-    static int cells[17000], found[LENGTH(cells)][2];
-    for (int index = 0; index < LENGTH(cells); index++)
-        cells[index] = 3 * (index + 1);
-    struct buffer memory = buffer_from(MEM_DEVICE, cells, sizeof cells);
-    buffer_write(&memory, 0, (int[4]){0}, sizeof(int[4]));
-    MPI_Aint address = from_next((MPI_Aint)memory.data);
-    MPI_Win win = window_with_mixed_regions(&memory, address);
-    if (test_rank == 0) {
-        MPI_Datatype spaced = strided(LENGTH(cells), 2, MPI_INT);
-        MPI_Request request;
-        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
-        check_requests_on_a_held_gpu(win, address);
-        MPI_Rget(found, 1, spaced, 1, address, LENGTH(cells), MPI_INT, win, &request);
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-        int wrong = 0;
-        for (int index = 0; index < LENGTH(cells); index++)
-            wrong += found[index][0] != cells[index];
-        EXPECT_EQ(wrong, 0);
-        MPI_Win_unlock(1, win);
-        MPI_Type_free(&spaced);
-    }
-    MPI_Win_free(&win);
-    buffer_free(&memory);
-}
-
-/* Rank 0's downloads fail. The shadowed piece needs one after it has started. A small mapped piece
- * needs one to start, so the second call fails itself. */
-static void error_of_a_piece_goes_to_the_request(void)
-{
-    if (test_skip_if_bare())
-        return;
-    struct buffer memory = buffer_new(test_rank == 0 ? MEM_HOST : MEM_DEVICE, 1 << 20);
-    MPI_Aint address = from_next((MPI_Aint)memory.data);
-    MPI_Win win = window_with_mixed_regions(&memory, address);
-    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    if (test_rank == 0) {
-        void *own;
-        int bytes = (int)memory.size - 8;
-        MPI_Request request = MPI_REQUEST_NULL;
-        CUDA_OK(cudaMalloc(&own, memory.size));
-        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
-        EXPECT_EQ(MPI_Rput(own, bytes, MPI_BYTE, 1, address + 8, bytes, MPI_BYTE, win, &request),
-                  MPI_SUCCESS);
-        EXPECT(MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
-        EXPECT(MPI_Rput(own, 4, MPI_INT, 1, address, 4, MPI_INT, win, &request) != MPI_SUCCESS);
-        EXPECT_EQ(MPI_Win_unlock(1, win), MPI_SUCCESS);
-        CUDA_OK(cudaFree(own));
-    }
-    MPI_Win_free(&win);
-    buffer_free(&memory);
-}
-
 /* Each region holds one pair, whose data has a gap. */
 static void check_pairs_across_regions(enum mem_kind kind)
 {
@@ -608,6 +479,35 @@ static void access_may_span_regions_of_one_array(void)
         for_each_route(check_pairs_across_regions);
 }
 
+/* The middle number has four bytes in each region, and its sums carry from one to the other. */
+static void check_number_across_regions(enum mem_kind kind)
+{
+    int64_t cells[] = {1, UINT32_MAX, 3}, ones[] = {1, 1, 1}, old = 0, swapped = 0;
+    int64_t sum = cells[1] + 2, last = -5;
+    struct buffer memory = buffer_from(kind, cells, sizeof cells);
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, buffer_at(&memory, 12), 12);
+    MPI_Win_attach(win, memory.data, 12);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    epoch_open(EPOCH_LOCK, win);
+    MPI_Accumulate(ones, 3, MPI_INT64_T, next_rank(), address, 3, MPI_INT64_T, MPI_SUM, win);
+    MPI_Fetch_and_op(ones, &old, MPI_INT64_T, next_rank(), address + 8, MPI_SUM, win);
+    MPI_Win_flush(next_rank(), win);
+    MPI_Compare_and_swap(&last, &sum, &swapped, MPI_INT64_T, next_rank(), address + 8, win);
+    epoch_close(EPOCH_LOCK, win);
+    EXPECT_EQ(old, sum - 1);
+    EXPECT_EQ(swapped, sum);
+    EXPECT_CONTENTS(&memory, ((int64_t[]){2, last, 4}));
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+static void number_may_lie_across_regions(void)
+{
+    check_number_across_regions(MEM_HOST);
+    for_each_route(check_number_across_regions);
+}
+
 /* Of the five cells of the result, the middle one is not attached. The previous rank reads the two
  * regions in the epoch that the second fence opens. */
 static void result_across_own_regions_is_there_after_the_fence(void)
@@ -655,15 +555,12 @@ TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
           TEST_CASE(each_access_finds_its_region), TEST_CASE(regions_come_and_go_within_an_epoch),
           TEST_CASE(result_in_own_region_is_there_after_the_fence),
           TEST_CASE(result_across_own_regions_is_there_after_the_fence),
-          TEST_CASE(access_may_span_regions_of_one_array),
+          TEST_CASE(access_may_span_regions_of_one_array), TEST_CASE(number_may_lie_across_regions),
           TEST_CASE(access_past_a_shadowed_region_is_refused),
+          TEST_CASE_BY_NAME(passive_target_may_compute),
           TEST_CASE_BY_NAME(rank_without_cuda_reaches_attached_device_memory),
-          TEST_CASE_BY_NAME(memory_attached_after_a_refusal_is_shadowed),
-          TEST_CASE_BY_NAME(access_may_span_mapped_and_shadowed_regions),
-          TEST_CASE_BY_NAME(request_in_pieces_starts_on_a_held_gpu),
-          TEST_CASE_BY_NAME(error_of_a_piece_goes_to_the_request),
           TEST_CASE_BY_NAME(window_may_take_the_last_communicator),
           TEST_CASE_BY_NAME(host_memory_can_take_the_address_of_a_region),
-          TEST_CASE_BY_NAME(windows_past_the_limit_take_host_memory),
+          TEST_CASE_BY_NAME(many_windows_take_device_memory),
           TEST_CASE_BY_NAME(window_of_host_memory_may_be_left_to_finalize),
           TEST_CASE_BY_NAME(attach_where_ranks_may_lack_gpumpi))

@@ -93,6 +93,41 @@ static void deferred_put_fails_the_call_that_completes_it(void)
     exposed_free(&exposed);
 }
 
+static int handler_calls, handled_code;
+
+static void note_error(MPI_Win *win, int *code, ...)
+{
+    handler_calls += *win != MPI_WIN_NULL;
+    handled_code = *code;
+}
+
+/* With the faulty rank's uploads made to fail. Only freeing the window would bring it the put. */
+static void error_of_freeing_goes_to_the_handler_of_the_window(void)
+{
+    char out[BYTES] = {1};
+    void *memory;
+    MPI_Win win;
+    MPI_Errhandler handler;
+    cudaStream_t stream = 0;
+    CUDA_OK(cudaMallocAsync(&memory, BYTES, stream));
+    MPI_Win_create(memory, BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_create_errhandler(note_error, &handler);
+    MPI_Win_set_errhandler(win, handler);
+    MPI_Errhandler_free(&handler);
+    (void)from_next(0);
+    if (test_rank != FAULTY) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, FAULTY, 0, win);
+        MPI_Put(out, BYTES, MPI_BYTE, FAULTY, 0, BYTES, MPI_BYTE, win);
+        MPI_Win_unlock(FAULTY, win);
+    }
+    int code = MPI_Win_free(&win);
+    EXPECT_ONLY_FAULTY_FAILS(code);
+    EXPECT_EQ(handler_calls, test_rank == FAULTY);
+    EXPECT_EQ(handled_code, code);
+    EXPECT(win == MPI_WIN_NULL);
+    CUDA_OK(cudaFreeAsync(memory, stream));
+}
+
 /* Each barrier waits for the GPU, which takes the faulty rank past its last good wait. */
 static void wear_out_the_gpu(void)
 {
@@ -183,4 +218,5 @@ TEST_MAIN(TEST_CASE(creation_fails_on_every_rank),
           TEST_CASE_BY_NAME(creation_leaves_an_empty_window_to_free),
           TEST_CASE_BY_NAME(creation_without_a_shadow_fails_on_every_rank),
           TEST_CASE_BY_NAME(deferred_put_fails_the_call_that_completes_it),
+          TEST_CASE_BY_NAME(error_of_freeing_goes_to_the_handler_of_the_window),
           TEST_CASE_BY_NAME(synchronisation_goes_on_after_a_gpu_fault))

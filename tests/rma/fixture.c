@@ -15,6 +15,20 @@ void exposed_free(struct exposed *exposed)
     buffer_free(&exposed->memory);
 }
 
+MPI_Win dynamic_window(void)
+{
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    return win;
+}
+
+MPI_Aint from_next(MPI_Aint own)
+{
+    MPI_Sendrecv_replace(&own, 1, MPI_AINT, previous_rank(), 0, next_rank(), 0, MPI_COMM_WORLD,
+                         MPI_STATUS_IGNORE);
+    return own;
+}
+
 enum mem_kind mix_kind(enum mix mix)
 {
     if (mix == MIX_POOL)

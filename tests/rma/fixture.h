@@ -13,6 +13,11 @@ struct exposed {
 struct exposed exposed_new(enum mem_kind kind, const void *contents, size_t size, int disp_unit);
 void exposed_free(struct exposed *exposed);
 
+MPI_Win dynamic_window(void);
+
+/* Gives the next rank's value. It is no barrier, so it refreshes no shadow. */
+MPI_Aint from_next(MPI_Aint own);
+
 /* What the ranks of a window expose. */
 enum mix {
     MIX_DEVICE,

@@ -208,7 +208,53 @@ static void window_may_be_left_to_finalize(void)
     EXPECT_CONTENTS(&exposed.memory, "x");
 }
 
-TEST_MAIN(TEST_CASE_BY_NAME(window_may_be_left_to_finalize),
+/* Only the middle number and half of each of the others is exposed. The rank fetches the middle one
+ * of the next rank over those, where the previous rank reads it in the epoch after. */
+static void check_results_across_edges(bool dynamic)
+{
+    int64_t own = (int64_t)(test_rank + 1) * 0x100000001, next = 0x100000001 * (next_rank() + 1LL);
+    int32_t halves[2] = {0};
+    struct buffer memory = buffer_from(MEM_POOL, (int64_t[]){-1, own, -1}, sizeof(int64_t[3]));
+    MPI_Aint base = 0;
+    MPI_Win win;
+    if (dynamic) {
+        win = dynamic_window();
+        MPI_Win_attach(win, buffer_at(&memory, 4), 16);
+        base = from_next((MPI_Aint)buffer_at(&memory, 4));
+    } else {
+        MPI_Win_create(buffer_at(&memory, 4), 16, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    }
+    MPI_Win_fence(0, win);
+    MPI_Fetch_and_op(NULL, memory.data, MPI_INT64_T, next_rank(), base + 4, MPI_NO_OP, win);
+    MPI_Get_accumulate(NULL, 0, MPI_INT64_T, buffer_at(&memory, 16), 1, MPI_INT64_T, next_rank(),
+                       base + 4, 1, MPI_INT64_T, MPI_NO_OP, win);
+    MPI_Win_fence(0, win);
+    MPI_Get(&halves[0], 1, MPI_INT32_T, next_rank(), base, 1, MPI_INT32_T, win);
+    MPI_Get(&halves[1], 1, MPI_INT32_T, next_rank(), base + 12, 1, MPI_INT32_T, win);
+    /* A host that serves them in the target's calls can now do so before the next fence. */
+    for (int turn = 0; turn < 3; turn++)
+        (void)from_next(0);
+    MPI_Win_fence(0, win);
+    for (int half = 0; half < LENGTH(halves); half++)
+        EXPECT_EQ(halves[half], (test_rank + 2) % test_ranks + 1);
+    EXPECT_CONTENTS(&memory, ((int64_t[]){next, own, next}));
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+static void result_across_the_edge_of_a_window_is_there_after_the_fence(void)
+{
+    check_results_across_edges(false);
+}
+
+static void result_across_the_edge_of_a_region_is_there_after_the_fence(void)
+{
+    check_results_across_edges(true);
+}
+
+TEST_MAIN(TEST_CASE(result_across_the_edge_of_a_window_is_there_after_the_fence),
+          TEST_CASE(result_across_the_edge_of_a_region_is_there_after_the_fence),
+          TEST_CASE_BY_NAME(window_may_be_left_to_finalize),
           TEST_CASE_BY_NAME(idle_window_is_not_downloaded), TEST_CASE(every_store_is_published),
           TEST_CASE(store_that_undoes_a_put_is_published),
           TEST_CASE(put_of_the_published_value_overwrites_a_store),

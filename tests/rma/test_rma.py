@@ -20,21 +20,18 @@ run("dynamic", smoke=True)
 run("dynamic", ranks=3, cases="one_lock*,result*")
 run("dynamic", nodes="aab", cases="-device_and_host*,-many*", smoke=True)
 run("dynamic", GPUMPI_STAGING="auto,rma=pipeline", cases="every_kind*,each*,regions*")
-run("dynamic", nodes="ab", cases="windows_past_the_limit_take_host_memory")
+run("dynamic", nodes="ab", cases="many_windows_take_device_memory,many_regions*")
 run("dynamic", GPUMPI_STAGING="auto,rma=pipeline", only="sim",
     cases="host_memory_can_take_the_address_of_a_region")
 run("dynamic", GPUMPI_STAGING="auto,rma=pipeline", mpi="mpich",
     cases="window_may_take_the_last_communicator")
-run("dynamic", cases="rank_without_cuda_reaches_attached_device_memory",
+WITHOUT_CUDA = "rank_without_cuda_reaches_attached_device_memory,passive_target_may_compute"
+run("dynamic", cases=WITHOUT_CUDA,
     each=[{}, dict(CUDA_VISIBLE_DEVICES={1: "-1"}, GPUMPI_SIM_DEVICES={1: 0})])
-run("dynamic", cases="memory_attached_after_a_refusal_is_shadowed", only="sim",
+run("dynamic", cases=WITHOUT_CUDA, only="sim",
+    GPUMPI_SIM_FAIL=[{1: "cuDevicePrimaryCtxRetain:all"}, {1: "cuIpcOpenMemHandle:all"}])
+run("dynamic", cases="number*,access_may_span*,many*,one_lock*,regions*", only="sim",
     GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
-run("dynamic", cases="access_may_span_mapped_and_shadowed_regions", only="sim",
-    GPUMPI_SIM_FAIL={0: "cuIpcOpenMemHandle:1"})
-run("dynamic", cases="request_in_pieces_starts_on_a_held_gpu", only="sim",
-    GPUMPI_SIM_FAIL={0: "cuIpcOpenMemHandle:1"})
-run("dynamic", cases="error_of_a_piece_goes_to_the_request", only="sim",
-    GPUMPI_SIM_FAIL={0: "cuIpcOpenMemHandle:1,cuMemcpyDtoHAsync:all"}, output="rank 0: MPI_Rput")
 run("dynamic", nodes="ab", cases="window_of_host_memory_may_be_left_to_finalize")
 run("dynamic", GPUMPI_STAGING="whole", cases="attach_where_ranks_may_lack_gpumpi",
     fatal="MPI_Win_attach.*base.*MPI_Win_create")
@@ -46,17 +43,23 @@ run("failures", cases="creation_without_a_shadow_fails_on_every_rank", only="sim
     GPUMPI_SIM_FAIL={1: "cuMemcpyDtoHAsync:all"})
 run("failures", cases="synchronisation_goes_on_after_a_gpu_fault", only="sim",
     GPUMPI_SIM_FAIL={1: "cuEventRecord:20+,cuStreamSynchronize:5+,cuStreamBatchMemOp:all"})
+run("failures", cases="error_of_freeing_goes_to_the_handler_of_the_window", only="sim",
+    GPUMPI_STAGING=["auto", "whole"], output="rank 1: MPI_Win_free",
+    GPUMPI_SIM_FAIL={1: "cuMemcpyHtoDAsync:all,cuMemcpy2DAsync:all,cuStreamBatchMemOp:all"})
 run("failures", cases="deferred_put_fails_the_call_that_completes_it", only="sim",
     GPUMPI_SIM_FAIL={1: "cuMemcpyDtoHAsync:all"}, output="rank 1: MPI_Put")
 run("flavors", smoke=True)
 run("flavors", ranks=3, cases="shared*")
 run("flavors", nodes="ab", cases="managed*,allocated*")
 run("host_refusals", nodes="ab")
+run("pieces", nodes=["aa", "ab"])
+run("pieces", cases="error_of_a_piece_goes_to_the_request", only="sim",
+    GPUMPI_SIM_FAIL={0: "cuMemcpyDtoHAsync:all"}, output="rank 0: MPI_Rput")
 run("shadow", smoke=True)
-run("shadow", nodes="aab", cases="put_of*,scattered*")
+run("shadow", nodes="aab", cases="put_of*,scattered*,result*")
 run("shadow", cases="window_may_be_left_to_finalize")
 run("shadow", only="sim", cases="idle_window_is_not_downloaded")
-run("shadow", cases="every*,store*",
+run("shadow", cases="every*,store*,*edge_of_a_window*",
     each=[dict(GPUMPI_KERNELS="off"), dict(GPUMPI_STAGING="whole")])
 run("threads")
 run("threads", nodes="ab", cases="threads_attach*")

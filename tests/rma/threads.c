@@ -11,6 +11,7 @@ enum {
 struct worker {
     pthread_t thread;
     MPI_Win win;
+    MPI_Comm comm;
     int index;
     struct buffer words; /* the constant 1, then a result */
 };
@@ -153,7 +154,48 @@ static void threads_attach_shadowed_regions_at_once(void)
         buffer_free(&workers[i].words);
 }
 
-TEST_MAIN_THREADED(TEST_CASE(threads_attach_shadowed_regions_at_once),
+/* The windows have one group, so across nodes they share what gpumpi makes and frees for that. */
+static void *make_use_and_free_windows(void *argument)
+{
+    struct worker *worker = argument;
+    MPI_Aint address = (MPI_Aint)worker->words.data;
+    MPI_Sendrecv_replace(&address, 1, MPI_AINT, previous_rank(), 0, next_rank(), 0, worker->comm,
+                         MPI_STATUS_IGNORE);
+    for (int turn = 0; turn < TURNS / 3; turn++) {
+        MPI_Win_create_dynamic(MPI_INFO_NULL, worker->comm, &worker->win);
+        MPI_Win_attach(worker->win, worker->words.data, sizeof(int));
+        MPI_Barrier(worker->comm);
+        MPI_Win_lock(MPI_LOCK_SHARED, next_rank(), 0, worker->win);
+        MPI_Put(&turn, 1, MPI_INT, next_rank(), address, 1, MPI_INT, worker->win);
+        MPI_Win_unlock(next_rank(), worker->win);
+        MPI_Win_free(&worker->win);
+        EXPECT_CONTENTS(&worker->words, &turn);
+    }
+    return NULL;
+}
+
+static void threads_attach_to_windows_of_their_own(void)
+{
+    if (skip_without_threaded_windows())
+        return;
+    struct worker workers[THREADS];
+    for (int i = 0; i < THREADS; i++) {
+        workers[i] = (struct worker){.words = buffer_new(MEM_POOL, sizeof(int))};
+        MPI_Comm_dup(MPI_COMM_WORLD, &workers[i].comm);
+    }
+    for (int i = 0; i < THREADS; i++)
+        EXPECT_EQ(pthread_create(&workers[i].thread, NULL, make_use_and_free_windows, &workers[i]),
+                  0);
+    for (int i = 0; i < THREADS; i++)
+        pthread_join(workers[i].thread, NULL);
+    for (int i = 0; i < THREADS; i++) {
+        MPI_Comm_free(&workers[i].comm);
+        buffer_free(&workers[i].words);
+    }
+}
+
+TEST_MAIN_THREADED(TEST_CASE(threads_attach_to_windows_of_their_own),
+                   TEST_CASE(threads_attach_shadowed_regions_at_once),
                    TEST_CASE(two_threads_flush_one_deferred_put),
                    TEST_CASE(each_threads_flush_delivers_its_result),
                    TEST_CASE_BY_NAME(own_update_is_seen_though_another_thread_flushed_first))
