@@ -84,8 +84,7 @@ int p2p_request_view(const struct p2p_request *p2p, struct view *view, struct ma
 
 int p2p_request_launch(struct p2p_request *p2p, int (*start)(struct request *), MPI_Request *handle)
 {
-    int error = handle ? request_lend_handle(&p2p->request)
-                       : fail(MPI_ERR_ARG, "request: is a null pointer");
+    int error = request_lend_handle(&p2p->request);
     if (!error && (error = start(&p2p->request)))
         request_untrack(&p2p->request);
     if (error)

@@ -239,8 +239,8 @@ static inline bool is_plain(const struct p2p_args *args)
 
 int p2p_irecv(const struct origin *origin, const struct p2p_args *args, MPI_Request *request)
 {
-    return is_plain(args) ? host_irecv(args, args->type, request)
-                          : irecv_any(origin, args, request);
+    return is_plain(args) || !request ? host_irecv(args, args->type, request)
+                                      : irecv_any(origin, args, request);
 }
 
 /* With threads, another could move the message to the unexpected queue while this one is in the
@@ -411,6 +411,8 @@ static int start_matched(const struct origin *origin, const struct p2p_args *arg
 int p2p_imrecv(const struct origin *origin, void *buffer, MPI_Count count, MPI_Datatype type,
                MPI_Message *message, MPI_Request *request)
 {
+    if (!request)
+        return HOST_LARGE(Imrecv)(buffer, (host_count)count, type, message, request);
     bool leave;
     bool real = message && *message != MPI_MESSAGE_NO_PROC && *message != MPI_MESSAGE_NULL;
     struct p2p_args args = {buffer,      count,   type, real ? MPI_ANY_SOURCE : MPI_PROC_NULL,

@@ -119,7 +119,7 @@ static __attribute__((noinline)) int isend(const struct origin *origin, enum sen
 int p2p_isend(const struct origin *origin, enum send_mode mode, const struct p2p_args *args,
               MPI_Request *request)
 {
-    if (is_plain(args))
+    if (is_plain(args) || !request)
         return outbound_post_in_host(mode, args, request);
     return error_raise(origin, isend(origin, mode, args, request));
 }

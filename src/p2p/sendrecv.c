@@ -82,6 +82,15 @@ static int fill_half(struct p2p_request *half, const struct origin *origin,
     return p2p_request_fill(half, origin, &half_kind, &own);
 }
 
+/* A send cannot be called back, so the host MPI must find a fault in the receive before it starts.
+ */
+static int check_receive(const struct p2p_args *receive)
+{
+    int found;
+    TRY(receive_from_nobody(receive, MPI_STATUS_IGNORE));
+    return host.Iprobe(receive->peer, receive->tag, receive->comm, &found, MPI_STATUS_IGNORE);
+}
+
 static int start_halves(struct sendrecv *exchange, const struct p2p_args *send,
                         const struct p2p_args *receive, bool replace)
 {
@@ -99,6 +108,7 @@ static int start_exchange(const struct origin *origin, const struct p2p_args *se
 {
     struct p2p_request *p2p;
     struct origin raised_on = truncation_origin_of_request(origin);
+    TRY(check_receive(receive));
     TRY(p2p_request_create(&p2p, &raised_on, &exchange_request_kind, receive));
     struct sendrecv *exchange = calloc(1, sizeof *exchange);
     int error = exchange ? request_lend_handle(&p2p->request) : fail_no_memory();
@@ -157,6 +167,7 @@ static int send_then_receive(const struct origin *origin, const struct p2p_args 
                              const struct p2p_args *receive, bool replace, MPI_Status *status)
 {
     struct p2p_request half;
+    TRY(check_receive(receive));
     int error = fill_half(&half, origin, send);
     half.needs_snapshot = half.is_blocking = replace;
     if (!error)
@@ -195,11 +206,12 @@ int p2p_isendrecv(const struct origin *origin, const struct p2p_args *send,
     bool leave;
     TRY(error_raise(origin, leave_both_to_host(origin, send, receive, &leave)));
 #ifdef HOST_HAS_Isendrecv
-    if (leave && !offers_in_use && replace)
+    bool is_hosts = !request || (leave && !offers_in_use);
+    if (is_hosts && replace)
         return HOST_LARGE(Isendrecv_replace)(send->buffer, (host_count)send->count, send->type,
                                              send->peer, send->tag, receive->peer, receive->tag,
                                              send->comm, request);
-    if (leave && !offers_in_use)
+    if (is_hosts)
         return HOST_LARGE(Isendrecv)(send->buffer, (host_count)send->count, send->type, send->peer,
                                      send->tag, receive->buffer, (host_count)receive->count,
                                      receive->type, receive->peer, receive->tag, send->comm,

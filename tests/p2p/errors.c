@@ -292,6 +292,49 @@ static void bad_arguments_give_the_hosts_error_classes(void)
     free_counting_comm(&comm);
 }
 
+static void null_request_gets_the_class_that_a_host_buffer_gets(void)
+{
+    char small[8];
+    int peer = 1 - test_rank;
+    MPI_Comm comm = counting_comm();
+    struct buffer buffer = buffer_new(MEM_DEVICE, SMALL);
+    int class = test_mpi_is("Open MPI") ? MPI_ERR_REQUEST : MPI_ERR_ARG;
+    handler_calls = 0;
+    EXPECT_CLASS(MPI_Isend(small, sizeof small, MPI_BYTE, peer, TAG, comm, NULL), class);
+    EXPECT_CLASS(MPI_Isend(BYTES(buffer), peer, TAG, comm, NULL), class);
+    EXPECT_CLASS(MPI_Irecv(BYTES(buffer), peer, TAG, comm, NULL), class);
+    EXPECT_HANDLER_CALLS(3);
+#if MPI_VERSION >= 4
+    EXPECT_CLASS(MPI_Isendrecv_replace(BYTES(buffer), peer, TAG, peer, TAG, comm, NULL), class);
+    EXPECT_HANDLER_CALLS(4);
+#endif
+    buffer_free(&buffer);
+    free_counting_comm(&comm);
+}
+
+static void exchange_with_a_bad_receive_sends_nothing(void)
+{
+    int peer = 1 - test_rank;
+    MPI_Status status;
+    MPI_Comm comm = counting_comm();
+    struct buffer out = buffer_new(MEM_DEVICE, TINY), in = buffer_new(MEM_DEVICE, TINY);
+    EXPECT_CLASS(MPI_Sendrecv_replace(BYTES(out), peer, TAG, test_ranks, TAG, comm, &status),
+                 MPI_ERR_RANK);
+    EXPECT_CLASS(
+        MPI_Sendrecv(BYTES(out), peer, TAG, in.data, -1, MPI_BYTE, peer, TAG, comm, &status),
+        MPI_ERR_COUNT);
+#if MPI_VERSION >= 4
+    MPI_Request request;
+    EXPECT_CLASS(MPI_Isendrecv(BYTES(out), peer, TAG, BYTES(in), peer, -5, comm, &request),
+                 MPI_ERR_TAG);
+#endif
+    MPI_Sendrecv(BYTES(out), peer, TAG + 1, BYTES(in), peer, MPI_ANY_TAG, comm, &status);
+    EXPECT_EQ(status.MPI_TAG, TAG + 1);
+    buffer_free(&out);
+    buffer_free(&in);
+    free_counting_comm(&comm);
+}
+
 static void forbidden_pointers_return_an_error(void)
 {
     MPI_Comm comm = counting_comm();
@@ -316,6 +359,8 @@ TEST_MAIN(TEST_CASE(truncation_on_the_device_is_reported_once_and_contained),
           TEST_CASE(truncation_on_the_host_is_reported_once_and_contained),
           TEST_CASE(blocking_truncation_goes_to_the_communicators_own_handler),
           TEST_CASE(bad_arguments_give_the_hosts_error_classes),
+          TEST_CASE(null_request_gets_the_class_that_a_host_buffer_gets),
+          TEST_CASE(exchange_with_a_bad_receive_sends_nothing),
           TEST_CASE_BY_NAME(tiny_device_buffer_gets_the_start_of_a_truncated_message),
           TEST_CASE(buffered_send_must_fit_the_attached_buffer),
           TEST_CASE(unreceived_buffered_sends_overflow_the_attached_buffer),
