@@ -43,6 +43,7 @@ static const struct {
     {QUIRK(dying_types_are_opaque), LINEAGE_OPEN_MPI, 0, EVER},
     {QUIRK(rget_completes_early), LINEAGE_MPICH | LINEAGE_UNKNOWN, 0, V(4, 1)},
     {QUIRK(fetching_accumulate_overruns), LINEAGE_OPEN_MPI, 0, V(5, 0)},
+    {QUIRK(file_collectives_reset_pointer), LINEAGE_MPICH, 0, EVER},
     {QUIRK(repeated_neighbours_misordered), LINEAGE_MPICH, 0, V(5, 0)},
     {QUIRK(repeated_neighbours_misordered), LINEAGE_UNKNOWN, 0, EVER},
     {QUIRK(nonblocking_grid_neighbours_misordered), LINEAGE_OPEN_MPI, 0, EVER},

@@ -32,6 +32,10 @@ struct quirks {
     bool rget_completes_early;
     /* An MPI_Get_accumulate whose target type has gaps writes outside the target's memory. */
     bool fetching_accumulate_overruns;
+    /* Advancing a nonblocking file collective sets the individual file pointer back, under no lock.
+     * A collective with an offset is the same to it as one without, so each rank may make either.
+     */
+    bool file_collectives_reset_pointer;
     /* A fence or a flush of all targets can return while a large Put still reads its buffer, or a
      * Get still fills it. The requests of Rput and Rget are reliable, and allowed in any epoch. */
     bool flush_returns_early;

@@ -1,6 +1,7 @@
 /* Chooses whether a file access goes in chunks or is staged whole. */
 #include "io/transfer.h"
 
+#include "core/quirks.h"
 #include "pipeline/progress.h"
 #include "staging/admit.h"
 
@@ -59,9 +60,60 @@ void io_independent(struct call *call, enum io_direction direction, struct buffe
 }
 
 void io_collective(struct call *call, enum io_direction direction, struct buffer_arg buffer,
-                   const MPI_Offset *offset)
+                   const MPI_Offset *offset, struct file_pointer **held)
 {
     serve_or_stage(call, direction, buffer, offset, true, NULL);
-    if (!call->served)
-        io_post_collectives(call->origin.file);
+    if (call->served)
+        return;
+    pointer_release(held);
+    io_post_collectives(call->origin.file);
+    *held = pointer_hold(call->origin.file);
+}
+
+/* Sets `*claimed` unless only the host MPI knows how far the data moves the pointer. */
+static int claim(const struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                 MPI_Offset *offset, bool *claimed)
+{
+    struct file_transfer probe = {.origin = call->origin,
+                                  .direction = direction,
+                                  .nonblocking = true,
+                                  .collective = true,
+                                  .in_place = true};
+    int error = view_open(&probe.view, buffer.name, *buffer.pointer, buffer.count, *buffer.type);
+    if (!error && probe.view.type)
+        error = file_transfer_can_serve(&probe, claimed);
+    if (!error && *claimed)
+        error = pointer_claim(call->origin.file, file_transfer_length(&probe), offset, NULL);
+    file_transfer_close(&probe);
+    return error;
+}
+
+static int call_with_offset(MPI_File file, MPI_Offset offset, enum io_direction direction,
+                            struct buffer_arg buffer, bool is_split, MPI_Status *status)
+{
+    void *at = *buffer.pointer;
+    host_count count = (host_count)buffer.count;
+    MPI_Datatype type = *buffer.type;
+    if (direction == IO_READ)
+        return is_split ? HOST_LARGE(File_read_at_all_begin)(file, offset, at, count, type)
+                        : HOST_LARGE(File_read_at_all)(file, offset, at, count, type, status);
+    return is_split ? HOST_LARGE(File_write_at_all_begin)(file, offset, at, count, type)
+                    : HOST_LARGE(File_write_at_all)(file, offset, at, count, type, status);
+}
+
+void io_at_pointer(struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                   struct file_pointer **held, bool is_split, MPI_Status *status)
+{
+    MPI_Offset offset = 0;
+    bool claimed = false;
+    if (*held && pointer_is_kept(*held) && quirks.file_collectives_reset_pointer)
+        call->error = claim(call, direction, buffer, &offset, &claimed);
+    if (claimed || (*held && !pointer_is_kept(*held)))
+        pointer_release(held);
+    (is_split ? io_begin : io_whole)(call, direction, buffer);
+    if (!claimed || !call_begin(call))
+        return;
+    int code = call_end(
+        call, call_with_offset(call->origin.file, offset, direction, buffer, is_split, status));
+    *call = (struct call){.origin = call->origin, .error = code, .served = true};
 }

@@ -6,6 +6,7 @@
 #ifndef GPUMPI_IO_IO_H
 #define GPUMPI_IO_IO_H
 
+#include "io/pointer.h"
 #include "pipeline/call.h"
 
 enum io_direction {
@@ -24,15 +25,6 @@ static inline void io_leave(const unsigned *outer_depth)
 
 #define IO_CALL __attribute__((cleanup(io_leave), unused)) const unsigned io_outer = io_depth++
 
-/* gpumpi sets the individual file pointer while the host MPI is given a deferred collective, or
- * asked about it. IO_USES_POINTER keeps that apart from the rest of the enclosing function. It
- * takes no lock unless such a collective is under way. */
-bool io_hold_pointers(void);
-void io_release_pointers(const bool *held);
-
-#define IO_USES_POINTER                                                                            \
-    __attribute__((cleanup(io_release_pointers), unused)) const bool io_held = io_hold_pointers()
-
 /* Stages the buffer whole, so the host MPI gets the very call that the program made. */
 void io_whole(struct call *call, enum io_direction direction, struct buffer_arg buffer);
 
@@ -42,9 +34,10 @@ void io_independent(struct call *call, enum io_direction direction, struct buffe
                     const MPI_Offset *offset, MPI_Status *status);
 
 /* The same for a nonblocking collective, which is one chunk. One of host memory queues behind those
- * that the host MPI has not been given yet. */
+ * that the host MPI has not been given yet. With an offset too it takes the file pointer, since
+ * some hosts note where that is and later set it back. */
 void io_collective(struct call *call, enum io_direction direction, struct buffer_arg buffer,
-                   const MPI_Offset *offset);
+                   const MPI_Offset *offset, struct file_pointer **held);
 
 /* Gives the host MPI the nonblocking collectives that still wait for their downloads: those of one
  * file, or with MPI_FILE_NULL all. Every blocking file call begins with that, after IO_CALL. */
@@ -53,6 +46,12 @@ void io_post_collectives(MPI_File file);
 /* The two halves of a split collective. The image is kept with the file in between. */
 void io_begin(struct call *call, enum io_direction direction, struct buffer_arg buffer);
 void io_end(struct call *call, void **buffer);
+
+/* For a blocking collective with the individual file pointer, in place of io_whole; or with
+ * `is_split` in place of io_begin. It releases the pointer if it can, since a peer may be waiting
+ * for another thread to advance a collective that keeps it. */
+void io_at_pointer(struct call *call, enum io_direction direction, struct buffer_arg buffer,
+                   struct file_pointer **held, bool is_split, MPI_Status *status);
 
 /* Ends the file's nonblocking accesses, for a call that changes or closes it. MPI asks the program
  * to have done that, but hosts let it wait afterwards. */

@@ -13,13 +13,6 @@ struct file_request {
 
 static LIST_HEAD(, file_request) file_requests; /* newest first; under the job lock */
 static atomic_int unposted_count;
-static atomic_int
-    pointer_movers; /* the collectives under way that use an individual file pointer */
-
-static bool moves_pointer(const struct file_transfer *transfer)
-{
-    return transfer->collective && !transfer->has_offset;
-}
 
 /* Looks at `first` and the older ones: those of one file, or with MPI_FILE_NULL of any. */
 static bool any_unposted(const struct file_request *first, MPI_File file)
@@ -55,7 +48,6 @@ static bool advance(struct one_shot *call, bool draining)
     if (transfer->collective ? !advance_collective(record, draining)
                              : !chunks_advance(&transfer->chunks))
         return false;
-    pointer_movers -= moves_pointer(transfer);
     MPI_Status status = {0};
     int error = file_transfer_end(transfer, &status);
     file_transfer_close(transfer);
@@ -90,7 +82,6 @@ int file_request_start(struct file_transfer *transfer, MPI_Request *handle)
         return error;
     }
     job_lock();
-    pointer_movers += moves_pointer(&record->transfer);
     unposted_count += record->is_unposted = record->transfer.collective;
     one_shot_launch(&record->call, handle);
     job_unlock();
@@ -122,6 +113,8 @@ void io_finish_requests(MPI_File file, bool closing)
     for (unsigned turns = 0; io_depth == 0 && any_under_way(file, closing);)
         progress_turn(&turns);
     io_depth++;
+    struct file_pointer *last_use = pointer_hold(file);
+    pointer_release(&last_use);
 }
 
 bool file_has_unposted(MPI_File file)
@@ -132,17 +125,6 @@ bool file_has_unposted(MPI_File file)
     bool any = any_unposted(LIST_FIRST(&file_requests), file);
     job_unlock();
     return any;
-}
-
-bool io_hold_pointers(void)
-{
-    return pointer_movers && pthread_mutex_lock(&file_pointer_mutex) == 0;
-}
-
-void io_release_pointers(const bool *held)
-{
-    if (*held)
-        pthread_mutex_unlock(&file_pointer_mutex);
 }
 
 void io_post_collectives(MPI_File file)

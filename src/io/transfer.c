@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/job.h"
+#include "core/quirks.h"
 #include "core/report.h"
 #include "core/sizes.h"
 #include "io/external.h"
@@ -11,8 +12,6 @@ enum {
     MOST_NONBLOCKING_WINDOW = 16,
     STAGE_ACCESS = 1
 };
-
-pthread_mutex_t file_pointer_mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 /* Takes a reference to a type that MPI_File_get_view returned, and frees the handle. */
 static int adopt(MPI_Datatype handle, struct datatype **type)
@@ -103,28 +102,26 @@ static int download(void *user, struct chunk *chunk)
     return stream_mark(stream, &chunk->mark);
 }
 
-/* Every rank makes the call that the program made, whether or not it has deferred it. */
+/* A rank makes a call that matches the program's, whether or not it has deferred it. */
 static int post_collective(struct file_transfer *transfer, void *at)
 {
     MPI_File file = transfer->origin.file;
-    MPI_Offset offset = transfer->offset, position;
+    MPI_Offset offset = transfer->offset;
     host_count count = (host_count)transfer->view.count;
     MPI_Datatype unit = transfer->unit;
     MPI_Request *request = &transfer->in_host;
     bool reads = transfer->direction == IO_READ;
-    if (transfer->has_offset)
+    if (transfer->has_offset || quirks.file_collectives_reset_pointer)
         return reads ? HOST_LARGE(File_iread_at_all)(file, offset, at, count, unit, request)
                      : HOST_LARGE(File_iwrite_at_all)(file, offset, at, count, unit, request);
-    if (pthread_mutex_trylock(&file_pointer_mutex) != 0)
+    if (!pointer_try_borrow(transfer->pointer))
         return CHUNK_NOT_YET;
-    int error = host.File_get_position(file, &position);
-    if (!error && !(error = host.File_seek(file, offset, MPI_SEEK_SET))) {
+    int error = host.File_seek(file, offset, MPI_SEEK_SET);
+    if (!error)
         error = reads ? HOST_LARGE(File_iread_all)(file, at, count, unit, request)
                       : HOST_LARGE(File_iwrite_all)(file, at, count, unit, request);
-        /* The host has been there, and its request must not be left behind. */
-        (void)host.File_seek(file, position, MPI_SEEK_SET);
-    }
-    pthread_mutex_unlock(&file_pointer_mutex);
+    pointer_give_back(transfer->pointer);
+    pointer_let_go(&transfer->pointer);
     return error;
 }
 
@@ -168,27 +165,6 @@ static int access_file(void *user, struct chunk *chunk)
     return error;
 }
 
-static MPI_Offset length_of(const struct file_transfer *transfer)
-{
-    return (MPI_Offset)(transfer->view.bytes / transfer->etype->size);
-}
-
-/* ROMIO may move the individual file pointer back into the access, however far it has got since. */
-static int test_keeping_pointer(struct file_transfer *transfer, int *done, MPI_Status *status)
-{
-    MPI_File file = transfer->origin.file;
-    MPI_Offset before = 0, after = 0;
-    if (pthread_mutex_trylock(&file_pointer_mutex) != 0)
-        return 0;
-    (void)host.File_get_position(file, &before);
-    int error = host.Test(&transfer->in_host, done, status);
-    if (host.File_get_position(file, &after) == MPI_SUCCESS && after != before &&
-        after >= transfer->offset && after <= transfer->offset + length_of(transfer))
-        (void)host.File_seek(file, before, MPI_SEEK_SET);
-    pthread_mutex_unlock(&file_pointer_mutex);
-    return error;
-}
-
 /* ROMIO does a collective's communication inside this test, through gpumpi's wrappers. */
 static int await_collective(void *user, struct chunk *chunk)
 {
@@ -196,12 +172,12 @@ static int await_collective(void *user, struct chunk *chunk)
     int done = 0;
     if (!transfer->collective)
         return 0;
-    if (io_depth || !transfer->may_test)
+    if (io_depth || !transfer->may_test || !pointer_try_borrow(transfer->pointer))
         return CHUNK_NOT_YET;
     IO_CALL;
     job_unlock();
-    int error = transfer->has_offset ? host.Test(&transfer->in_host, &done, &chunk->status)
-                                     : test_keeping_pointer(transfer, &done, &chunk->status);
+    int error = host.Test(&transfer->in_host, &done, &chunk->status);
+    pointer_give_back(transfer->pointer);
     job_lock();
     return error || done ? error : CHUNK_NOT_YET;
 }
@@ -231,16 +207,9 @@ static int take_result(void *user, struct chunk *chunk)
     return stream_mark(stream, &chunk->mark);
 }
 
-/* Later calls start where this one will end. */
-static int claim_file_range(struct file_transfer *transfer)
+MPI_Offset file_transfer_length(const struct file_transfer *transfer)
 {
-    MPI_File file = transfer->origin.file;
-    pthread_mutex_lock(&file_pointer_mutex);
-    int error = host.File_get_position(file, &transfer->offset);
-    if (!error)
-        error = host.File_seek(file, transfer->offset + length_of(transfer), MPI_SEEK_SET);
-    pthread_mutex_unlock(&file_pointer_mutex);
-    return error;
+    return (MPI_Offset)(transfer->view.bytes / transfer->etype->size);
 }
 
 /* The chunks of a nonblocking access reach the file only during MPI calls, so it gets more of them.
@@ -277,7 +246,10 @@ int file_transfer_start(struct file_transfer *transfer)
     if (!transfer->in_place)
         TRY(view_mark_user_work(view, &transfer->user_work));
     if (transfer->nonblocking && !transfer->has_offset)
-        TRY(claim_file_range(transfer));
+        TRY(pointer_claim(transfer->origin.file, file_transfer_length(transfer), &transfer->offset,
+                          transfer->collective ? &transfer->pointer : NULL));
+    else if (transfer->collective && quirks.file_collectives_reset_pointer)
+        transfer->pointer = pointer_go_on_keeping(transfer->origin.file);
     size_t end = larger(view->bytes, 1); /* An empty collective is still a call. */
     size_t step = transfer->indivisible ? end : smaller(end, step_of(transfer));
     size_t image_bytes = transfer->in_place ? 0 : step;
@@ -313,6 +285,7 @@ int file_transfer_end(struct file_transfer *transfer, MPI_Status *status)
 void file_transfer_close(struct file_transfer *transfer)
 {
     mark_drop(&transfer->user_work);
+    pointer_let_go(&transfer->pointer);
     datatype_release(transfer->etype);
     transfer->etype = NULL;
     view_close(&transfer->view);

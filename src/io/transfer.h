@@ -4,8 +4,6 @@
 #ifndef GPUMPI_IO_TRANSFER_H
 #define GPUMPI_IO_TRANSFER_H
 
-#include <pthread.h>
-
 #include "io/io.h"
 #include "pipeline/chunks.h"
 
@@ -33,17 +31,18 @@ struct file_transfer {
     /* Collective. The owner says when the host may be given the call, and asked about it. */
     bool may_post, may_test;
     MPI_Request in_host;
+    struct file_pointer *pointer; /* kept for as long as it may disturb the host MPI's */
     struct mark user_work;
     struct chunks chunks;
     size_t accessed; /* the bytes that the host MPI has reported */
     bool cut_short;
 };
 
-/* Held while gpumpi moves an individual file pointer. Recursive, and taken before the job lock. */
-extern pthread_mutex_t file_pointer_mutex;
-
 /* Finds whether a call of the host MPI for each chunk would do the same as the program's one. */
 int file_transfer_can_serve(struct file_transfer *transfer, bool *can);
+
+/* How far one that can be served moves the file pointer. */
+MPI_Offset file_transfer_length(const struct file_transfer *transfer);
 
 /* Tells the report of an access that takes one image, if chunks would have needed less. */
 void file_report_whole(const struct origin *origin, size_t bytes);

@@ -13,3 +13,4 @@ run("files", ranks=1, cases="nonblocking_transfer_past_the_pinned_limit_needs_bo
 run("files", ranks=1, cases="converted_transfer_needs_bounded_memory", GPUMPI_PINNED_LIMIT="32M",
     timeout=60)
 run("host_calls", ranks=1, timeout=60)
+run("host_calls", cases="one_thread_advances_a_collective_while_another_blocks_in_one", timeout=60)
