@@ -337,6 +337,29 @@ static void passive_target_may_compute(void)
     buffer_free(&memory);
 }
 
+/* Like the next, but with enough to go in chunks. */
+static void rank_without_cuda_moves_megabytes(void)
+{
+    int bytes = 3 * MIB + 5;
+    struct buffer memory = buffer_new(test_rank == 1 ? MEM_HOST : MEM_DEVICE, (size_t)bytes);
+    struct buffer out = buffer_new(MEM_HOST, memory.size), in = buffer_new(MEM_HOST, memory.size);
+    buffer_fill(&out, 3);
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, memory.data, bytes);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    epoch_open(EPOCH_LOCK, win);
+    MPI_Put(out.data, bytes, MPI_BYTE, next_rank(), address, bytes, MPI_BYTE, win);
+    MPI_Win_flush(next_rank(), win);
+    MPI_Get(in.data, bytes, MPI_BYTE, next_rank(), address, bytes, MPI_BYTE, win);
+    epoch_close(EPOCH_LOCK, win);
+    EXPECT_PATTERN(&memory, 3, memory.size);
+    EXPECT_PATTERN(&in, 3, memory.size);
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+    buffer_free(&out);
+    buffer_free(&in);
+}
+
 /* Rank 1 never uses CUDA, in this case or before it. */
 static void rank_without_cuda_reaches_attached_device_memory(void)
 {
@@ -558,6 +581,7 @@ TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
           TEST_CASE(access_may_span_regions_of_one_array), TEST_CASE(number_may_lie_across_regions),
           TEST_CASE(access_past_a_shadowed_region_is_refused),
           TEST_CASE_BY_NAME(passive_target_may_compute),
+          TEST_CASE_BY_NAME(rank_without_cuda_moves_megabytes),
           TEST_CASE_BY_NAME(rank_without_cuda_reaches_attached_device_memory),
           TEST_CASE_BY_NAME(window_may_take_the_last_communicator),
           TEST_CASE_BY_NAME(host_memory_can_take_the_address_of_a_region),

@@ -25,7 +25,8 @@ run("dynamic", GPUMPI_STAGING="auto,rma=pipeline", only="sim",
     cases="host_memory_can_take_the_address_of_a_region")
 run("dynamic", GPUMPI_STAGING="auto,rma=pipeline", mpi="mpich",
     cases="window_may_take_the_last_communicator")
-WITHOUT_CUDA = "rank_without_cuda_reaches_attached_device_memory,passive_target_may_compute"
+WITHOUT_CUDA = ("rank_without_cuda_reaches_attached_device_memory,"
+    "rank_without_cuda_moves_megabytes,passive_target_may_compute")
 run("dynamic", cases=WITHOUT_CUDA,
     each=[{}, dict(CUDA_VISIBLE_DEVICES={1: "-1"}, GPUMPI_SIM_DEVICES={1: 0})])
 run("dynamic", cases=WITHOUT_CUDA, only="sim",
