@@ -106,9 +106,7 @@ static int detach_shadow(struct window *window, struct exposure *shadowed)
     if (window->directory)
         directory_remove(window->directory, (MPI_Aint)shadowed->base);
     int error = host.Win_detach(window->handle, shadowed->shadow.public_copy);
-    error = error_first(error, exposure_refresh_at_end(shadowed));
-    exposure_close(shadowed);
-    return error;
+    return error_first(error, exposure_remove_region(shadowed));
 }
 
 int rma_win_detach(const struct origin *origin, MPI_Win win, const void *base)
@@ -117,7 +115,7 @@ int rma_win_detach(const struct origin *origin, MPI_Win win, const void *base)
     if (!window || !window_is_dynamic(window))
         return host.Win_detach(win, base);
     bool was_listed = window->direct && direct_detach(window->direct, base);
-    struct exposure *shadowed = exposure_take_region(window->exposure, base);
+    struct exposure *shadowed = exposure_find_region(window->exposure, base);
     if (shadowed)
         return error_raise(origin, detach_shadow(window, shadowed));
     return was_listed ? MPI_SUCCESS : host.Win_detach(win, base);

@@ -60,16 +60,14 @@ void exposure_add_region(struct exposure *exposure, struct exposure *region)
     pthread_mutex_unlock(&mutex);
 }
 
-struct exposure *exposure_take_region(struct exposure *exposure, const void *base)
+struct exposure *exposure_find_region(struct exposure *exposure, const void *base)
 {
     if (!exposure)
         return NULL;
     pthread_mutex_lock(&mutex);
     struct exposure *region = LIST_FIRST(&exposure->regions);
-    while (region && region->base != base)
+    while (region && (region->base != base || region->is_detached))
         region = LIST_NEXT(region, link);
-    if (region)
-        LIST_REMOVE(region, link);
     pthread_mutex_unlock(&mutex);
     return region;
 }
@@ -220,6 +218,35 @@ int exposure_refresh_at_end(struct exposure *exposure)
     return for_one(exposure, refresh_if_allocated);
 }
 
+int exposure_remove_region(struct exposure *region)
+{
+    pthread_mutex_lock(&mutex);
+    int error = refresh_if_allocated(region);
+    bool stays = region->is_detached = region->awaits_result;
+    if (!stays)
+        LIST_REMOVE(region, link);
+    pthread_mutex_unlock(&mutex);
+    if (!stays)
+        destroy(region);
+    return error;
+}
+
+void exposure_end_results(struct exposure *exposure)
+{
+    if (!exposure)
+        return;
+    pthread_mutex_lock(&mutex);
+    for (struct exposure *region = LIST_FIRST(&exposure->regions), *next; region; region = next) {
+        next = LIST_NEXT(region, link);
+        region->awaits_result = false;
+        if (region->is_detached) {
+            LIST_REMOVE(region, link);
+            destroy(region);
+        }
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
 int exposure_refresh_own(struct exposure *exposure, uint64_t count)
 {
     if (count <= exposure->own_updates_shown)
@@ -286,13 +313,14 @@ bool exposure_find_shadow(struct exposure *exposure, struct byte_range range, st
     return lowest->range.bytes != 0;
 }
 
-int exposure_publish_range(struct exposure *exposure, struct byte_range range)
+int exposure_expect_result(struct exposure *exposure, struct byte_range range)
 {
     int error = 0;
     pthread_mutex_lock(&mutex);
     for (struct exposure *each = NULL; !error && (each = next_shadowed(exposure, each));) {
         struct byte_range whole = exposure_region(each).range;
         struct byte_range part = byte_range_overlap(whole, range);
+        each->awaits_result |= part.bytes != 0;
         if (part.bytes && is_allocated(each))
             error =
                 shadow_publish_range(&each->shadow, (size_t)(part.first - whole.first), part.bytes);

@@ -30,6 +30,8 @@ struct exposure {
     int model;
     /* How many updates of its own shadow this rank has issued, and how many the device shows. */
     _Atomic uint64_t own_updates, own_updates_shown;
+    /* Of a region: the host MPI may be writing a result there; it has been detached meanwhile. */
+    bool awaits_result, is_detached;
     bool enlisted;
     LIST_ENTRY(exposure) link; /* among the enlisted, or among the regions of one */
 };
@@ -51,8 +53,14 @@ struct region exposure_region(const struct exposure *exposure);
 /* Gives a shadowed exposure to one of EXPOSED_REGIONS, which then merges and closes it. */
 void exposure_add_region(struct exposure *exposure, struct exposure *region);
 
-/* Takes back the one that starts at `base`. NULL if there is none. */
-struct exposure *exposure_take_region(struct exposure *exposure, const void *base);
+/* The one that is attached at `base`, or NULL. */
+struct exposure *exposure_find_region(struct exposure *exposure, const void *base);
+
+/* Refreshes it and closes it. One that awaits a result is merged until exposure_end_results. */
+int exposure_remove_region(struct exposure *region);
+
+/* Call after the refresh that follows a fence. */
+void exposure_end_results(struct exposure *exposure);
 
 /* Includes it in exposure_publish_all and exposure_refresh_all, until it is closed or delisted.
  * Managed memory is left out, so that barriers are what they are without gpumpi. */
@@ -88,7 +96,8 @@ int exposure_refresh_all(void);
 bool exposure_find_shadow(struct exposure *exposure, struct byte_range range,
                           struct region *lowest);
 
-/* Publishes just that range, which has such memory. Wait for the program's work first. */
-int exposure_publish_range(struct exposure *exposure, struct byte_range range);
+/* Publishes just that range, which has such memory, before the host MPI writes a result there. Wait
+ * for the program's work first. */
+int exposure_expect_result(struct exposure *exposure, struct byte_range range);
 
 #endif

@@ -318,7 +318,7 @@ static int place_result(struct staged_access *record, bool *placed)
     if (!exposure_find_shadow(window->exposure, range, &shadowed))
         return 0;
     TRY(view_await_user_work(view));
-    TRY(exposure_publish_range(window->exposure, range));
+    TRY(exposure_expect_result(window->exposure, range));
     enum rma_verb verb = record->access.verb;
     *placed = true;
     if (byte_range_holds(shadowed.range, range) && result->fetched % size == 0) {

@@ -43,7 +43,10 @@ static int fence(struct window *window, int assertions)
         return reopen_direct(window, error);
     if (window->notes)
         return reopen_with_notes(window, error);
-    return error ? error : exposure_refresh(window->exposure);
+    if (!error)
+        error = exposure_refresh(window->exposure);
+    exposure_end_results(window->exposure);
+    return error;
 }
 
 int rma_win_fence(const struct origin *origin, int assertions, MPI_Win win)

@@ -192,6 +192,26 @@ static void result_in_own_region_is_there_after_the_fence(void)
     buffer_free(&memory);
 }
 
+/* A result need not be attached, so its memory may be detached while it is on its way. */
+static void result_outlasts_the_detaching_of_its_memory(void)
+{
+    struct buffer source = buffer_new(MEM_POOL, 70000), result = buffer_new(MEM_POOL, source.size);
+    int bytes = (int)source.size;
+    buffer_fill(&source, 4);
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, source.data, bytes);
+    MPI_Win_attach(win, result.data, bytes);
+    MPI_Aint address = from_next((MPI_Aint)source.data);
+    MPI_Win_fence(0, win);
+    MPI_Get(result.data, bytes, MPI_BYTE, next_rank(), address, bytes, MPI_BYTE, win);
+    MPI_Win_detach(win, result.data);
+    MPI_Win_fence(0, win);
+    EXPECT_PATTERN(&result, 4, result.size);
+    MPI_Win_free(&win);
+    buffer_free(&source);
+    buffer_free(&result);
+}
+
 static void access_past_a_shadowed_region_is_refused(void)
 {
     if (test_skip_if_bare())
@@ -578,7 +598,9 @@ TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
           TEST_CASE(each_access_finds_its_region), TEST_CASE(regions_come_and_go_within_an_epoch),
           TEST_CASE(result_in_own_region_is_there_after_the_fence),
           TEST_CASE(result_across_own_regions_is_there_after_the_fence),
-          TEST_CASE(access_may_span_regions_of_one_array), TEST_CASE(number_may_lie_across_regions),
+          TEST_CASE(access_may_span_regions_of_one_array),
+          TEST_CASE(result_outlasts_the_detaching_of_its_memory),
+          TEST_CASE(number_may_lie_across_regions),
           TEST_CASE(access_past_a_shadowed_region_is_refused),
           TEST_CASE_BY_NAME(passive_target_may_compute),
           TEST_CASE_BY_NAME(rank_without_cuda_moves_megabytes),
