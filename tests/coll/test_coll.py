@@ -71,12 +71,13 @@ run("routes", ranks=3, only="sim", GPUMPI_SIM_GPU="peer", cases="a_slower_route_
     GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
 run("scarce", only="sim", nodes=["aa", "ab"], cases="broadcasts_finish_without_address_space")
 run("scarce", only="sim", nodes="ab", cases="long_blocks_arrive_without_address_space")
-run("scarce", only="sim", cases="a_type_that_could_not_be_recorded_is_tried_again", output="failing",
-    LD_PRELOAD="$BUILD/tests/faults/.libs/libscarcity.so")
+run("scarce", only="sim", cases="a_type_that_could_not_be_recorded_is_tried_again",
+    output="failing", LD_PRELOAD="$BUILD/tests/faults/.libs/libscarcity.so")
 run("scarce", only="sim", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="64M",
     cases="ranks_that_have_agreed_all_fail_if_one_has_no_memory")
-run("scarce", only="sim", nodes="ab", GPUMPI_CHUNK_SIZE="16M", fatal="rank 1: MPI_Gatherv: cannot map",
-    cases="a_rank_without_memory_for_one_chunk_ends_the_job")
+run("scarce", only="sim", nodes="ab", GPUMPI_CHUNK_SIZE="16M",
+    cases="a_rank_without_memory_for_one_chunk_ends_the_job",
+    fatal="rank 1: MPI_Gatherv: cannot map")
 
 run("../../examples/allreduce", ranks=[1, 4], output="Every value is right")
 run("../../examples/allreduce", ranks=[2, 3], args="256", only="gpu", output="Every value is right")
