@@ -4,7 +4,6 @@
 #include "p2p/inbound.h"
 #include "p2p/network.h"
 #include "p2p/outbound.h"
-#include "topology/sync.h"
 
 struct partition_message {
     struct p2p_request p2p; /* It borrows the type and the communicator of the whole. */
@@ -95,19 +94,13 @@ int by_partition_begin(struct by_partition *messages)
     return round ? 0 : fail_no_memory();
 }
 
-static int mark_work(const struct by_partition *messages, struct mark *mark)
-{
-    SYNC_AS(sync_of_origin(&messages->whole->request.origin));
-    return view_mark_user_work(messages->view, mark);
-}
-
 /* Once the last has started, another thread may end the round and free the messages. */
 static int start_message(struct by_partition *messages, int index,
                          int (*start)(struct p2p_request *))
 {
     struct partition_message *message = &messages->each[index];
     message->p2p.request.active = true;
-    TRY(mark_work(messages, &message->user_work));
+    TRY(p2p_request_mark_work(messages->whole, messages->view, &message->user_work));
     int error = start(&message->p2p);
     if (error)
         mark_drop(&message->user_work);

@@ -82,6 +82,12 @@ int p2p_request_view(const struct p2p_request *p2p, struct view *view, struct ma
     return view_mark_user_work(view, user_work);
 }
 
+int p2p_request_mark_work(const struct p2p_request *p2p, const struct view *view, struct mark *mark)
+{
+    SYNC_AS(sync_of_origin(&p2p->request.origin));
+    return view_mark_user_work(view, mark);
+}
+
 int p2p_request_launch(struct p2p_request *p2p, int (*start)(struct request *), MPI_Request *handle)
 {
     int error = request_lend_handle(&p2p->request);

@@ -58,6 +58,10 @@ int p2p_request_follow_user_work(const struct p2p_request *p2p);
 /* Opens the buffer for a round, and marks the GPU work of the program's that must come first. */
 int p2p_request_view(const struct p2p_request *p2p, struct view *view, struct mark *user_work);
 
+/* Makes the mark for `marked_work`, as the communicator that the program named says. */
+int p2p_request_mark_work(const struct p2p_request *p2p, const struct view *view,
+                          struct mark *mark);
+
 /* Lends the request a handle for the program, and starts it. Destroys it on failure. */
 int p2p_request_launch(struct p2p_request *p2p, int (*start)(struct request *),
                        MPI_Request *handle);

@@ -20,7 +20,6 @@
 #include "pipeline/progress.h"
 #include "staging/admit.h"
 #include "staging/image.h"
-#include "topology/sync.h"
 
 /* More than this would use up the tags, so such a request stays with the host MPI. */
 #define MOST_MESSAGES 4096
@@ -81,12 +80,6 @@ static int copy_partitions(struct partitioned *parts, int first, int count,
 {
     struct image own = share_image(parts);
     return image_copy(&own, direction, count_transfer(parts, first, count));
-}
-
-static int mark_work(const struct partitioned *parts, struct mark *mark)
-{
-    SYNC_AS(sync_of_origin(&parts->p2p.request.origin));
-    return view_mark_user_work(parts->data, mark);
 }
 
 static int start_in_host(struct partitioned *parts)
@@ -166,7 +159,7 @@ static int start_receive(struct request *request)
         by_partition_receive(parts->messages);
         return 0;
     }
-    TRY(mark_work(parts, &parts->user_work));
+    TRY(p2p_request_mark_work(&parts->p2p, parts->data, &parts->user_work));
     if (request->driven)
         return inbound_start(&parts->p2p);
     for (int index = 0; index < parts->count; index++)
@@ -434,7 +427,7 @@ static int ready_in_host(struct partitioned *parts, int low, int high)
         TRY(view_await_user_work(&parts->view));
         return hand_to_host(parts, low, high);
     }
-    TRY(mark_work(parts, &user_work));
+    TRY(p2p_request_mark_work(&parts->p2p, parts->data, &user_work));
     if (parts->has_sent && quirks.restarted_partitions_complete_early) {
         TRY(mark_wait(&user_work));
     } else {
@@ -451,7 +444,7 @@ static int ready_in_message(struct partitioned *parts, int low, int high)
 {
     struct mark user_work = {0};
     if (job.threaded || parts->ready + high - low + 1 == parts->count)
-        TRY(mark_work(parts, &user_work));
+        TRY(p2p_request_mark_work(&parts->p2p, parts->data, &user_work));
     job_lock();
     mark_join(&parts->user_work, &user_work);
     bool is_last = count_ready(parts, low, high);
