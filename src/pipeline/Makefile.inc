@@ -10,6 +10,7 @@ libgpumpi_wrap_la_SOURCES += \
     src/pipeline/completion.c \
     src/pipeline/completion.h \
     src/pipeline/completion_many.c \
+    src/pipeline/deputy.c src/pipeline/deputy.h \
     src/pipeline/engine.c \
     src/pipeline/engine.h \
     src/pipeline/pack.c \

@@ -2,6 +2,7 @@
 
 #include "core/watchdog.h"
 #include "pipeline/background.h"
+#include "pipeline/deputy.h"
 #include "pipeline/progress.h"
 
 /* A poll takes only so many turns of the queue, so that its cost does not grow with the number of
@@ -198,8 +199,8 @@ static bool any_holds_up(enum queue queue)
 static void run_until_clear(bool draining)
 {
     enum queue queue = draining ? QUEUE_DEPENDED_ON : QUEUE_FREED;
-    bool held_up = !context_is_in_callback();
-    for (unsigned turns = 0; held_up; job_relax(&turns)) {
+    bool held_up = true;
+    for (unsigned turns = 0; held_up && !deputy_gives_up(); job_relax(&turns)) {
         job_lock();
         if (!TAILQ_EMPTY(&queues[queue]) && !visit_some(draining))
             rotate(queue, draining ? depended_on_count : progress.freed, draining);
@@ -216,8 +217,11 @@ static void drain_sends(void)
 
 void engine_cover_blocked_threads(void)
 {
-    if (job.threaded && owes_a_drain)
+    if (!job.threaded || !owes_a_drain)
+        return;
+    if (!deputy_takes(drain_sends))
         drain_sends();
+    owes_a_drain = false;
 }
 
 void engine_advance_request(struct request *request)
@@ -238,10 +242,9 @@ int engine_cancel_request(struct request *request)
     return 0;
 }
 
-/* A stream callback advances only its own operation, since any other might need the driver. */
 static void poll_some(void)
 {
-    if (context_is_in_callback())
+    if (deputy_takes(poll_some))
         return;
     job_lock();
     visit_some(false);
@@ -251,12 +254,16 @@ static void poll_some(void)
 
 static void drain(void)
 {
+    if (deputy_takes(drain))
+        return;
     poll_some();
     drain_sends();
 }
 
 static void settle(void)
 {
+    if (deputy_takes(settle))
+        return;
     run_until_clear(false);
     if (job.threaded)
         engine_cover_blocked_threads();

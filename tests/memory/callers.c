@@ -29,7 +29,7 @@ static int sum_in_a_callback(const struct buffer *buffer, MPI_Comm comm)
     return summing.result;
 }
 
-/* A device message is pending throughout, which the callbacks must leave alone. */
+/* A device message is pending throughout, which the callbacks must not spoil. */
 static void host_buffers_work_in_a_callback(void)
 {
     enum mem_kind kinds[] = {MEM_PINNED, MEM_HOST};
@@ -64,6 +64,27 @@ static void host_buffers_work_in_a_callback(void)
     EXPECT_EQ(driver_calls("cuStreamCreate"), streams);
     expect_whole_arrives(&device, 2);
     buffer_free(&device);
+}
+
+/* The host MPI must get the two in the program's order, and the first needs the driver for that. */
+static void host_collective_in_a_callback_follows_a_pending_device_one(void)
+{
+    static const int counts[] = {1, 3 * MIB};
+    for (int round = 0; round < 4 * LENGTH(counts); round++) {
+        int count = counts[round % LENGTH(counts)];
+        struct buffer device = buffer_new(MEM_DEVICE, count * sizeof(int));
+        struct buffer sum = buffer_from(MEM_HOST, &round, sizeof round);
+        MPI_Request request;
+        if (test_rank == 0)
+            buffer_fill(&device, round);
+        MPI_Ibcast(device.data, count, MPI_INT, 0, MPI_COMM_WORLD, &request);
+        EXPECT_EQ(sum_in_a_callback(&sum, MPI_COMM_WORLD), MPI_SUCCESS);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        EXPECT_CONTENTS(&sum, &(int){round * test_ranks});
+        EXPECT_PATTERN(&device, round, device.size);
+        buffer_free(&sum);
+        buffer_free(&device);
+    }
 }
 
 static void device_buffer_in_a_callback_is_an_error(void)
@@ -106,5 +127,6 @@ static void interface_is_thread_safe_at_a_low_thread_level(void)
 
 TEST_MAIN_AT(getenv("TEST_FUNNELED") ? MPI_THREAD_FUNNELED : MPI_THREAD_SERIALIZED,
              TEST_CASE(host_buffers_work_in_a_callback),
+             TEST_CASE(host_collective_in_a_callback_follows_a_pending_device_one),
              TEST_CASE_BY_NAME(device_buffer_in_a_callback_is_an_error),
              TEST_CASE_BY_NAME(interface_is_thread_safe_at_a_low_thread_level))

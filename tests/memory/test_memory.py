@@ -51,7 +51,7 @@ run("recovery", cases="older_driver_loads_kernels_behind_the_programs_work", onl
 run("recovery", cases=["idle_gpu_gets_its_kernels_at_once",
                        "busy_gpu_gets_its_kernels_between_steps"])
 
-run("callers")
+run("callers", nodes=["aa", "ab"], timeout=60)
 run("callers", cases="device_buffer_in_a_callback_is_an_error", ranks=1, only="sim",
     output="MPI_Allreduce.*stream callback")
 run("callers", cases="interface_is_thread_safe_at_a_low_thread_level", TEST_FUNNELED=1)
