@@ -168,8 +168,12 @@ static void end_round(struct plan *plan)
 
 static void start_round(struct execution *e, const struct step *steps, struct request *owner)
 {
-    plan_start(&e->plan, steps, owner, steps == mapped_steps ? BACKGROUND_ON : BACKGROUND_OFF,
-               end_round);
+    enum background background = steps == mapped_steps ? BACKGROUND_ON : BACKGROUND_OFF;
+    if (job.multiple && e->c.on_device)
+        background = BACKGROUND_WITH_HOST;
+    plan_start(&e->plan, steps, owner, background, end_round);
+    if (owner)
+        whole_download_if_prompt(e);
 }
 
 static int restart_request(struct request *request)

@@ -35,6 +35,7 @@ struct mapped_state {
 /* For the steps of whole_plan.c. */
 struct whole_state {
     bool laid_out;
+    bool may_be_prompt, is_downloading; /* see whole_download_if_prompt */
     bool pools_losses; /* All ranks run this plan, and know that, so none calls the host unless all
                           can. */
     enum loss loss;
@@ -150,6 +151,11 @@ void mapped_release(struct execution *e);
 extern const struct step whole_steps[], whole_later_steps[];
 void whole_prepare(struct execution *e);
 void whole_rearm(struct execution *e);
+
+/* Call after a start that has a request. Only the program's own calls may give the host MPI the
+ * collective, and it may make none for a long time. So a small download that no GPU work holds up,
+ * some microseconds, is seen through. */
+void whole_download_if_prompt(struct execution *e);
 
 static inline const struct step *whole_prepared(struct execution *e)
 {

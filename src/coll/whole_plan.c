@@ -5,6 +5,9 @@
 #include "pipeline/call_images.h"
 #include "pipeline/progress.h"
 
+/* A host may deliver a collective of this size with no further call of the sender's. */
+#define LARGEST_PROMPT_INPUT ((size_t)256 << 10)
+
 static void lay_out_images(struct execution *e)
 {
     e->whole.laid_out = true;
@@ -17,15 +20,19 @@ static void lay_out_images(struct execution *e)
 static void follow_bindings(struct execution *e)
 {
     const struct images *images = e->call.staged;
+    size_t input_bytes = 0;
     for (size_t index = 0; images && index < images->binding_count; index++) {
         const struct binding *binding = &images->bindings[index];
         if (binding->is_array)
             continue;
         execution_follow(e, &binding->view);
-        if (view_on_device(&binding->view) && (binding->access & ACCESS_READ) &&
-            images->images[binding->image].block.spot.place == PLACE_PAGEABLE)
+        if (!view_on_device(&binding->view) || !(binding->access & ACCESS_READ))
+            continue;
+        input_bytes += binding->view.bytes;
+        if (images->images[binding->image].block.spot.place == PLACE_PAGEABLE)
             e->copies_block = true;
     }
+    e->whole.may_be_prompt = input_bytes && input_bytes <= LARGEST_PROMPT_INPUT && !e->copies_block;
 }
 
 void whole_prepare(struct execution *e)
@@ -39,6 +46,24 @@ void whole_rearm(struct execution *e)
     if (e->call.staged)
         images_refresh(e->call.staged);
     follow_bindings(e);
+}
+
+/* It stops as soon as the host MPI has the call, which a further step would poll. */
+void whole_download_if_prompt(struct execution *e)
+{
+    if (!e->whole.may_be_prompt)
+        return;
+    double deadline = job_clock() + IDLE_GPU_SECONDS;
+    bool goes_on = true, was_late = false;
+    for (unsigned turns = 0; goes_on; job_relax(&turns)) {
+        job_lock();
+        goes_on = e->request.operation &&
+                  (e->whole.is_downloading || (!was_late && !mark_passed(&e->user_work)));
+        was_late = job_clock() > deadline;
+        if (goes_on)
+            engine_advance(e->request.operation);
+        job_unlock();
+    }
 }
 
 static bool abstain(struct plan *plan)
@@ -81,6 +106,7 @@ static bool download(struct plan *plan)
     if (!e->call.staged)
         return true;
     report_reason(e);
+    e->whole.is_downloading = true;
     int error = images_download(e->call.staged);
     plan_note(plan, error);
     if ((error || (plan->error && !e->whole.loss)) && e->whole.loss < LOSS_INPUT)
@@ -107,6 +133,7 @@ static bool await_download(struct plan *plan)
     plan_note(plan, error);
     if (error && e->whole.loss < LOSS_INPUT)
         e->whole.loss = LOSS_INPUT;
+    e->whole.is_downloading = !idle;
     return idle;
 }
 

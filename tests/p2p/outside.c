@@ -223,6 +223,39 @@ static void test_without_payload(bool (*test)(MPI_Request *), const struct varia
 }
 
 /* On a node the size is one at which host receives are always left to the host MPI. */
+static void broadcast_unaided(size_t size, enum mem_kind receive_kind, bool behind_work)
+{
+    const struct variant v = {size, MEM_DEVICE, receive_kind, size};
+    struct buffer buffer = variant_buffer(&v, 0);
+    MPI_Request request;
+    test_context("%zu bytes to %s, behind work %d", size, mem_kind_name(receive_kind), behind_work);
+    MPI_Barrier(WORLD);
+    if (test_rank == SENDER && behind_work)
+        stream_delay(cudaStreamLegacy, 0.01);
+    else if (test_rank == SENDER && !test_is_bare())
+        CUDA_OK(cudaDeviceSynchronize());
+    MPI_Ibcast(BYTES(buffer), SENDER, WORLD, &request);
+    if (test_rank == SENDER)
+        await_signal();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (test_rank == RECEIVER)
+        give_signal();
+    FINISH(&buffer, &v);
+}
+
+/* Only with threads may anything but the program's own calls give the host MPI a collective. */
+static void broadcast_arrives_while_its_root_is_away(void)
+{
+    for (int host = 0; host < 2; host++) {
+        enum mem_kind kind = host ? MEM_HOST : MEM_DEVICE;
+        broadcast_unaided(TINY, kind, false);
+        if (!getenv("TEST_THREADS"))
+            continue;
+        broadcast_unaided(TINY, kind, true);
+        broadcast_unaided(LARGE, kind, false);
+    }
+}
+
 static void tests_do_not_wait_for_the_sender(void)
 {
     static bool (*const tests[])(MPI_Request *) = {by_testsome, by_test, by_get_status, by_testall,
@@ -366,6 +399,7 @@ int main(int argc, char **argv)
         TEST_CASE_BY_NAME(thread_starts_only_when_device_data_moves),
         TEST_CASE(first_test_of_many_does_not_wait_for_the_sender),
         TEST_CASE(message_arrives_while_its_sender_is_away),
+        TEST_CASE(broadcast_arrives_while_its_root_is_away),
         TEST_CASE(tests_do_not_wait_for_the_sender),
         TEST_CASE(sends_start_behind_a_busy_gpu_and_keep_their_order),
         TEST_CASE(send_behind_a_busy_gpu_can_be_cancelled),

@@ -17,8 +17,8 @@ run("group", nodes="abcd", cases="allreduce*")
 
 # Between nodes only a host that allows threads lets the payload move while its sender is away.
 run("outside", each=[{}, dict(TEST_THREADS=1), dict(GPUMPI_IPC="off")], smoke=True)
-run("outside", nodes="ab", cases="-message_arrives_while*")
-run("outside", nodes="ab", cases="message_arrives_while*", TEST_THREADS=1)
+run("outside", nodes="ab", cases="-*_arrives_while*")
+run("outside", nodes="ab", cases="*_arrives_while*", TEST_THREADS=1)
 run("outside", GPUMPI_STAGING="whole", cases="send*")
 run("outside", cases="thread_starts_only_when_device_data_moves")
 
