@@ -28,7 +28,8 @@ bool by_node_can_express(const struct collective *c, size_t bytes)
     return collective_is_regular(c) && !collective_scans(c) &&
            settings.staging[c->function->family] == POLICY_AUTO && settings.ipc != IPC_OFF &&
            (collective_has_one_block(c) || counted <= INT_MAX) &&
-           (!is_pairwise || counted >= SMALLEST_PAIRWISE_BLOCK) && !collective_lacks_kernel(c);
+           (!is_pairwise || counted >= SMALLEST_PAIRWISE_BLOCK) && !collective_lacks_kernel(c) &&
+           !collective_reduces_padded_pairs(c);
 }
 
 int by_node_learn(struct execution *e)

@@ -6,7 +6,8 @@
 bool by_rail_applies(const struct collective *c)
 {
     const struct hierarchy *hierarchy = hierarchy_find(c->comm);
-    return c->pattern == PATTERN_ALLREDUCE && hierarchy && node_map_shares_nodes(&hierarchy->map);
+    return c->pattern == PATTERN_ALLREDUCE && !collective_reduces_padded_pairs(c) && hierarchy &&
+           node_map_shares_nodes(&hierarchy->map);
 }
 
 /* The ranks of a node, each of which passes shares to the next. */

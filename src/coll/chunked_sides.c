@@ -3,6 +3,7 @@
 #include "coll/execution.h"
 #include "coll/tails.h"
 #include "core/sizes.h"
+#include "datatype/reduce_pair.h"
 
 int chunked_open_view(const struct execution *e, enum half half, struct view *view)
 {
@@ -156,6 +157,7 @@ void chunked_open(struct execution *e)
         .overlaps = c->in_place || c->aliased,
         .origin = &e->call.origin,
     };
+    plan_note(&e->plan, reduce_pair_stand_in(&x->op, &x->element));
     if (x->tails && e->chunked.has_private_comm)
         x->tails->comm = x->comm;
     x->hierarchy = x->is_blocking && by_rail_applies(c) ? hierarchy_find(c->comm) : NULL;

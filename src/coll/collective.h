@@ -88,9 +88,12 @@ static inline bool collective_is_mispaired(const struct collective *c)
     return collective_mispairs_repeats(c) && communicator_repeats_neighbours(c->comm);
 }
 
-/* Whether the call is the sum of like calls on slices of its blocks, cut at any multiple of 1 KiB.
+/* Whether the call is the sum of like calls on slices of its blocks, cut between elements.
  * Every rank of a valid call on an intracommunicator finds the same. */
 bool collective_is_divisible(const struct collective *c);
+
+/* Whether chunks of it need datatype/reduce_pair.h. */
+bool collective_reduces_padded_pairs(const struct collective *c);
 
 /* Whether it is a reduction that only the host MPI can do. */
 bool collective_lacks_kernel(const struct collective *c);

@@ -7,6 +7,7 @@
 #include "coll/slices.h"
 #include "coll/tails.h"
 #include "core/report.h"
+#include "datatype/reduce_pair.h"
 #include "datatype/reduce_sum.h"
 
 /* One chunk coming down, one in the host MPI and one going up. */
@@ -276,6 +277,9 @@ static size_t cut_chunks(struct exchange *x)
     size_t width = x->tails
                        ? x->block_bytes
                        : slices_width(x->block_bytes, is_wide ? x->size : 1, settings.chunk_size);
+    x->grain = SLICE_GRAIN % x->element_bytes ? REDUCE_PAIR_GRAIN : SLICE_GRAIN;
+    if (!x->tails && width < x->block_bytes)
+        width -= width % x->grain;
     x->rounds = width ? (x->block_bytes + width - 1) / width : 1;
     x->narrowest = is_wide ? width : slices_narrowest(settings.chunk_size);
     return width;

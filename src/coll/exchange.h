@@ -80,6 +80,7 @@ struct exchange {
     /* Private. */
     bool is_held; /* No host call may be made. */
     size_t rounds, narrowest;
+    size_t grain; /* Slices are multiples of it, and so hold whole elements. */
 };
 
 /* One of the host's collectives for an exchange `x`, which gives its `request` unless it blocks. */

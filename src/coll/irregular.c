@@ -8,8 +8,8 @@
 static struct exchange_block slice_of(const struct exchange *x, struct exchange_block block,
                                       size_t round)
 {
-    size_t row = x->rounds * SLICE_GRAIN;
-    size_t width = larger((block.bytes + row - 1) / row * SLICE_GRAIN, x->narrowest);
+    size_t row = x->rounds * x->grain;
+    size_t width = larger((block.bytes + row - 1) / row * x->grain, x->narrowest);
     width = x->tails ? x->block_bytes : width;
     size_t first = smaller(round * width, block.bytes);
     return (struct exchange_block){block.view, block.offset + first,

@@ -42,13 +42,6 @@ static size_t bytes_for_entry(const struct execution *e)
     return side->blocks.count * side->type->size * c->comm->size;
 }
 
-/* The progress thread asks too, so this goes by what listing_open has found. */
-static bool can_chunk(const struct execution *e)
-{
-    const struct reduction *reduction = &e->mapped.buffers.reduction;
-    return collective_is_regular(&e->c) && reduction->size == reduction->extent;
-}
-
 static struct coll_facts best_case(const struct execution *e, size_t bytes)
 {
     return (struct coll_facts){.bytes = bytes,
@@ -62,7 +55,7 @@ static struct coll_facts best_case(const struct execution *e, size_t bytes)
 static struct coll_facts facts_of_all(const struct execution *e)
 {
     struct coll_facts facts = best_case(e, 0);
-    facts.divisible = can_chunk(e);
+    facts.divisible = collective_is_regular(&e->c);
     ballot_read_facts(e->vote.ballot, e->vote.number, &facts);
     return facts;
 }
@@ -245,7 +238,7 @@ static bool fill_relay(struct plan *plan)
     watch_vote(e);
     if (ballot_outcome(e->vote.ballot, e->vote.number, &outcome))
         return true;
-    worst.divisible = can_chunk(e);
+    worst.divisible = collective_is_regular(&e->c);
     if (!e->mapped.facts_hold && algorithm_choose(&worst) != ALGORITHM_MAPPED)
         return false;
 

@@ -8,7 +8,7 @@
 #include "datatype/view.h"
 
 enum {
-    SLICE_GRAIN = 1 << 10, /* a multiple of every element's size */
+    SLICE_GRAIN = 1 << 10, /* a multiple of the size of every element but a packed pair */
     /* A slice is a message, and narrower ones cost a network more than their memory saves. */
     NARROWEST_SLICE = 16 << 10
 };

@@ -4,6 +4,7 @@
 #include "coll/slices.h"
 #include "core/quirks.h"
 #include "datatype/reduce.h"
+#include "datatype/reduce_pair.h"
 
 static bool arrays_are_host(const struct side *side)
 {
@@ -154,6 +155,12 @@ bool collective_lacks_kernel(const struct collective *c)
            !(c->send.syntax && reduction_find(c->op, c->send.blocks.type, &reduction));
 }
 
+bool collective_reduces_padded_pairs(const struct collective *c)
+{
+    return collective_reduces(c) && c->send.syntax &&
+           reduce_pair_applies(c->op, c->send.blocks.type);
+}
+
 bool collective_is_divisible(const struct collective *c)
 {
     struct datatype *type;
@@ -167,5 +174,6 @@ bool collective_is_divisible(const struct collective *c)
     bool is_plain = type->predefined && type->size && SLICE_GRAIN % type->size == 0 &&
                     (MPI_Count)type->size == type->extent;
     datatype_release(type);
+    is_plain = is_plain || collective_reduces_padded_pairs(c);
     return is_plain && (!collective_lacks_kernel(c) || op_suits_host(c->op, c->send.blocks.type));
 }

@@ -1,6 +1,7 @@
 libgpumpi_wrap_la_SOURCES += \
     src/datatype/attributes.c src/datatype/attributes.h \
     src/datatype/bytewise.c \
+    src/datatype/reduce_pair.c src/datatype/reduce_pair.h \
     src/datatype/datatype.c src/datatype/datatype.h src/datatype/record.h \
     src/datatype/gather.c src/datatype/gather.h src/datatype/gather_kernel.h \
     src/datatype/grow.h src/datatype/shape.h src/datatype/stretch.h \

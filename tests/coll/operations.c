@@ -360,6 +360,43 @@ static void large_allreduce_is_right_and_runs_on_the_gpu(void)
         for_each_type(check_large);
 }
 
+/* Rank 0 gets so many periods of elements, and the last rank three elements. */
+static void reduce_scatter_unevenly(const struct type *type, int operation, size_t periods)
+{
+    int *counts = test_alloc(test_ranks * sizeof *counts);
+    counts[0] = (int)periods * PERIOD;
+    counts[test_ranks - 1] = 3;
+    set_context(type, operation, "scattered, periods", periods);
+    struct buffer send = input_buffer(type, test_rank, periods * PERIOD + 3, 0, 0);
+    struct buffer recv =
+        buffer_new(test_rank ? MEM_HOST : MEM_DEVICE, counts[test_rank] * extent_of(type));
+    MPI_Request request;
+    MPI_Ireduce_scatter(send.data, recv.data, counts, type->handle, op_of(operation),
+                        MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    expect_folded(&recv, type, operation, test_ranks, 0);
+    buffer_free(&send);
+    buffer_free(&recv);
+    free(counts);
+}
+
+static void check_pairs(const struct type *type, int operation)
+{
+    if (operation != MINLOC && operation != MAXLOC)
+        return;
+    unsigned long long whole = test_counter("transfers.whole");
+    allreduce(type, operation, 20011, operation == MINLOC);
+    reduce_scatter_unevenly(type, operation, 97);
+    EXPECT_EQ(test_counter("transfers.whole"), whole);
+}
+
+/* Needs chunks of 16 KiB, and several nodes. */
+static void pairs_go_in_chunks_whatever_their_padding(void)
+{
+    if (!test_skip_if_bare())
+        for_each_type(check_pairs);
+}
+
 static void check_local(const struct type *type, int operation)
 {
     if (is_long_double(type) && !host_mpi_reduces(type, operation))
@@ -451,6 +488,7 @@ static void half_precision_rounds_to_nearest_even(void)
 
 TEST_MAIN(TEST_CASE(small_allreduce_is_right),
           TEST_CASE(large_allreduce_is_right_and_runs_on_the_gpu),
+          TEST_CASE_BY_NAME(pairs_go_in_chunks_whatever_their_padding),
           TEST_CASE(reduce_local_is_right_at_any_alignment),
           TEST_CASE(the_top_bit_is_a_sign_only_in_signed_types),
           TEST_CASE(small_integer_sums_wrap_around_on_every_route),
