@@ -24,7 +24,16 @@ int exposure_open(enum exposure_kind kind, const struct view *view, struct expos
     return 0;
 }
 
-int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, void *public_copy)
+/* False once the program has freed the memory or reset its device. */
+static bool is_allocated(const struct exposure *exposure)
+{
+    const struct memory *then = &exposure->view.memory;
+    struct memory now;
+    return memory_query(exposure->view.base, &now) == 0 && now.kind == then->kind &&
+           now.context == then->context && now.allocation.id == then->allocation.id;
+}
+
+static int open_shadow(struct exposure *exposure, const struct origin *origin, void *public_copy)
 {
     TRY(shadow_open(&exposure->shadow, &exposure->view, public_copy));
     report_transfer(origin, ROUTE_WHOLE, exposure->view.bytes);
@@ -34,14 +43,67 @@ int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, 
     return 0;
 }
 
+int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, void *public_copy)
+{
+    TRY(open_shadow(exposure, origin, public_copy));
+    shadow_fill_public(&exposure->shadow, 0, exposure->view.bytes);
+    return 0;
+}
+
+/* A region that is being attached, and the exposure of its window. */
+struct attaching {
+    struct exposure *region, *window;
+};
+
+/* Whether a detached region may have a result in the new one's public copy. */
+static bool lingers_under(const struct exposure *old, const struct exposure *region)
+{
+    return old->is_detached && old->place.mirror == region->place.mirror &&
+           byte_range_overlap(old->place.region.range, region->place.region.range).bytes &&
+           is_allocated(old);
+}
+
+static struct region lowest_lingering(void *user, struct byte_range range)
+{
+    const struct attaching *attaching = user;
+    struct region lowest = {0};
+    for (struct exposure *each = LIST_FIRST(&attaching->window->regions); each;
+         each = LIST_NEXT(each, link))
+        if (region_is_lower(&each->place.region, range, &lowest) &&
+            lingers_under(each, attaching->region))
+            lowest = each->place.region;
+    return lowest;
+}
+
+/* Where a region lingers, a merge brings the public copy up to date and spares the result. */
+static int fill_region(struct attaching attaching)
+{
+    struct exposure *region = attaching.region;
+    for (struct exposure *each = LIST_FIRST(&attaching.window->regions); each;
+         each = LIST_NEXT(each, link))
+        if (lingers_under(each, region))
+            TRY(shadow_publish(&each->shadow));
+    for (struct byte_range rest = region->place.region.range; rest.bytes;) {
+        struct byte_range gap = region_next_gap(lowest_lingering, &attaching, &rest);
+        shadow_fill_public(&region->shadow, (size_t)gap.first - (size_t)region->base, gap.bytes);
+    }
+    return 0;
+}
+
 int exposure_add_mirrored_shadow(struct exposure *exposure, const struct origin *origin,
-                                 const struct exposure *window)
+                                 struct exposure *window)
 {
     struct region region = region_of_view(&exposure->view);
     if (!window)
         region.allocation = region.range;
-    TRY(mirror_take(window ? window : exposure, &region, &exposure->mirror));
-    return exposure_add_shadow(exposure, origin, (void *)region.shadow);
+    TRY(mirror_take(window ? window : exposure, &region, &exposure->place));
+    if (!window)
+        return exposure_add_shadow(exposure, origin, (void *)region.shadow);
+    TRY(open_shadow(exposure, origin, (void *)region.shadow));
+    pthread_mutex_lock(&mutex);
+    int error = fill_region((struct attaching){exposure, window});
+    pthread_mutex_unlock(&mutex);
+    return error;
 }
 
 struct region exposure_region(const struct exposure *exposure)
@@ -98,8 +160,7 @@ void exposure_delist(struct exposure *exposure)
 
 static void destroy(struct exposure *exposure)
 {
-    struct region region = exposure_region(exposure);
-    mirror_give(exposure->mirror, &region);
+    mirror_give(&exposure->place);
     shadow_close(&exposure->shadow);
     view_close(&exposure->view);
     free(exposure);
@@ -115,15 +176,6 @@ void exposure_close(struct exposure *exposure)
         destroy(region);
     }
     destroy(exposure);
-}
-
-/* False once the program has freed the memory or reset its device. */
-static bool is_allocated(const struct exposure *exposure)
-{
-    const struct memory *then = &exposure->view.memory;
-    struct memory now;
-    return memory_query(exposure->view.base, &now) == 0 && now.kind == then->kind &&
-           now.context == then->context && now.allocation.id == then->allocation.id;
 }
 
 static int apply(struct exposure *exposure, const struct note *notes, size_t count)

@@ -21,8 +21,8 @@ struct exposure {
     } kind;
     struct view view; /* of bytes */
     struct shadow shadow;
-    struct mirror *mirror;   /* holds the public copy, unless the host MPI has allocated that */
-    struct mailbox *mailbox; /* the window's; without one, a refresh compares the whole shadow */
+    struct mirror_place place; /* of the public copy, unless the host MPI has allocated that */
+    struct mailbox *mailbox;   /* the window's; without one, a refresh compares the whole shadow */
     LIST_HEAD(, exposure) regions; /* of EXPOSED_REGIONS: the attached memory that is shadowed */
     /* The window's attributes. */
     void *base;
@@ -45,7 +45,7 @@ int exposure_add_shadow(struct exposure *exposure, const struct origin *origin, 
 /* The same, with a public copy of gpumpi's. `window` is the exposure of EXPOSED_REGIONS that the
  * memory is being attached to, or NULL. */
 int exposure_add_mirrored_shadow(struct exposure *exposure, const struct origin *origin,
-                                 const struct exposure *window);
+                                 struct exposure *window);
 
 /* What origins are told of one that is shadowed. */
 struct region exposure_region(const struct exposure *exposure);

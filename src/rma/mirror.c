@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/queue.h>
 #include <unistd.h>
 
 #include "core/job.h"
@@ -17,7 +16,7 @@ struct mirror {
     const void *window;
     struct byte_range range; /* on the device, with the margins */
     char *at;
-    size_t users;
+    LIST_HEAD(, mirror_place) places;
     LIST_ENTRY(mirror) link;
 };
 
@@ -52,7 +51,7 @@ static struct mirror *add(const void *window, struct byte_range range)
 }
 
 /* A process that is short of addresses may still have enough for the region alone. */
-int mirror_take(const void *window, struct region *region, struct mirror **taken)
+int mirror_take(const void *window, struct region *region, struct mirror_place *place)
 {
     job_lock();
     struct mirror *mirror = find(window, with_margins(region->allocation));
@@ -61,11 +60,11 @@ int mirror_take(const void *window, struct region *region, struct mirror **taken
     if (!mirror)
         mirror = add(window, with_margins(region->range));
     if (mirror) {
-        mirror->users++;
         region->shadow = (MPI_Aint)mirror->at + (region->range.first - mirror->range.first);
+        *place = (struct mirror_place){.mirror = mirror, .region = *region};
+        LIST_INSERT_HEAD(&mirror->places, place, link);
     }
     job_unlock();
-    *taken = mirror;
     if (!mirror)
         return shadow_no_memory(region->range.bytes);
     /* Each small region would otherwise take a huge page. */
@@ -74,25 +73,42 @@ int mirror_take(const void *window, struct region *region, struct mirror **taken
     return 0;
 }
 
-/* The pages at its ends may hold other regions. */
-static void return_pages(const struct region *region)
+static struct region lowest_place(void *user, struct byte_range range)
 {
-    size_t page = (size_t)getpagesize();
-    size_t first = ((size_t)region->shadow + page - 1) / page * page;
-    size_t end = ((size_t)region->shadow + region->range.bytes) / page * page;
-    if (first < end)
-        (void)madvise((void *)first, end - first, MADV_DONTNEED);
+    const struct mirror *mirror = user;
+    struct region lowest = {0};
+    for (struct mirror_place *each = LIST_FIRST(&mirror->places); each;
+         each = LIST_NEXT(each, link))
+        if (region_is_lower(&each->region, range, &lowest))
+            lowest = each->region;
+    return lowest;
 }
 
-void mirror_give(struct mirror *mirror, const struct region *region)
+/* The pages at the ends of an unused range may hold other regions. */
+static void return_pages(struct mirror *mirror, const struct region *region)
 {
+    size_t page = (size_t)getpagesize();
+    for (struct byte_range rest = region->range; rest.bytes >= page;) {
+        struct byte_range unused = region_next_gap(lowest_place, mirror, &rest);
+        size_t at = (size_t)region_redirect(region, unused.first);
+        size_t first = (at + page - 1) / page * page, end = (at + unused.bytes) / page * page;
+        if (first < end)
+            (void)madvise((void *)first, end - first, MADV_DONTNEED);
+    }
+}
+
+void mirror_give(struct mirror_place *place)
+{
+    struct mirror *mirror = place->mirror;
     if (!mirror)
         return;
-    return_pages(region);
     job_lock();
-    bool is_last = --mirror->users == 0;
+    LIST_REMOVE(place, link);
+    bool is_last = LIST_EMPTY(&mirror->places);
     if (is_last)
         LIST_REMOVE(mirror, link);
+    else
+        return_pages(mirror, &place->region);
     job_unlock();
     if (!is_last)
         return;

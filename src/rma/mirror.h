@@ -5,16 +5,23 @@
 #ifndef GPUMPI_RMA_MIRROR_H
 #define GPUMPI_RMA_MIRROR_H
 
+#include <sys/queue.h>
+
 #include "rma/region.h"
 
-struct mirror;
+/* A region's part of a mirror. Parts may overlap. It must stay where it is. */
+struct mirror_place {
+    struct mirror *mirror;
+    struct region region;
+    LIST_ENTRY(mirror_place) link;
+};
 
 /* Sets the region's `shadow` to a place with any contents, beside which there is room for the rest
  * of a number that lies across either edge. Regions with the same `window` and allocation share a
  * mirror. */
-int mirror_take(const void *window, struct region *region, struct mirror **mirror);
+int mirror_take(const void *window, struct region *region, struct mirror_place *place);
 
-/* Gives back the region's place. A NULL mirror is allowed. */
-void mirror_give(struct mirror *mirror, const struct region *region);
+/* What other places overlap keeps its contents. A zeroed place is allowed. */
+void mirror_give(struct mirror_place *place);
 
 #endif

@@ -55,4 +55,20 @@ static inline struct region region_find(region_search *search, void *list, struc
     return region;
 }
 
+/* Takes from the start of `*rest` the next part that no region of the list covers. It has no bytes
+ * if there is none. */
+static inline struct byte_range region_next_gap(region_search *search, void *list,
+                                                struct byte_range *rest)
+{
+    struct byte_range gap = {0};
+    while (rest->bytes && !gap.bytes) {
+        struct byte_range covered = byte_range_overlap(search(list, *rest).range, *rest);
+        if (!covered.bytes)
+            covered.first = byte_range_end(*rest);
+        gap = (struct byte_range){rest->first, (size_t)covered.first - (size_t)rest->first};
+        *rest = byte_range_from(*rest, byte_range_end(covered));
+    }
+    return gap;
+}
+
 #endif

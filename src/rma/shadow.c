@@ -8,6 +8,7 @@
 #include "core/sizes.h"
 
 enum {
+    FILL_BYTES = 64 << 10,
     LINE_BYTES = 256 /* the unit in which unchanged data is skipped */
 };
 
@@ -28,7 +29,13 @@ static void fill(void *user, size_t offset, const char *contents, size_t bytes)
 {
     struct shadow *shadow = user;
     copy_if_different(shadow->merged + offset, contents, bytes);
-    copy_if_different(shadow->public_copy + offset, contents, bytes);
+}
+
+void shadow_fill_public(struct shadow *shadow, size_t offset, size_t bytes)
+{
+    for (size_t end = offset + bytes; offset < end; offset += FILL_BYTES)
+        copy_if_different(shadow->public_copy + offset, shadow->merged + offset,
+                          smaller(end - offset, FILL_BYTES));
 }
 
 int shadow_no_memory(size_t bytes)

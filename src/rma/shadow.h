@@ -16,9 +16,12 @@ struct shadow {
     struct changes changes;
 };
 
-/* Fills `public_copy`, which stays the caller's, and makes the third. The view must stay where it
- * is. Call shadow_close whatever this returns. */
+/* Makes the third copy. `public_copy` stays the caller's, and is not filled yet. The view must stay
+ * where it is. Call shadow_close whatever this returns. */
 int shadow_open(struct shadow *shadow, const struct view *device, char *public_copy);
+
+/* Gives a range of the public copy its first contents. */
+void shadow_fill_public(struct shadow *shadow, size_t offset, size_t bytes);
 
 /* The error for a lack of room for either copy. */
 int shadow_no_memory(size_t bytes);

@@ -212,6 +212,52 @@ static void result_outlasts_the_detaching_of_its_memory(void)
     buffer_free(&result);
 }
 
+/* The first half of the memory gets a result, and the program stores to its last cell. All but the
+ * first page is attached again meanwhile, and perhaps detached once more. */
+static void check_attaching_again(enum mem_kind kind, bool stays)
+{
+    enum {
+        COUNT = 16384,
+        SKIPPED = 1024
+    };
+    static int cells[COUNT], offered[COUNT / 2];
+    for (int index = 0; index < COUNT; index++)
+        cells[index] = index + 1;
+    struct buffer memory = buffer_from(kind, cells, sizeof cells);
+    for (int index = 0; index < COUNT / 2; index++)
+        cells[index] = offered[index] = -index - 1;
+    cells[COUNT - 1] = 77;
+    void *part = buffer_at(&memory, sizeof(int[SKIPPED]));
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, offered, sizeof offered);
+    MPI_Win_attach(win, memory.data, sizeof cells);
+    MPI_Aint address = from_next((MPI_Aint)offered);
+    MPI_Win_fence(0, win);
+    MPI_Get(memory.data, COUNT / 2, MPI_INT, next_rank(), address, COUNT / 2, MPI_INT, win);
+    MPI_Win_detach(win, memory.data);
+    buffer_write(&memory, sizeof(int[COUNT - 1]), &cells[COUNT - 1], sizeof(int));
+    /* The result may arrive during these. */
+    for (int turn = 0; turn < 5; turn++)
+        (void)from_next(0);
+    MPI_Win_attach(win, part, sizeof(int[COUNT - SKIPPED]));
+    if (!stays)
+        MPI_Win_detach(win, part);
+    for (int turn = 0; turn < 2; turn++) {
+        MPI_Win_fence(0, win);
+        EXPECT_CONTENTS(&memory, cells);
+    }
+    MPI_Win_free(&win);
+    buffer_free(&memory);
+}
+
+static void result_and_contents_outlast_attaching_again(void)
+{
+    for (int variant = 0; variant < 4; variant++) {
+        test_context("variant %d", variant);
+        check_attaching_again(variant & 1 ? MEM_POOL : MEM_DEVICE, variant & 2);
+    }
+}
+
 static void access_past_a_shadowed_region_is_refused(void)
 {
     if (test_skip_if_bare())
@@ -600,6 +646,7 @@ TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
           TEST_CASE(result_across_own_regions_is_there_after_the_fence),
           TEST_CASE(access_may_span_regions_of_one_array),
           TEST_CASE(result_outlasts_the_detaching_of_its_memory),
+          TEST_CASE(result_and_contents_outlast_attaching_again),
           TEST_CASE(number_may_lie_across_regions),
           TEST_CASE(access_past_a_shadowed_region_is_refused),
           TEST_CASE_BY_NAME(passive_target_may_compute),
