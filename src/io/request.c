@@ -23,6 +23,24 @@ static bool any_unposted(const struct file_request *first, MPI_File file)
     return false;
 }
 
+/* ROMIO cannot take tests of two collectives by turns. So those of a file end oldest first, and to
+ * wait for one is to wait for those before it. */
+static bool is_next_to_test(const struct file_request *record)
+{
+    if (!record->call.request.awaited)
+        return false;
+    bool is_oldest = true;
+    for (struct file_request *older = LIST_NEXT(record, link); older;
+         older = LIST_NEXT(older, link)) {
+        if (older->transfer.collective && !older->call.request.done &&
+            older->transfer.origin.file == record->transfer.origin.file) {
+            older->call.request.awaited = true;
+            is_oldest = false;
+        }
+    }
+    return is_oldest;
+}
+
 /* The host sees a file's collective calls, and the tests that drive them, in the program's order.
  * A thread that is inside a file call cannot post one, and so must not wait for that. */
 static bool advance_collective(struct file_request *record, bool draining)
@@ -30,8 +48,7 @@ static bool advance_collective(struct file_request *record, bool draining)
     struct file_transfer *transfer = &record->transfer;
     MPI_File file = transfer->origin.file;
     transfer->may_post = !any_unposted(LIST_NEXT(record, link), file);
-    transfer->may_test =
-        record->call.request.awaited && !any_unposted(LIST_FIRST(&file_requests), file);
+    transfer->may_test = is_next_to_test(record) && !any_unposted(LIST_FIRST(&file_requests), file);
     bool ended = chunks_advance(&transfer->chunks);
     if (record->is_unposted && file_transfer_is_posted(transfer)) {
         record->is_unposted = false;

@@ -234,10 +234,58 @@ static void one_thread_advances_a_collective_while_another_blocks_in_one(void)
     check_collectives_of_two_threads(8);
 }
 
+/* The ranks' blocks alternate in the file, so the host MPI has data to exchange. */
+static void check_collectives_under_way_together(bool newest_first)
+{
+    enum {
+        CALLS = 3,
+        COUNT = 50
+    };
+    int values[CALLS * COUNT], found[CALLS * COUNT] = {0};
+    for (int index = 0; index < CALLS * COUNT; index++)
+        values[index] = 1000 * test_rank + index;
+    struct buffer buffer = buffer_from(MEM_DEVICE, values, sizeof values);
+    MPI_Datatype block, shown;
+    MPI_File file;
+    MPI_Request requests[CALLS];
+    MPI_Status statuses[CALLS];
+    MPI_Type_contiguous(3, MPI_INT, &block);
+    MPI_Type_create_resized(block, 0, (MPI_Aint)sizeof(int[3]) * test_ranks, &shown);
+    MPI_Type_commit(&shown);
+    MPI_File_open(MPI_COMM_WORLD, "several.dat",
+                  MPI_MODE_RDWR | MPI_MODE_CREATE | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+    MPI_File_set_view(file, (MPI_Offset)sizeof(int[3]) * test_rank, MPI_INT, shown, "native",
+                      MPI_INFO_NULL);
+    for (int call = 0; call < CALLS; call++)
+        MPI_File_iwrite_all(file, buffer_at(&buffer, call * sizeof(int[COUNT])), COUNT, MPI_INT,
+                            &requests[call]);
+    if (newest_first)
+        MPI_Wait(&requests[CALLS - 1], MPI_STATUS_IGNORE);
+    MPI_Waitall(CALLS, requests, statuses);
+    MPI_File_sync(file);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_File_sync(file);
+    MPI_File_read_at(file, 0, found, CALLS * COUNT, MPI_INT, MPI_STATUS_IGNORE);
+    EXPECT_CONTENTS(&buffer, found);
+    MPI_File_close(&file);
+    MPI_Type_free(&block);
+    MPI_Type_free(&shown);
+    buffer_free(&buffer);
+}
+
+static void several_collectives_of_a_file_may_be_under_way(void)
+{
+    if (test_skip_if_bare())
+        return;
+    for (int turn = 0; turn < 10; turn++)
+        check_collectives_under_way_together(turn == 9 && test_rank == 0);
+}
+
 TEST_MAIN_THREADED(TEST_CASE(collective_with_an_offset_finds_the_true_pointer),
                    TEST_CASE(collective_of_unknown_length_follows_a_deferred_one),
                    TEST_CASE_BY_NAME(one_thread_advances_a_collective_while_another_blocks_in_one),
                    TEST_CASE(deferred_collective_matches_the_call_that_the_program_made),
+                   TEST_CASE_BY_NAME(several_collectives_of_a_file_may_be_under_way),
                    TEST_CASE(seek_during_a_collective_is_not_undone),
                    TEST_CASE(blocking_access_during_a_collective_keeps_its_pointer),
                    TEST_CASE(blocking_collective_during_a_collective_keeps_its_pointer))
