@@ -5,8 +5,8 @@ run = Runs(__file__)
 run("matrix", ranks=3, smoke=True)
 run("operations", ranks=3, smoke=True)
 run("operations", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="16K", cases="small_integer_sums*")
-run("operations", ranks=3, GPUMPI_CHUNK_SIZE="16K", cases="pairs_go_in_chunks_whatever_their_padding",
-    nodes="aab")
+run("operations", ranks=3, nodes="aab", GPUMPI_CHUNK_SIZE="16K",
+    cases="pairs_go_in_chunks_whatever_their_padding")
 run("arguments", ranks=3, nodes=["aaa", "aab"], GPUMPI_CHUNK_SIZE="16K")
 
 run("promises", ranks=3)
