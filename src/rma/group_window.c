@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/job.h"
+#include "pipeline/progress.h"
 
 /* Each block has twice the pages of the last, since a host may attach only a few dozen. */
 enum {
@@ -22,7 +23,8 @@ struct group_window {
     MPI_Win win;
     MPI_Group ranks;
     bool is_locked;
-    int64_t number; /* the same on every rank, and on no other window of these ranks */
+    int64_t number;  /* the same on every rank, and on no other window of these ranks */
+    int64_t founder; /* stands for its rank 0, which chose the number */
     /* Under the job lock. */
     size_t users;
     LIST_ENTRY(group_window) link;
@@ -35,7 +37,10 @@ struct group_window {
 
 _Atomic int64_t group_window_flag;
 
-static LIST_HEAD(, group_window) open_windows; /* under the job lock */
+/* Both under the job lock. */
+static LIST_HEAD(, group_window) open_windows;
+static bool has_finisher;
+
 static _Atomic int64_t last_number;
 
 /* Not the job lock, since attaching can wait for an origin's access. */
@@ -46,7 +51,7 @@ static size_t bytes_of_block(int index)
     return (size_t)GROUP_WINDOW_PAGE << index;
 }
 
-static void destroy(struct group_window *group)
+static void free_handles(struct group_window *group)
 {
     if (group->is_locked)
         host.Win_unlock_all(group->win);
@@ -54,9 +59,45 @@ static void destroy(struct group_window *group)
         host.Win_free(&group->win);
     if (group->ranks != MPI_GROUP_NULL)
         host.Group_free(&group->ranks);
+    group->is_locked = false;
+    group->win = MPI_WIN_NULL;
+}
+
+static void destroy(struct group_window *group)
+{
+    free_handles(group);
     for (int index = 0; index < group->block_count; index++)
         munmap(group->blocks[index], bytes_of_block(index));
     free(group);
+}
+
+static bool comes_before(const struct group_window *one, const struct group_window *other)
+{
+    return one->number != other->number ? one->number < other->number
+                                        : one->founder < other->founder;
+}
+
+static struct group_window *first_left_open(void)
+{
+    struct group_window *first = NULL;
+    job_lock();
+    for (struct group_window *each = LIST_FIRST(&open_windows); each; each = LIST_NEXT(each, link))
+        if (each->win != MPI_WIN_NULL && (!first || comes_before(each, first)))
+            first = each;
+    job_unlock();
+    return first;
+}
+
+/* Open MPI would free them among the program's in the order of its own table, which differs between
+ * ranks. The records stay with the windows that the program has left open. */
+static void finish(void)
+{
+    for (struct group_window *group; (group = first_left_open());) {
+        progress_block();
+        free_handles(group);
+        progress_unblock();
+    }
+    has_finisher = false;
 }
 
 static int prepare_window(MPI_Win win)
@@ -105,7 +146,8 @@ static struct group_window *use_existing(MPI_Group ranks)
     for (struct group_window *each = LIST_FIRST(&open_windows); each;
          each = LIST_NEXT(each, link)) {
         int likeness = MPI_UNEQUAL;
-        host.Group_compare(each->ranks, ranks, &likeness);
+        if (each->win != MPI_WIN_NULL)
+            host.Group_compare(each->ranks, ranks, &likeness);
         if (likeness == MPI_IDENT && (!oldest || each->number < oldest->number))
             oldest = each;
     }
@@ -121,6 +163,7 @@ enum group_fact {
     FACT_MOST_FOUND,  /* the number of the window that it can share, or 0 */
     FACT_LEAST_FOUND, /* negated */
     FACT_NEW_NUMBER,  /* from rank 0 */
+    FACT_FOUNDER,     /* likewise */
     FACTS
 };
 
@@ -130,7 +173,11 @@ static int share_or_make(const struct communicator *comm, struct group_window *f
 {
     struct group_window *found = fresh ? use_existing(fresh->ranks) : NULL;
     int64_t number = found ? found->number : 0;
-    int64_t facts[FACTS] = {!fresh, number, -number, comm->rank == 0 ? ++last_number : 0};
+    int64_t facts[FACTS] = {!fresh, number, -number};
+    if (comm->rank == 0) {
+        facts[FACT_NEW_NUMBER] = ++last_number;
+        facts[FACT_FOUNDER] = (int64_t)((job.token[0] + (uint64_t)job.rank) & INT64_MAX);
+    }
     int error = host.Allreduce(MPI_IN_PLACE, facts, FACTS, MPI_INT64_T, MPI_MAX, comm->handle);
     if (!error && found && facts[FACT_MOST_FOUND] == -facts[FACT_LEAST_FOUND]) {
         *opened = found;
@@ -144,8 +191,12 @@ static int share_or_make(const struct communicator *comm, struct group_window *f
     if (!usable)
         return 0;
     fresh->number = facts[FACT_NEW_NUMBER];
+    fresh->founder = facts[FACT_FOUNDER];
     job_lock();
     LIST_INSERT_HEAD(&open_windows, fresh, link);
+    if (!has_finisher)
+        job_on_finalize(finish);
+    has_finisher = true;
     job_unlock();
     *opened = fresh;
     return 0;

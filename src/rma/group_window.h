@@ -1,6 +1,6 @@
 /* A dynamic host window of gpumpi's own, in which every rank has a passive-target epoch on all. The
  * program's windows of one group share it, since each window takes one of the host's communicators.
- * It has no handler to run. Thread-safe.
+ * It has no handler to run. MPI_Finalize frees those that are still open. Thread-safe.
  */
 #ifndef GPUMPI_RMA_GROUP_WINDOW_H
 #define GPUMPI_RMA_GROUP_WINDOW_H
