@@ -29,6 +29,7 @@ struct split {
     size_t target_bytes;
     struct byte_range range; /* of the target */
     struct region region;    /* the latest that was found */
+    bool was_cut;            /* The next part is the rest of a block that left that region. */
     struct split_side sides[SIDES];
 };
 
@@ -50,11 +51,10 @@ static int refuse(const struct rma_target *target)
                 (long long)target->count, (unsigned long long)target->displacement, target->rank);
 }
 
-/* Data that lies in a region's allocation, or runs on from it, is not host memory. */
+/* Data that lies in a region's allocation is not host memory. */
 static bool touches_allocation(const struct region *region, struct byte_range part)
 {
-    struct byte_range around = {part.first - 1, part.bytes + 2};
-    return byte_range_overlap(region->allocation, around).bytes != 0;
+    return byte_range_overlap(region->allocation, part).bytes != 0;
 }
 
 static int cut_at_region(const struct relocation *relocation, size_t packed,
@@ -68,10 +68,12 @@ static int cut_at_region(const struct relocation *relocation, size_t packed,
         TRY(window_find_region(split->window, target->rank,
                                byte_range_from(split->range, part->first), &next));
         if (!touches_allocation(&next, *part))
-            return touches_allocation(&split->region, *part) ? refuse(target) : 0;
+            return split->was_cut || touches_allocation(&split->region, *part) ? refuse(target) : 0;
         split->region = next;
     }
-    part->bytes = relocation_reach(relocation, *part, split->region.range);
+    size_t reach = relocation_reach(relocation, *part, split->region.range);
+    split->was_cut = reach < part->bytes;
+    part->bytes = reach;
     return part->bytes ? 0 : refuse(target);
 }
 
