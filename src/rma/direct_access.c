@@ -200,45 +200,84 @@ int direct_call_close(struct direct *direct, struct direct_call *call)
     return error;
 }
 
-/* The call works on an image of the target, of which only the bytes that it sends go back. */
-static int apply_by_proxy(struct gpu_queue *queue, struct direct_call *call,
-                          const struct view *image)
+/* What a view has of the packed bytes from `offset` on, up to `bytes`. */
+static struct view piece_of(const struct view *view, size_t offset, size_t bytes)
 {
-    const struct view *source = &call->views[RMA_SOURCE], *result = &call->views[RMA_RESULT];
-    struct update update = *update_of(call);
-    update.target = image;
-    if (call->verb != RMA_PUT)
-        TRY(proxy_copy(call->proxy, PACK, &call->target, image->base, image->bytes));
-    int error = call->verb == RMA_PUT   ? gpu_queue_copy(queue, image, source)
-                : call->verb == RMA_GET ? gpu_queue_copy(queue, result, image)
-                                        : update_apply(queue, &update);
-    TRY(error_first(error, gpu_queue_finish(queue)));
-    return proxy_copy(call->proxy, UNPACK, &call->target, image->base, source->bytes);
+    return offset < view->bytes ? view_part(view, offset, smaller(bytes, view->bytes - offset))
+                                : (struct view){0};
 }
 
-static int perform_by_proxy(struct gpu_queue *queue, struct direct_call *call)
+/* The call works on an image of a piece of the target, of which only the bytes that it sends go
+ * back. */
+static int apply_by_proxy(struct gpu_queue *queue, struct direct_call *call, size_t offset,
+                          const struct view *image)
+{
+    struct view source = piece_of(&call->views[RMA_SOURCE], offset, image->bytes);
+    struct view result = piece_of(&call->views[RMA_RESULT], offset, image->bytes);
+    struct update update = *update_of(call);
+    update.target = image;
+    update.source = &source;
+    update.result = &result;
+    if (call->verb != RMA_PUT)
+        TRY(proxy_copy(call->proxy, PACK, &call->target, offset, image->bytes, image->base));
+    int error = call->verb == RMA_PUT   ? gpu_queue_copy(queue, image, &source)
+                : call->verb == RMA_GET ? gpu_queue_copy(queue, &result, image)
+                                        : update_apply(queue, &update);
+    TRY(error_first(error, gpu_queue_finish(queue)));
+    return proxy_copy(call->proxy, UNPACK, &call->target, offset, source.bytes, image->base);
+}
+
+/* Keeps other updates of the target out until end_update. */
+static int begin_update(struct direct *direct, int rank)
+{
+    TRY(gpu_queue_finish(&direct->queue));
+    direct_seize(&direct->targets[rank].words->updating);
+    return 0;
+}
+
+static int end_update(struct direct *direct, int rank, int error)
+{
+    error = error_first(error, gpu_queue_finish(&direct->queue));
+    direct->targets[rank].words->updating = false;
+    return error;
+}
+
+static int perform_piece(struct direct *direct, struct direct_call *call, size_t offset,
+                         const struct view *image)
+{
+    if (only_copies(call))
+        return apply_by_proxy(&direct->queue, call, offset, image);
+    TRY(begin_update(direct, call->rank));
+    return end_update(direct, call->rank, apply_by_proxy(&direct->queue, call, offset, image));
+}
+
+static int stage_piece(struct direct *direct, struct direct_call *call, size_t offset, size_t bytes)
 {
     struct block block;
     struct view image;
-    size_t bytes = call->target.bytes;
     TRY(pool_take(NULL, bytes, &block));
     int error = view_open(&image, "target_disp", block.spot.at, (MPI_Count)bytes, MPI_BYTE);
     if (!error)
-        error = apply_by_proxy(queue, call, &image);
+        error = perform_piece(direct, call, offset, &image);
     view_close(&image);
     pool_give(&block, bytes);
     return error;
 }
 
-static int update_alone(struct direct *direct, struct direct_call *call)
+/* Other threads and ranks get their turn between pieces, so those of an update are whole elements.
+ */
+static int perform_by_proxy(struct direct *direct, struct direct_call *call)
 {
-    struct gpu_queue *queue = &direct->queue;
-    atomic_bool *updating = &direct->targets[call->rank].words->updating;
-    TRY(gpu_queue_finish(queue));
-    direct_seize(updating);
-    int error = call->proxy ? perform_by_proxy(queue, call) : update_apply(queue, update_of(call));
-    error = error_first(error, gpu_queue_finish(queue));
-    *updating = false;
+    struct datatype *element = NULL;
+    if (!only_copies(call))
+        TRY(elements_type(call->target.type, &element));
+    size_t unit = element ? element->size : 1, room = GPU_QUEUE_HOST_PIECE / unit * unit;
+    int error = 0;
+    for (size_t done = 0; done < call->target.bytes && !error; done += room) {
+        rma_lock();
+        error = stage_piece(direct, call, done, smaller(call->target.bytes - done, room));
+        rma_unlock();
+    }
     return error;
 }
 
@@ -258,24 +297,29 @@ static void note_copy(struct direct *direct)
 static int perform(struct direct *direct, struct direct_call *call)
 {
     struct gpu_queue *queue = &direct->queue;
-    if (call->proxy && only_copies(call))
-        return perform_by_proxy(queue, call);
     if (queue->gpu_is_shared && call->target.bytes > GPU_QUEUE_SMALL_COPY)
         note_copy(direct);
     if (call->verb == RMA_PUT)
         return gpu_queue_copy(queue, &call->target, &call->views[RMA_SOURCE]);
     if (call->verb == RMA_GET)
         return gpu_queue_copy(queue, &call->views[RMA_RESULT], &call->target);
-    return update_alone(direct, call);
+    TRY(begin_update(direct, call->rank));
+    return end_update(direct, call->rank, update_apply(queue, update_of(call)));
+}
+
+static int perform_mapped(struct direct *direct, struct direct_call *call)
+{
+    rma_lock();
+    int error = perform(direct, call);
+    rma_unlock();
+    return error;
 }
 
 int direct_call_start(struct direct *direct, const struct origin *origin, struct direct_call *call)
 {
     if (!call->target.bytes)
         return 0;
-    rma_lock();
-    int error = perform(direct, call);
-    rma_unlock();
+    int error = (call->proxy ? perform_by_proxy : perform_mapped)(direct, call);
     report_transfer(origin, call->proxy ? ROUTE_RING : ROUTE_IPC, call->target.bytes);
     if (call->proxy)
         report_detour(origin, DETOUR_UNMAPPED, call->target.bytes);

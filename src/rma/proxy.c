@@ -165,13 +165,14 @@ static struct rows cut(struct rows *rows, size_t *done, size_t room)
     return part;
 }
 
-static int copy_at_desk(struct proxy_desk *desk, const struct view *remote, char *packed,
-                        size_t left)
+static int copy_at_desk(struct proxy_desk *desk, const struct view *remote, size_t offset,
+                        size_t left, char *packed)
 {
     struct footprint footprint;
     struct rows rows;
     TRY(footprint_find(remote->type, remote->count, &footprint));
-    while (left && cursor_next(&footprint.cursor, &rows)) {
+    struct cursor cursor = cursor_at(footprint.cursor.layout, footprint.cursor.root, offset, left);
+    while (left && cursor_next(&cursor, &rows)) {
         rows.displacement += (ptrdiff_t)remote->base;
         for (size_t done = 0; left && rows.count;) {
             struct rows part = cut(&rows, &done, smaller(left, DATA_BYTES - desk->bytes));
@@ -186,7 +187,7 @@ static int copy_at_desk(struct proxy_desk *desk, const struct view *remote, char
 }
 
 int proxy_copy(struct proxy_desk *desk, enum direction direction, const struct view *remote,
-               char *packed, size_t bytes)
+               size_t offset, size_t bytes, char *packed)
 {
     if (!bytes)
         return 0;
@@ -195,7 +196,7 @@ int proxy_copy(struct proxy_desk *desk, enum direction direction, const struct v
                                  "on every rank first");
     desk->direction = direction;
     desk->count = desk->bytes = 0;
-    int error = copy_at_desk(desk, remote, packed, bytes);
+    int error = copy_at_desk(desk, remote, offset, bytes, packed);
     desk->state = DESK_FREE;
     return error;
 }

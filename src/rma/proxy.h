@@ -15,9 +15,9 @@ struct proxy_desk;
  * thread or no shared memory for it. */
 uint64_t proxy_offer(void);
 
-/* Copies the first `bytes` packed bytes of a view to or from host memory, and waits for that. The
- * view has only the owner's address, a count and a type. */
+/* Copies packed bytes [offset, offset + bytes) of a view to or from host memory, and waits for
+ * that. The view has only the owner's address, a count and a type. */
 int proxy_copy(struct proxy_desk *desk, enum direction direction, const struct view *remote,
-               char *packed, size_t bytes);
+               size_t offset, size_t bytes, char *packed);
 
 #endif

@@ -1,5 +1,7 @@
 /* Memory that is attached to dynamic windows. */
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "fixture.h"
 
@@ -630,6 +632,108 @@ static void window_of_host_memory_may_be_left_to_finalize(void)
         check_attached(dynamic_window(), MEM_HOST);
 }
 
+/* A window of one rank makes the ranks' tables of windows differ. */
+static void window_may_be_left_to_finalize_after_others_came_and_went(void)
+{
+    if (test_mpi_is("MPICH 5")) {
+        test_skip("the host MPI's MPI_Finalize fails over libfabric while a window is open");
+        return;
+    }
+    MPI_Win own = MPI_WIN_NULL;
+    void *base;
+    if (test_rank == 1)
+        MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_SELF, (void *)&base, &own);
+    MPI_Win first = dynamic_window();
+    if (test_rank == 1)
+        MPI_Win_free(&own);
+    check_attached(dynamic_window(), MEM_HOST);
+    MPI_Win_free(&first);
+}
+
+/* The simulated driver leaves the page after an allocation unused. A type has one block in each,
+ * and the second starts at the border. The driver closes that page after a kernel, so the
+ * allocation is too small for digests. */
+static void host_region_may_adjoin_a_device_allocation(void)
+{
+    if (test_skip_if_bare())
+        return;
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, values[] = {1, 2, 3, 4};
+    struct buffer device = {.size = MIB, .kind = MEM_DEVICE};
+    struct buffer page = {.size = (size_t)getpagesize(), .kind = MEM_HOST};
+    EXPECT_EQ(cudaMalloc((void **)&device.data, device.size), cudaSuccess);
+    page.data =
+        mmap(buffer_at(&device, device.size), page.size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    MPI_Datatype type;
+    MPI_Type_create_hindexed_block(2, 2, (MPI_Aint[]){0, (MPI_Aint)device.size}, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Win win = dynamic_window();
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_attach(win, device.data, (MPI_Aint)device.size);
+    MPI_Win_attach(win, page.data, (MPI_Aint)page.size);
+    MPI_Aint address = from_next((MPI_Aint)device.data);
+    epoch_open(EPOCH_LOCK, win);
+    EXPECT_EQ(MPI_Put(values, 4, MPI_INT, next_rank(), address, 1, type, win), MPI_SUCCESS);
+    EXPECT_CLASS(MPI_Put(values, 4, MPI_INT, next_rank(), address + (MPI_Aint)device.size - 8, 4,
+                         MPI_INT, win),
+                 MPI_ERR_RMA_RANGE);
+    epoch_close(EPOCH_LOCK, win);
+    MPI_Win_free(&win);
+    EXPECT_BYTES(&device, 0, values, 8);
+    EXPECT_BYTES(&page, 0, &values[2], 8);
+    EXPECT(mmap(page.data, page.size, PROT_NONE, flags, -1, 0) == page.data);
+    MPI_Type_free(&type);
+    cudaFree(device.data);
+}
+
+static size_t peak_resident_bytes(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (size_t)usage.ru_maxrss << 10;
+}
+
+/* Rank 1 cannot map the memory. The accumulate fetches more than it sends, from every other cell.
+ */
+static void proxy_needs_bounded_memory(void)
+{
+    enum {
+        COUNT = 4 * MIB + 2,
+        SENT = COUNT / 4
+    };
+    static int cells[COUNT], fetched[COUNT / 2];
+    if (test_skip_if_bare())
+        return;
+    struct buffer memory = buffer_new(MEM_DEVICE, test_rank == 0 ? sizeof cells : 1);
+    MPI_Datatype spaced = strided(COUNT / 2, 2, MPI_INT);
+    for (int index = 0; index < COUNT; index++)
+        cells[index] = index;
+    MPI_Win win = dynamic_window();
+    MPI_Win_attach(win, memory.data, (MPI_Aint)memory.size);
+    MPI_Aint address = from_next((MPI_Aint)memory.data);
+    if (test_rank == 1) {
+        size_t before = peak_resident_bytes();
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+        MPI_Put(cells, COUNT, MPI_INT, 0, address, COUNT, MPI_INT, win);
+        MPI_Win_flush(0, win);
+        EXPECT(peak_resident_bytes() - before < sizeof cells / 2);
+        MPI_Get_accumulate(cells, SENT, MPI_INT, fetched, COUNT / 2, MPI_INT, 0, address, 1, spaced,
+                           MPI_SUM, win);
+        MPI_Win_unlock(0, win);
+        int wrong = 0;
+        for (int index = 0; index < COUNT / 2; index++)
+            wrong += fetched[index] != 2 * index;
+        EXPECT_EQ(wrong, 0);
+        EXPECT(test_counter("bytes.ring") >= sizeof cells);
+    }
+    MPI_Win_free(&win);
+    for (int index = 0; index < SENT; index++)
+        cells[2 * (size_t)index] += index;
+    if (test_rank == 0)
+        EXPECT_CONTENTS(&memory, cells);
+    MPI_Type_free(&spaced);
+    buffer_free(&memory);
+}
+
 static void attach_where_ranks_may_lack_gpumpi(void)
 {
     struct buffer memory = buffer_new(MEM_DEVICE, 8);
@@ -656,4 +760,7 @@ TEST_MAIN(TEST_CASE(managed_memory_can_be_attached),
           TEST_CASE_BY_NAME(host_memory_can_take_the_address_of_a_region),
           TEST_CASE_BY_NAME(many_windows_take_device_memory),
           TEST_CASE_BY_NAME(window_of_host_memory_may_be_left_to_finalize),
+          TEST_CASE_BY_NAME(window_may_be_left_to_finalize_after_others_came_and_went),
+          TEST_CASE_BY_NAME(host_region_may_adjoin_a_device_allocation),
+          TEST_CASE_BY_NAME(proxy_needs_bounded_memory),
           TEST_CASE_BY_NAME(attach_where_ranks_may_lack_gpumpi))

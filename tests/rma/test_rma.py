@@ -34,6 +34,11 @@ run("dynamic", cases=WITHOUT_CUDA, only="sim",
 run("dynamic", cases="number*,access_may_span*,many*,one_lock*,regions*", only="sim",
     GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
 run("dynamic", nodes="ab", cases="window_of_host_memory_may_be_left_to_finalize")
+run("dynamic", cases="window_may_be_left_to_finalize_after_others_came_and_went",
+    GPUMPI_STAGING="auto,rma=pipeline")
+run("dynamic", cases="host_region_may_adjoin_a_device_allocation", only="sim", nodes=["aa", "ab"])
+run("dynamic", cases="proxy_needs_bounded_memory", only="sim",
+    GPUMPI_SIM_FAIL={1: "cuIpcOpenMemHandle:all"})
 run("dynamic", GPUMPI_STAGING="whole", cases="attach_where_ranks_may_lack_gpumpi",
     fatal="MPI_Win_attach.*base.*MPI_Win_create")
 run("epochs", smoke=True)
