@@ -22,7 +22,8 @@ static inline bool internode_takes_part(struct order *order, struct collective *
 /* Call once for each of the program's collectives, before that. */
 static inline void internode_count_call(struct order *order, const struct collective *c)
 {
-    order->unsized_calls += !collective_has_common_sizes(c);
+    if (!collective_has_common_sizes(c))
+        order->unsized_calls++;
 }
 
 /* Whether the ranks that take part begin with an agreement, which an invalid call must join too. */

@@ -25,11 +25,11 @@ struct order {
     /* Every rank made this record when the communicator was made, and none has begun to free it. So
      * they may use protocols of gpumpi's, if communicator_is_in_world. */
     bool cooperates;
-    struct ballot ballot;   /* open where the ranks share a node */
-    bool knows_nodes;       /* Its ranks have tried to make a topology/hierarchy.h. */
-    struct pair_tags tags;  /* where the ballot is not open */
-    unsigned unsized_calls; /* so far; those without collective_has_common_sizes */
-    atomic_bool is_forced;  /* during order_force */
+    struct ballot ballot;      /* open where the ranks share a node */
+    bool knows_nodes;          /* Its ranks have tried to make a topology/hierarchy.h. */
+    struct pair_tags tags;     /* where the ballot is not open */
+    atomic_uint unsized_calls; /* so far; those without collective_has_common_sizes */
+    atomic_bool is_forced;     /* during order_force */
     /* Private. */
     atomic_int unsettled_count;
     TAILQ_HEAD(, turn) unsettled; /* under the job lock */
