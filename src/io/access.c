@@ -70,7 +70,8 @@ void io_collective(struct call *call, enum io_direction direction, struct buffer
     *held = pointer_hold(call->origin.file);
 }
 
-/* Sets `*claimed` unless only the host MPI knows how far the data moves the pointer. */
+/* Sets `*claimed` unless the host MPI will refuse the call. MPICH moves the pointer by the data's
+ * size in memory, whatever the file's representation. */
 static int claim(const struct call *call, enum io_direction direction, struct buffer_arg buffer,
                  MPI_Offset *offset, bool *claimed)
 {
@@ -78,7 +79,8 @@ static int claim(const struct call *call, enum io_direction direction, struct bu
                                   .direction = direction,
                                   .nonblocking = true,
                                   .collective = true,
-                                  .in_place = true};
+                                  .in_place = true,
+                                  .has_offset = true};
     int error = view_open(&probe.view, buffer.name, *buffer.pointer, buffer.count, *buffer.type);
     if (!error && probe.view.type)
         error = file_transfer_can_serve(&probe, claimed);

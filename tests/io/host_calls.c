@@ -234,6 +234,51 @@ static void one_thread_advances_a_collective_while_another_blocks_in_one(void)
     check_collectives_of_two_threads(8);
 }
 
+/* The same with longs in external32. The host MPI first shows how far those move the pointer. */
+static void collective_of_unknown_length_lets_another_thread_advance_one(void)
+{
+    enum {
+        COUNT = 64
+    };
+    if (test_skip_if_bare())
+        return;
+    if (test_mpi_is("MPICH 5")) {
+        test_skip("the host MPI's nonblocking accesses in external32 corrupt the heap");
+        return;
+    }
+    const long second[COUNT] = {0};
+    struct buffer buffer = buffer_new(MEM_DEVICE, sizeof(int[COUNT]));
+    MPI_Datatype shown;
+    MPI_File file;
+    MPI_Request request;
+    MPI_Offset length, position;
+    pthread_t waiter;
+    MPI_Type_vector(8, 16, 16 * test_ranks, MPI_INT, &shown);
+    MPI_Type_commit(&shown);
+    MPI_File_open(MPI_COMM_WORLD, "longs.dat",
+                  MPI_MODE_RDWR | MPI_MODE_CREATE | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL, &file);
+    MPI_File_set_view(file, (MPI_Offset)sizeof(int[16]) * test_rank, MPI_INT, shown, "external32",
+                      MPI_INFO_NULL);
+    MPI_File_write_all(file, second, COUNT / 4, MPI_LONG, MPI_STATUS_IGNORE);
+    MPI_File_get_position(file, &length);
+    MPI_File_seek(file, 0, MPI_SEEK_SET);
+    MPI_File_iwrite_all(file, buffer.data, COUNT, MPI_INT, &request);
+    if (test_rank == 0) {
+        EXPECT_EQ(pthread_create(&waiter, NULL, wait_for, &request), 0);
+    } else {
+        test_sleep(0.1);
+        wait_for(&request);
+    }
+    MPI_File_write_all(file, second, COUNT / 4, MPI_LONG, MPI_STATUS_IGNORE);
+    if (test_rank == 0)
+        pthread_join(waiter, NULL);
+    MPI_File_get_position(file, &position);
+    EXPECT_EQ(position, COUNT + length);
+    MPI_File_close(&file);
+    MPI_Type_free(&shown);
+    buffer_free(&buffer);
+}
+
 /* The ranks' blocks alternate in the file, so the host MPI has data to exchange. */
 static void check_collectives_under_way_together(bool newest_first)
 {
@@ -286,6 +331,7 @@ TEST_MAIN_THREADED(TEST_CASE(collective_with_an_offset_finds_the_true_pointer),
                    TEST_CASE_BY_NAME(one_thread_advances_a_collective_while_another_blocks_in_one),
                    TEST_CASE(deferred_collective_matches_the_call_that_the_program_made),
                    TEST_CASE_BY_NAME(several_collectives_of_a_file_may_be_under_way),
+                   TEST_CASE_BY_NAME(collective_of_unknown_length_lets_another_thread_advance_one),
                    TEST_CASE(seek_during_a_collective_is_not_undone),
                    TEST_CASE(blocking_access_during_a_collective_keeps_its_pointer),
                    TEST_CASE(blocking_collective_during_a_collective_keeps_its_pointer))

@@ -15,3 +15,5 @@ run("files", ranks=1, cases="converted_transfer_needs_bounded_memory", GPUMPI_PI
 run("host_calls", ranks=1, timeout=60)
 run("host_calls", cases="one_thread_advances_a_collective_while_another_blocks_in_one", timeout=60)
 run("host_calls", cases="several_collectives_of_a_file_may_be_under_way", timeout=60)
+run("host_calls", cases="collective_of_unknown_length_lets_another_thread_advance_one", mpi="mpich",
+    timeout=60)
