@@ -178,7 +178,22 @@ static void *wait_for(void *request)
 }
 
 /* Rank 1 joins the second collective only after the first, which rank 0's other thread must
- * therefore advance meanwhile. Their blocks alternate in the file, or do not. */
+ * therefore advance meanwhile. */
+static void write_all_beside(MPI_File file, MPI_Request *first, const void *data, int count,
+                             MPI_Datatype type)
+{
+    pthread_t waiter;
+    bool has_waiter = test_rank == 0 && EXPECT(pthread_create(&waiter, NULL, wait_for, first) == 0);
+    if (!has_waiter) {
+        test_sleep(0.1);
+        wait_for(first);
+    }
+    MPI_File_write_all(file, data, count, type, MPI_STATUS_IGNORE);
+    if (has_waiter)
+        pthread_join(waiter, NULL);
+}
+
+/* The ranks' blocks alternate in the file, or do not. */
 static void check_collectives_of_two_threads(int blocks)
 {
     enum {
@@ -194,7 +209,6 @@ static void check_collectives_of_two_threads(int blocks)
     MPI_File file;
     MPI_Request request;
     MPI_Offset position;
-    pthread_t waiter;
     MPI_Type_vector(blocks, length, length * test_ranks, MPI_INT, &shown);
     MPI_Type_commit(&shown);
     MPI_File_open(MPI_COMM_WORLD, "both.dat",
@@ -202,15 +216,7 @@ static void check_collectives_of_two_threads(int blocks)
     MPI_File_set_view(file, (MPI_Offset)sizeof(int) * length * test_rank, MPI_INT, shown, "native",
                       MPI_INFO_NULL);
     MPI_File_iwrite_all(file, buffer.data, COUNT, MPI_INT, &request);
-    if (test_rank == 0) {
-        EXPECT_EQ(pthread_create(&waiter, NULL, wait_for, &request), 0);
-    } else {
-        test_sleep(0.1);
-        wait_for(&request);
-    }
-    MPI_File_write_all(file, second, COUNT, MPI_INT, MPI_STATUS_IGNORE);
-    if (test_rank == 0)
-        pthread_join(waiter, NULL);
+    write_all_beside(file, &request, second, COUNT, MPI_INT);
     MPI_File_get_position(file, &position);
     EXPECT_EQ(position, 2 * COUNT);
     MPI_File_sync(file);
@@ -252,7 +258,6 @@ static void collective_of_unknown_length_lets_another_thread_advance_one(void)
     MPI_File file;
     MPI_Request request;
     MPI_Offset length, position;
-    pthread_t waiter;
     MPI_Type_vector(8, 16, 16 * test_ranks, MPI_INT, &shown);
     MPI_Type_commit(&shown);
     MPI_File_open(MPI_COMM_WORLD, "longs.dat",
@@ -263,15 +268,7 @@ static void collective_of_unknown_length_lets_another_thread_advance_one(void)
     MPI_File_get_position(file, &length);
     MPI_File_seek(file, 0, MPI_SEEK_SET);
     MPI_File_iwrite_all(file, buffer.data, COUNT, MPI_INT, &request);
-    if (test_rank == 0) {
-        EXPECT_EQ(pthread_create(&waiter, NULL, wait_for, &request), 0);
-    } else {
-        test_sleep(0.1);
-        wait_for(&request);
-    }
-    MPI_File_write_all(file, second, COUNT / 4, MPI_LONG, MPI_STATUS_IGNORE);
-    if (test_rank == 0)
-        pthread_join(waiter, NULL);
+    write_all_beside(file, &request, second, COUNT / 4, MPI_LONG);
     MPI_File_get_position(file, &position);
     EXPECT_EQ(position, COUNT + length);
     MPI_File_close(&file);
