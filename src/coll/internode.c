@@ -61,8 +61,12 @@ static enum detour obstacle_to_tails(const struct order *order, const struct col
     return order->tags.has_range ? DETOUR_ONE_CHUNK : DETOUR_MANY_COMMUNICATORS;
 }
 
+/* On one node, a call that may be on host memory alone must not depend on the ranks' counts being
+ * the same, or wait for an agreement. Only heads and tails need neither. */
 bool internode_is_worthwhile(const struct order *order, struct collective *c)
 {
+    if (communicator_is_on_node(c->comm) && (collective_has_common_sizes(c) || internode_agrees(c)))
+        return false;
     return family_cooperates(c->function->family) &&
            (collective_has_common_sizes(c)
                 ? is_large_enough(c)

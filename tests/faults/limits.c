@@ -148,11 +148,33 @@ static void small_dev_shm_is_shared_and_given_back(void)
 }
 
 /* The limit is lifted after start-up, since the simulated GPU's memory is a file too. */
+/* Needs chunks of 16 KiB. It is erroneous, but Open MPI delivers the bytes. With no room for more
+ * communicators' votes, the ranks of a node are like those of a node with over 64. */
+static void host_broadcast_without_a_vote_is_left_to_the_host(void)
+{
+    static MPI_Comm comms[3000];
+    int count = 0, is_full = false;
+    while (!is_full && EXPECT(count < LENGTH(comms))) {
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[count++]);
+        is_full = test_counter("fallbacks.shared_memory") > 0;
+        MPI_Bcast(&is_full, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    }
+    struct buffer buffer = buffer_new(MEM_HOST, test_rank ? 90 * KIB : 500);
+    if (test_rank == 0)
+        buffer_fill(&buffer, 3);
+    MPI_Bcast(buffer.data, (int)buffer.size, MPI_BYTE, 0, comms[count - 1]);
+    EXPECT_PATTERN(&buffer, 3, 500);
+    buffer_free(&buffer);
+    while (count)
+        MPI_Comm_free(&comms[--count]);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
         TEST_CASE(objects_hold_no_descriptors),
         TEST_CASE_BY_NAME(shared_file_fits_the_limit_on_file_size),
+        TEST_CASE_BY_NAME(host_broadcast_without_a_vote_is_left_to_the_host),
         TEST_CASE_BY_NAME(seven_peers_rings_are_all_pinned),
         TEST_CASE_BY_NAME(small_dev_shm_is_shared_and_given_back)};
     const char *mebibytes = getenv("TEST_FILE_LIMIT");

@@ -49,5 +49,7 @@ run("backlog", only="sim", GPUMPI_SIM_DELAY=3600000000, GPUMPI_PINNED_LIMIT=0, G
     each=[dict(ranks=1), dict(cases="barrier_after_a_send_is_flat")])
 
 run("limits")
+run("limits", cases="host_broadcast_without_a_vote_is_left_to_the_host", TEST_FILE_LIMIT=8,
+    GPUMPI_CHUNK_SIZE="16K", mpi="openmpi", timeout=30)
 run("limits", cases="seven_peers_rings_are_all_pinned", ranks=8, GPUMPI_IPC="off", only="sim")
 run("limits", cases="shared_file_fits_the_limit_on_file_size", TEST_FILE_LIMIT=[24, {1: 24}])
