@@ -20,9 +20,7 @@ static void finish(void)
     host.Type_free_keyval(&own_key);
 }
 
-/* MPI_Type_dup copies attributes in the order of their keys, so this key comes before the
- * program's.
- */
+/* MPI_Type_dup copies attributes in the order of their keys, so this one is made first. */
 void attributes_start(void)
 {
     if (quirks.dying_types_are_opaque &&
