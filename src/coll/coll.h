@@ -64,7 +64,7 @@ int coll_call(const struct origin *origin, const struct coll_function *function,
 /* Describes MPI_Reduce_local: serves it with a kernel if it can, and otherwise stages it. */
 void coll_reduce_local(struct call *call, struct buffer_arg in, struct buffer_arg inout, MPI_Op op);
 
-/* Collective over MPI_COMM_WORLD when the job has agreed. Call once, after communicator_start. */
+/* Collective over MPI_COMM_WORLD. Call once the job has agreed, after communicator_start. */
 void coll_start(void);
 
 /* Collective over a communicator that a blocking call has just made. */

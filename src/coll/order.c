@@ -60,7 +60,7 @@ int coll_adopt(struct communicator *comm)
 void coll_start(void)
 {
     const MPI_Comm predefined[] = {MPI_COMM_WORLD, MPI_COMM_SELF};
-    for (int index = 0; job.agreed && index < 2; index++) {
+    for (int index = 0; index < 2; index++) {
         struct communicator *comm;
         if (communicator_get(predefined[index], &comm) || coll_adopt(comm))
             error_stop("out of host memory at start-up");

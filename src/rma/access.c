@@ -81,35 +81,35 @@ static int access_directly(struct window *window, const struct origin *origin,
 }
 
 /* Where an access to a dynamic window goes. */
-struct placement {
+struct destination {
     struct region region; /* the first that it may reach; none if it is all in host memory */
     bool in_pieces;
 };
 
 static int place_data(const struct window *window, const struct rma_access *access,
-                      struct datatype *type, struct placement *placement)
+                      struct datatype *type, struct destination *destination)
 {
     const struct rma_target *target = &access->target;
-    const struct region *region = &placement->region;
+    const struct region *region = &destination->region;
     struct byte_range range;
     TRY(elements_locate(type, target->count, target->displacement, &range));
-    TRY(window_find_region(window, target->rank, range, &placement->region));
+    TRY(window_find_region(window, target->rank, range, &destination->region));
     bool host_overruns = quirks.fetching_accumulate_overruns && region->shadow &&
                          access->verb == RMA_GET_ACCUMULATE && !type->predefined &&
                          range.bytes != (size_t)target->count * type->size;
-    placement->in_pieces =
+    destination->in_pieces =
         region->range.bytes && (!byte_range_holds(region->range, range) || host_overruns);
     return 0;
 }
 
 static int place(const struct window *window, const struct rma_access *access,
-                 struct placement *placement)
+                 struct destination *destination)
 {
     struct datatype *type;
     if (access->target.count <= 0 || !window_may_have_regions(window, access->target.rank))
         return 0;
     TRY(datatype_get(access->target.type, &type));
-    int error = type && type->size ? place_data(window, access, type, placement) : 0;
+    int error = type && type->size ? place_data(window, access, type, destination) : 0;
     datatype_release(type);
     return error;
 }
@@ -120,18 +120,18 @@ static int route(const struct origin *origin, const struct rma_access *access)
                                                    : window_find_with_device_memory(access->win);
     if (!window)
         return access_in_host(NULL, origin, access);
-    struct placement placement = {0};
-    TRY(place(window, access, &placement));
-    if (placement.in_pieces)
+    struct destination destination = {0};
+    TRY(place(window, access, &destination));
+    if (destination.in_pieces)
         return split_access(window, origin, access, route);
-    if (placement.region.shadow) {
+    if (destination.region.shadow) {
         /* The program names the device address, and the host MPI knows only the shadow. */
         struct rma_access redirected = *access;
         redirected.target.displacement =
-            region_redirect(&placement.region, access->target.displacement);
+            region_redirect(&destination.region, access->target.displacement);
         return access_in_host(window, origin, &redirected);
     }
-    if (placement.region.range.bytes || direct_serves(window->direct, access->target.rank))
+    if (destination.region.range.bytes || direct_serves(window->direct, access->target.rank))
         return access_directly(window, origin, access);
     return access_in_host(window, origin, access);
 }
